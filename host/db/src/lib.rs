@@ -1,0 +1,1 @@
+//! Database backends that act only on a permit.

@@ -1,0 +1,1 @@
+//! The HTTP backend, which sends only requests that the policy built.

@@ -1,0 +1,1 @@
+//! The audit chain, proposals, grants and limits that processes share.

@@ -1,0 +1,398 @@
+//! From the text of a guard.toml to a [`Config`], or an error that points at the line.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::{Component, Path, PathBuf};
+
+use jiff::tz::TimeZone;
+use serde::Deserialize;
+use toml::{Spanned, Value};
+
+use super::target::PASSWORD_IN_URL;
+use super::values::{parse_duration, parse_size};
+use super::{
+    Agent, BUILT_IN_PLUGINS, Config, Connection, DatabaseUrl, Dialect, Expiry, Limits, Login,
+    Secret,
+};
+use crate::text::nearest;
+
+/// What relative paths, `~` and dates without an offset are read against.
+#[derive(Clone, Debug)]
+pub struct Place {
+    /// The absolute path of the folder that holds guard.toml.
+    pub folder: PathBuf,
+    pub user_home: PathBuf,
+    pub zone: TimeZone,
+}
+
+impl Place {
+    pub fn resolve(&self, path: &Path) -> PathBuf {
+        let joined = path
+            .strip_prefix("~")
+            .map_or_else(|_| self.folder.join(path), |rest| self.user_home.join(rest));
+        let joined: PathBuf =
+            joined.components().filter(|part| *part != Component::CurDir).collect();
+        joined.to_string_lossy().into_owned().into()
+    }
+}
+
+/// It never quotes the line, which may hold a password by mistake.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}, column {column}: {message}")]
+pub struct ConfigError {
+    pub line: usize,
+    pub column: usize,
+    pub message: String,
+}
+
+pub fn parse(text: &str, place: &Place) -> Result<Config, ConfigError> {
+    toml::from_str::<RawConfig>(text)
+        .map_err(|error| (error.span().unwrap_or_default(), explain(error.message())))
+        .and_then(|raw| raw.check(place))
+        .map_err(|(span, message)| {
+            let before = crate::text::prefix(text, span.start);
+            let line = before.rsplit('\n').next().unwrap_or_default();
+            ConfigError {
+                line: before.matches('\n').count() + 1,
+                column: line.chars().count() + 1,
+                message,
+            }
+        })
+}
+
+/// Rewords serde's messages, which list the valid keys between backticks.
+fn explain(message: &str) -> String {
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    if message.starts_with("unknown field") || message.starts_with("unknown variant") {
+        let key = quoted.next().unwrap_or_default();
+        let valid: Vec<_> = quoted.collect();
+        return match nearest(key, valid.iter().copied()) {
+            Some(meant) => format!("unknown key `{key}`; did you mean `{meant}`?"),
+            None => format!("unknown key `{key}`; the keys here are {}", valid.join(", ")),
+        };
+    }
+    match message.rsplit_once(", expected ") {
+        Some((_, "a sequence")) => {
+            "expected a list; write it in brackets, like [\"orders\"]".into()
+        }
+        Some((_, "u64")) => "expected a whole number without quotes, like 1000".into(),
+        Some((found, expected)) if found.starts_with("invalid type") => {
+            format!("expected {expected}")
+        }
+        _ => message.replace("missing field", "missing key"),
+    }
+}
+
+type Checked<T> = Result<T, (Range<usize>, String)>;
+
+fn at<T, U>(value: &Spanned<T>, check: impl FnOnce(&T) -> Result<U, String>) -> Checked<U> {
+    check(value.get_ref()).map_err(|message| (value.span(), message))
+}
+
+fn maybe<T, U>(
+    value: &Option<Spanned<T>>,
+    check: impl FnOnce(&T) -> Result<U, String>,
+) -> Checked<Option<U>> {
+    value.as_ref().map(|value| at(value, check)).transpose()
+}
+
+fn ensure(holds: bool, message: impl Into<String>) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(message.into()) }
+}
+
+fn scalar_text(value: &Value) -> String {
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Datetime(time) => time.to_string(),
+        other => other.to_string(),
+    }
+}
+
+fn check_name(name: &String) -> Result<String, String> {
+    let plain = name.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-');
+    ensure(
+        plain && (1..=64).contains(&name.len()),
+        "a name has 1 to 64 letters, digits, `_` or `-`",
+    )?;
+    Ok(name.clone())
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table")]
+struct RawConfig {
+    version: Option<Spanned<u64>>,
+    #[serde(default)]
+    limits: RawLimits,
+    #[serde(default)]
+    connections: BTreeMap<Spanned<String>, RawConnection>,
+    #[serde(default)]
+    plugins: BTreeMap<Spanned<String>, RawPin>,
+    #[serde(default)]
+    agents: BTreeMap<Spanned<String>, Agent>,
+    ledger: Option<RawLogin>,
+}
+
+impl RawConfig {
+    fn check(self, place: &Place) -> Checked<Config> {
+        maybe(&self.version, |version| {
+            ensure(*version == 1, "this Leine reads `version = 1`; a later one may need an upgrade")
+        })?
+        .ok_or((0..0, "missing key `version`; start the file with `version = 1`".to_owned()))?;
+        let mut config =
+            Config { limits: self.limits.over(Limits::default())?, ..Config::default() };
+        for (name, pin) in &self.plugins {
+            at(name, |name| {
+                ensure(
+                    !BUILT_IN_PLUGINS.contains(&name.as_str()),
+                    format!("`{name}` is built in; rename the plugin"),
+                )
+            })?;
+            let sha256 = at(&pin.sha256, |hash| {
+                let valid = hash.len() == 64 && hash.bytes().all(|b| b.is_ascii_hexdigit());
+                ensure(
+                    valid,
+                    "`sha256` is 64 hexadecimal digits; `leine plugin add FILE` writes it",
+                )?;
+                Ok(hash.to_lowercase())
+            })?;
+            config.plugins.insert(at(name, check_name)?, sha256);
+        }
+        for (name, raw) in self.connections {
+            let connection = raw.check(&name, &config, place)?;
+            config.connections.insert(connection.name.clone(), connection);
+        }
+        for (name, agent) in self.agents {
+            at(&name, |_| agent.check(&config.connections))?;
+            config.agents.insert(at(&name, check_name)?, agent);
+        }
+        if let Some(ledger) = &self.ledger {
+            let login = ledger.check(place)?;
+            at(&ledger.url, |_| {
+                ensure(
+                    login.database.dialect == Dialect::Postgres,
+                    "a shared ledger's url starts with `postgres://`",
+                )
+            })?;
+            config.ledger = Some(login);
+        }
+        Ok(config)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with `sha256`")]
+struct RawPin {
+    sha256: Spanned<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with `url` and `secret`")]
+struct RawLogin {
+    url: Spanned<String>,
+    secret: Option<Spanned<Value>>,
+}
+
+impl RawLogin {
+    fn check(&self, place: &Place) -> Checked<Login> {
+        Ok(Login {
+            database: at(&self.url, |url| DatabaseUrl::parse(url, place))?,
+            secret: maybe(&self.secret, |secret| check_secret(secret, place))?,
+        })
+    }
+}
+
+fn check_secret(value: &Value, place: &Place) -> Result<Secret, String> {
+    match value.clone().try_into() {
+        Ok(Secret::File(path)) => Ok(Secret::File(place.resolve(&path))),
+        Ok(secret) if secret != Secret::Command(Vec::new()) => Ok(secret),
+        _ => Err(
+            "`secret` says where the secret is kept: { env = \"NAME\" }, { file = \"PATH\" } or \
+                  { command = [\"pass\", \"shop\"] }"
+                .into(),
+        ),
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table of limits")]
+struct RawLimits {
+    rows: Option<u64>,
+    bytes: Option<Spanned<Value>>,
+    time: Option<Spanned<Value>>,
+    scan_rows: Option<u64>,
+    calls_per_minute: Option<u64>,
+    proposals_per_hour: Option<u64>,
+    per_recipient_per_hour: Option<u64>,
+    lookups_per_hour: Option<u64>,
+    write_rows: Option<u64>,
+}
+
+impl RawLimits {
+    fn over(&self, inherited: Limits) -> Checked<Limits> {
+        let time = maybe(&self.time, |time| {
+            let time = parse_duration(&scalar_text(time))?;
+            ensure(time.as_secs() <= 86_400, "`time` is at most \"24h\"").map(|()| time)
+        })?;
+        Ok(Limits {
+            rows: self.rows.unwrap_or(inherited.rows),
+            bytes: maybe(&self.bytes, |size| parse_size(&scalar_text(size)))?
+                .unwrap_or(inherited.bytes),
+            time: time.unwrap_or(inherited.time),
+            scan_rows: self.scan_rows.unwrap_or(inherited.scan_rows),
+            calls_per_minute: self.calls_per_minute.unwrap_or(inherited.calls_per_minute),
+            proposals_per_hour: self.proposals_per_hour.unwrap_or(inherited.proposals_per_hour),
+            per_recipient_per_hour: self
+                .per_recipient_per_hour
+                .unwrap_or(inherited.per_recipient_per_hour),
+            lookups_per_hour: self.lookups_per_hour.unwrap_or(inherited.lookups_per_hour),
+            write_rows: self.write_rows.unwrap_or(inherited.write_rows),
+        })
+    }
+}
+
+type Names = Vec<Spanned<String>>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table like [connections.NAME]")]
+struct RawConnection {
+    plugin: Option<Spanned<String>>,
+    why: String,
+    expires: Option<Spanned<Value>>,
+    url: Option<Spanned<String>>,
+    user: Option<String>,
+    secret: Option<Spanned<Value>>,
+    writer: Option<RawLogin>,
+    read: Names,
+    ask: Names,
+    propose: Names,
+    mask: Names,
+    stand_in: Names,
+    lookup: Names,
+    resolve: Names,
+    functions: Vec<String>,
+    outside: Vec<String>,
+    export: Option<PathBuf>,
+    only: BTreeMap<String, Vec<String>>,
+    settings: BTreeMap<String, String>,
+    redact: Names,
+    ca_file: Option<PathBuf>,
+    allow_http: bool,
+    limits: RawLimits,
+}
+
+impl RawConnection {
+    fn check(self, name: &Spanned<String>, config: &Config, place: &Place) -> Checked<Connection> {
+        let missing = |key: &str, example: &str| {
+            (
+                name.span(),
+                format!("connection `{}` needs `{key}`, like `{key} = {example}`", name.get_ref()),
+            )
+        };
+        let plugin =
+            maybe(&self.plugin, check_name)?.ok_or_else(|| missing("plugin", "\"database\""))?;
+        let expires = maybe(&self.expires, |time| Expiry::parse(&scalar_text(time), &place.zone))?
+            .ok_or_else(|| missing("expires", "2027-03-31"))?;
+        let database = maybe(&self.url, |url| check_url(url, &plugin, place))?.flatten();
+        if plugin == "database" && database.is_none() {
+            return Err(missing("url", "\"postgres://reader@db.example.com/shop\""));
+        }
+        at(name, |_| self.check_keys_fit(database.is_some()))?;
+        let writer = self.writer.as_ref().map(|writer| writer.check(place)).transpose()?;
+        at(name, |_| {
+            let same = writer
+                .iter()
+                .zip(&database)
+                .all(|(writer, reader)| writer.database.dialect == reader.dialect);
+            ensure(same, "`writer` and `url` name different kinds of database")
+        })?;
+        let names = |list: &Names, parts: Range<usize>, shape: &str| -> Checked<Vec<String>> {
+            let check = |entry: &String| {
+                let fits = parts.contains(&entry.split('.').count())
+                    && entry.split('.').all(|part| !part.is_empty());
+                ensure(fits || database.is_none(), format!("`{entry}` is not {shape}"))
+                    .map(|()| entry.clone())
+            };
+            list.iter().map(|entry| at(entry, check)).collect()
+        };
+        let tables = |list| names(list, 1..3, "`table` or `schema.table`");
+        let columns =
+            |list| names(list, 2..4, "`table.column`, `schema.table.column` or `*.column`");
+        let redact = self.redact.iter().map(|pattern| {
+            at(pattern, |pattern| match regex::Regex::new(pattern) {
+                Ok(_) => Ok(pattern.clone()),
+                Err(error) => Err(format!("`redact` takes regular expressions: {error}")),
+            })
+        });
+        Ok(Connection {
+            name: at(name, check_name)?,
+            plugin_sha256: config.plugins.get(&plugin).cloned(),
+            plugin,
+            expires,
+            secret: maybe(&self.secret, |secret| check_secret(secret, place))?,
+            writer,
+            read: tables(&self.read)?,
+            ask: tables(&self.ask)?,
+            propose: tables(&self.propose)?,
+            withheld: Vec::new(),
+            mask: columns(&self.mask)?,
+            stand_in: columns(&self.stand_in)?,
+            lookup: columns(&self.lookup)?,
+            resolve: names(&self.resolve, 3..5, "`connection.table.column`")?,
+            redact: redact.collect::<Checked<_>>()?,
+            limits: self.limits.over(config.limits)?,
+            export: self.export.map(|path| place.resolve(&path)),
+            ca_file: self.ca_file.map(|path| place.resolve(&path)),
+            url: self.url.map(|url| url.into_inner().trim().to_owned()),
+            database,
+            why: self.why,
+            user: self.user,
+            functions: self.functions,
+            outside: self.outside,
+            only: self.only,
+            settings: self.settings,
+            allow_http: self.allow_http,
+        })
+    }
+
+    /// A key that would be ignored reads like a guard that is not there.
+    fn check_keys_fit(&self, is_database: bool) -> Result<(), String> {
+        let for_http = [
+            ("user", self.user.is_some()),
+            ("only", !self.only.is_empty()),
+            ("settings", !self.settings.is_empty()),
+            ("redact", !self.redact.is_empty()),
+            ("ca_file", self.ca_file.is_some()),
+            ("allow_http", self.allow_http),
+        ];
+        let for_databases = [
+            ("writer", self.writer.is_some()),
+            ("stand_in", !self.stand_in.is_empty()),
+            ("lookup", !self.lookup.is_empty()),
+            ("functions", !self.functions.is_empty()),
+            ("outside", !self.outside.is_empty()),
+            ("export", self.export.is_some()),
+        ];
+        let (misplaced, kind) =
+            if is_database { (for_http, "a database") } else { (for_databases, "an HTTP") };
+        match misplaced.iter().find(|(_, present)| *present) {
+            Some((key, _)) => Err(format!("`{key}` has no effect on {kind} connection; remove it")),
+            None => Ok(()),
+        }
+    }
+}
+
+fn check_url(text: &str, plugin: &str, place: &Place) -> Result<Option<DatabaseUrl>, String> {
+    let is_http = text.trim().to_lowercase().starts_with("http");
+    if plugin == "database" || (!is_http && !BUILT_IN_PLUGINS.contains(&plugin)) {
+        return DatabaseUrl::parse(text, place).map(Some);
+    }
+    let url =
+        url::Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = url.ok_or("the url is malformed; write it like \"https://ci.example.com\"")?;
+    ensure(url.password().is_none() && url.username().is_empty(), PASSWORD_IN_URL)?;
+    ensure(
+        url.query().is_none(),
+        "the url has a query; a url that is itself the secret belongs in `secret`",
+    )?;
+    Ok(None)
+}

@@ -1,0 +1,8 @@
+//! Switches for tests. Without the `test-hooks` feature they are constants.
+
+/// Whether the test that started this process listed `name` in `LEINE_TEST_HOOKS`.
+pub fn enabled(name: &str) -> bool {
+    cfg!(feature = "test-hooks")
+        && std::env::var("LEINE_TEST_HOOKS")
+            .is_ok_and(|hooks| hooks.split(',').any(|hook| hook == name))
+}

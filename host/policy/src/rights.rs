@@ -1,0 +1,186 @@
+//! Whether a connection is open, and what its lists and the live grants allow.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::config::Connection;
+use crate::text::wildcard;
+use crate::{Result, Rule};
+
+/// What people have decided, as the ledger holds it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Controls {
+    pub has_passphrase: bool,
+    pub paused: bool,
+    pub grants: Vec<Grant>,
+    /// By the absolute path of a guard.toml.
+    pub accepted: BTreeMap<String, Acceptance>,
+}
+
+/// Timed access to an entry of `ask`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Grant {
+    /// See [`Connection::scope`].
+    pub scope: String,
+    pub name: String,
+    /// None is every agent.
+    pub agent: Option<String>,
+    pub until: Timestamp,
+}
+
+/// The version of a guard.toml that a person put into force.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Acceptance {
+    /// The file itself, for showing what has changed since.
+    pub text: String,
+    pub outer_digest: String,
+    pub connection_digests: BTreeSet<String>,
+}
+
+/// Which guard.toml a connection comes from, and in which version.
+#[derive(Clone, Debug)]
+pub struct Version {
+    pub path: String,
+    pub outer_digest: String,
+    pub connection_digest: String,
+}
+
+impl Controls {
+    /// Until a passphrase is set, nobody could accept anything, so everything counts as accepted.
+    pub fn accepts(&self, version: &Version) -> bool {
+        !self.has_passphrase
+            || self.accepted.get(&version.path).is_some_and(|accepted| {
+                accepted.outer_digest == version.outer_digest
+                    && accepted.connection_digests.contains(&version.connection_digest)
+            })
+    }
+}
+
+/// Proof that a connection was open at the time of a call. Every permit starts from one.
+#[derive(Clone, Debug)]
+pub struct Access<'a> {
+    connection: &'a Connection,
+    granted: Vec<String>,
+    has_passphrase: bool,
+}
+
+/// Where a table or capability stands in `read` and `ask`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Readable,
+    /// Listed in `ask`, with no live grant.
+    OnRequest,
+    Hidden,
+}
+
+impl<'a> Access<'a> {
+    pub fn open(
+        connection: &'a Connection,
+        version: &Version,
+        agent: Option<&str>,
+        controls: &Controls,
+        now: Timestamp,
+    ) -> Result<Self> {
+        let name = &connection.name;
+        if controls.paused {
+            return Err(
+                Rule::Paused.refuse("a person has paused Leine", "ask them to run `leine resume`")
+            );
+        }
+        if !controls.accepts(version) {
+            return Err(Rule::NotAccepted.refuse(
+                format!("connection `{name}` is new or has changed in guard.toml"),
+                "ask a person to review the change with `leine accept`",
+            ));
+        }
+        if connection.expires.has_passed(now) {
+            return Err(Rule::Expired.refuse(
+                format!("connection `{name}` expired at {}", connection.expires),
+                format!("ask a person to extend `connections.{name}.expires` in guard.toml"),
+            ));
+        }
+        let applies = |grant: &&Grant| {
+            grant.until > now
+                && (grant.agent.is_none() || grant.agent.as_deref() == agent)
+                && grant.scope == connection.scope()
+        };
+        let granted =
+            controls.grants.iter().filter(applies).map(|grant| grant.name.clone()).collect();
+        Ok(Self { connection, granted, has_passphrase: controls.has_passphrase })
+    }
+
+    /// Access to a connection that is open and has `granted`, for testing decisions.
+    #[cfg(any(test, feature = "test-hooks"))]
+    pub fn assumed(connection: &'a Connection, granted: &[&str]) -> Self {
+        Self {
+            connection,
+            granted: granted.iter().map(|name| (*name).to_owned()).collect(),
+            has_passphrase: true,
+        }
+    }
+
+    pub fn connection(&self) -> &'a Connection {
+        self.connection
+    }
+
+    /// `names` says whether an entry of a list names the table or capability in question.
+    pub fn standing(&self, names: impl Fn(&str) -> bool) -> Standing {
+        let listed = |list: &[String]| list.iter().any(|entry| names(entry));
+        if listed(&self.connection.ask) {
+            if listed(&self.granted) { Standing::Readable } else { Standing::OnRequest }
+        } else if listed(&self.connection.read) && !listed(&self.connection.withheld) {
+            Standing::Readable
+        } else {
+            Standing::Hidden
+        }
+    }
+
+    /// Refuses unless `standing` lets the agent read `name`.
+    pub fn require_readable(&self, name: &str, standing: Standing) -> Result<()> {
+        let connection = &self.connection.name;
+        match standing {
+            Standing::Readable => Ok(()),
+            Standing::OnRequest => Err(Rule::NotGranted.refuse(
+                format!("`{name}` is readable only while a person grants it"),
+                format!("call `request_access` with connection `{connection}`, name `{name}` and a reason"),
+            )),
+            Standing::Hidden => Err(Rule::NotGranted.refuse(
+                format!("`{name}` does not exist or is not granted"),
+                format!("use what `connections` lists, or have it added to `connections.{connection}.read`"),
+            )),
+        }
+    }
+
+    /// Refuses unless `propose` lists `name` and a person could decide on the proposal.
+    pub fn require_proposable(&self, name: &str, names: impl Fn(&str) -> bool) -> Result<()> {
+        if !self.connection.propose.iter().any(|entry| names(entry)) {
+            return Err(Rule::NotGranted.refuse(
+                format!("proposals for `{name}` are not granted"),
+                format!(
+                    "have it added to `connections.{}.propose` in guard.toml",
+                    self.connection.name
+                ),
+            ));
+        }
+        self.require_approver()
+    }
+
+    pub fn require_approver(&self) -> Result<()> {
+        if self.has_passphrase {
+            return Ok(());
+        }
+        Err(Rule::NoPassphrase.refuse(
+            "nobody could approve this, as no passphrase is set",
+            "ask a person to run `leine passphrase`",
+        ))
+    }
+}
+
+/// Whether the list entry `right` includes everything that `entry` names.
+pub fn covers(right: &str, entry: &str) -> bool {
+    let same_depth = right.matches('.').count() == entry.matches('.').count();
+    right == "*"
+        || (entry != "*" && same_depth && wildcard(&right.to_lowercase(), &entry.to_lowercase()))
+}

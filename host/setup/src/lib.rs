@@ -1,0 +1,1 @@
+//! Writes, explains and hooks up a guard.toml.

@@ -1,0 +1,1 @@
+//! The real binary, over stdio, against real servers.
