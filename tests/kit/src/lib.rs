@@ -1,0 +1,79 @@
+//! Throwaway servers, projects, terminals and an MCP client for Leine's tests.
+//!
+//! Everything is synchronous, listens on loopback only, and panics when something is wrong.
+//! These variables choose other programs than the ones found on the machine:
+//!
+//! | Variable | Names |
+//! |---|---|
+//! | `LEINE_TEST_PG_BIN` | the folder with `initdb` and `postgres` |
+//! | `LEINE_TEST_MYSQLD` | `mariadbd` or `mysqld` |
+//! | `LEINE_TEST_PGBOUNCER` | `pgbouncer` |
+//!
+//! Under root the servers run as `nobody`, who must be able to reach these programs.
+
+#![allow(
+    clippy::expect_used,
+    clippy::panic,
+    clippy::unwrap_used,
+    reason = "a panic here is how a test fails"
+)]
+
+mod answer;
+mod client;
+mod daemon;
+mod database;
+mod mysql;
+mod postgres;
+mod project;
+mod session;
+mod terminal;
+mod tls;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub use answer::Answer;
+pub use client::{Client, Lifecycle};
+pub use daemon::free_port;
+pub use database::{Database, Engine};
+pub use mysql::MySql;
+pub use postgres::{PgBouncer, Postgres};
+pub use project::{PASSPHRASE, Project};
+pub use session::{Session, Table};
+pub use terminal::{Run, Terminal};
+pub use tls::Certificates;
+
+/// The bound on every wait. Only a hang reaches it, even on a busy machine.
+pub const PATIENCE: Duration = Duration::from_secs(90);
+
+/// Polls until `holds` is true.
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(
+            (start.elapsed() / 10).clamp(Duration::from_millis(2), Duration::from_millis(100)),
+        );
+    }
+}
+
+/// The folder in which scripts/test and scripts/bench install their tools.
+pub fn cache() -> PathBuf {
+    std::env::var_os("LEINE_CACHE")
+        .map_or_else(|| std::env::home_dir().unwrap().join(".cache/leine"), PathBuf::from)
+}
+
+/// `PATH` with the cache's Node.js in front.
+pub fn path_with_node() -> String {
+    format!("{}:{}", cache().join("node/bin").display(), std::env::var("PATH").unwrap())
+}
+
+/// Every file below `folder`.
+pub fn files(folder: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten();
+    entries
+        .map(|entry| entry.unwrap().path())
+        .flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] })
+        .collect()
+}

@@ -1,0 +1,121 @@
+//! Throwaway PostgreSQL and PgBouncer.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use crate::daemon::{Daemon, find_program, free_port, succeed};
+use crate::{Certificates, Database, Engine, Session};
+
+/// The superuser `postgres` needs no password; every other role logs in with SCRAM.
+pub struct Postgres {
+    daemon: Daemon,
+    port: u16,
+    settings: Vec<String>,
+}
+
+impl Postgres {
+    /// The server of this test process. Roles are server-wide, so name them after their database.
+    pub fn shared() -> &'static Self {
+        static SHARED: LazyLock<Postgres> = LazyLock::new(Postgres::start);
+        &SHARED
+    }
+
+    /// A server of the caller's own, which it may stop.
+    pub fn start() -> Self {
+        let mut server = Self::prepare();
+        server.restart();
+        server
+    }
+
+    /// A server that offers TLS, and demands it of every role but `postgres`.
+    pub fn start_with_tls(certificates: &Certificates) -> Self {
+        let mut server = Self::prepare();
+        server.daemon.write("data/server.crt", std::fs::read(&certificates.certificate).unwrap());
+        server.daemon.write("data/server.key", std::fs::read(&certificates.key).unwrap());
+        server.admit("hostssl");
+        server.settings.push("ssl=on".into());
+        server.restart();
+        server
+    }
+
+    fn prepare() -> Self {
+        let (daemon, port) = (Daemon::new("INT"), free_port());
+        let options = "-D data -U postgres -A trust -E UTF8 --locale=C --no-sync";
+        succeed(daemon.command(program("initdb")).args(options.split(' ')));
+        let settings = format!(
+            "port={port} listen_addresses=127.0.0.1 unix_socket_directories= fsync=off \
+             full_page_writes=off max_connections=300 shared_buffers=128MB timezone=UTC \
+             autovacuum=off"
+        );
+        let server = Self { daemon, port, settings: settings.split(' ').map(Into::into).collect() };
+        server.admit("host");
+        server
+    }
+
+    fn admit(&self, transport: &str) {
+        let rules = format!(
+            "host all postgres 127.0.0.1/32 trust\n{transport} all all 127.0.0.1/32 scram-sha-256\n"
+        );
+        self.daemon.write("data/pg_hba.conf", rules);
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    pub fn stop(&mut self) {
+        self.daemon.stop();
+    }
+
+    /// Starts the server again on the same port and data, stopping it first if it runs.
+    pub fn restart(&mut self) {
+        self.stop();
+        let mut arguments = vec!["-D".to_owned(), "data".to_owned()];
+        arguments.extend(self.settings.iter().map(|setting| format!("-c{setting}")));
+        let url = url(self.port, "postgres");
+        self.daemon.start(&program("postgres"), &arguments, || Session::try_open(&url).is_ok());
+    }
+
+    /// A new, empty database.
+    pub fn database(&self) -> Database {
+        Database::create(Engine::Postgres, &url(self.port, "postgres"))
+    }
+}
+
+fn url(port: u16, database: &str) -> String {
+    format!("postgres://postgres@127.0.0.1:{port}/{database}")
+}
+
+fn program(name: &str) -> PathBuf {
+    let folder = std::env::var("LEINE_TEST_PG_BIN")
+        .unwrap_or_else(|_| succeed(Command::new("pg_config").arg("--bindir")));
+    PathBuf::from(folder.trim()).join(name)
+}
+
+/// A pooler in transaction mode with a single server connection, so all its clients share state.
+pub struct PgBouncer {
+    _daemon: Daemon,
+    url: String,
+}
+
+impl PgBouncer {
+    pub fn start(database: &Database) -> Self {
+        let (mut daemon, port) = (Daemon::new("TERM"), free_port());
+        let settings = format!(
+            "[databases]\n* = host=127.0.0.1 port={} user=postgres\n[pgbouncer]\n\
+             listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n\
+             pool_mode = transaction\ndefault_pool_size = 1\n",
+            database.port()
+        );
+        daemon.write("pgbouncer.ini", settings);
+        let url = url(port, database.name());
+        let program = find_program("LEINE_TEST_PGBOUNCER", &["pgbouncer"]);
+        daemon.start(&program, &["pgbouncer.ini".into()], || Session::try_open(&url).is_ok());
+        Self { _daemon: daemon, url }
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+}
