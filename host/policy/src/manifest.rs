@@ -6,6 +6,16 @@ use serde_json::{Map, Value};
 use crate::config::Connection;
 use crate::http::Service;
 
+/// The host's own tools, whose names no plugin may take.
+pub const HOST_TOOLS: &[&str] =
+    &["connections", "proposal_status", "proposal_withdraw", "request_access"];
+
+const MAX_BYTES: usize = 256_000;
+const MAX_TOOLS: usize = 64;
+/// The longest tool name that every client accepts.
+const MAX_NAME: usize = 64;
+const MAX_DESCRIPTION: usize = 2000;
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Manifest {
@@ -40,6 +50,89 @@ pub enum Need {
     Propose(String),
 }
 
+impl Manifest {
+    /// Reads and checks a manifest. The error names the cause, and may quote the plugin's text.
+    pub fn parse(json: &[u8]) -> Result<Self, String> {
+        if json.len() > MAX_BYTES {
+            return Err(format!("it is larger than {MAX_BYTES} bytes"));
+        }
+        let manifest: Self = serde_json::from_slice(json).map_err(|error| error.to_string())?;
+        manifest.check()?;
+        Ok(manifest)
+    }
+
+    pub fn tool(&self, name: &str) -> Option<&Tool> {
+        self.tools.iter().find(|tool| tool.name == name)
+    }
+
+    fn check(&self) -> Result<(), String> {
+        let name = &self.name;
+        // With no underscore in a name, no plugin's prefix starts with another's.
+        if !is_word(name, b"-") {
+            return Err(format!("the name `{name}` may hold only a-z, 0-9 and `-`"));
+        }
+        if name == "db" {
+            return Err("the name `db` is taken by the database tools".into());
+        }
+        check_description(name, &self.description)?;
+        if !(1..=MAX_TOOLS).contains(&self.tools.len()) {
+            return Err(format!("it must list 1 to {MAX_TOOLS} tools"));
+        }
+        let start = if name == "database" { "db_".to_owned() } else { format!("{name}_") };
+        for (index, tool) in self.tools.iter().enumerate() {
+            tool.check(&start)?;
+            if self.tools[..index].iter().any(|earlier| earlier.name == tool.name) {
+                return Err(format!("the tool `{}` is listed twice", tool.name));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Tool {
+    /// The schemas of the tool's arguments, by name.
+    pub fn arguments(&self) -> Option<&Map<String, Value>> {
+        self.input_schema.get("properties")?.as_object()
+    }
+
+    fn check(&self, start: &str) -> Result<(), String> {
+        let name = &self.name;
+        if HOST_TOOLS.contains(&name.as_str()) {
+            return Err(format!("the tool `{name}` is one of Leine's own"));
+        }
+        if !name.starts_with(start) || !is_word(name, b"-_") {
+            return Err(format!(
+                "the tool `{name}` must start with `{start}` and hold at most {MAX_NAME} of a-z, 0-9, `-` and `_`"
+            ));
+        }
+        check_description(name, &self.description)?;
+        let schema = &self.input_schema;
+        let is_flat = schema.get("type").is_some_and(|kind| kind == "object")
+            && ["$defs", "$ref", "allOf", "anyOf", "oneOf"]
+                .iter()
+                .all(|key| !schema.contains_key(*key));
+        match self.arguments().filter(|_| is_flat) {
+            None => Err(format!("the schema of `{name}` must be a flat object with `properties`")),
+            Some(arguments) if arguments.contains_key("connection") => {
+                Err(format!("`{name}` declares the argument `connection`, which the host adds"))
+            }
+            Some(_) => Ok(()),
+        }
+    }
+}
+
+fn is_word(text: &str, punctuation: &[u8]) -> bool {
+    (1..=MAX_NAME).contains(&text.len())
+        && text.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9') || punctuation.contains(&b))
+}
+
+fn check_description(owner: &str, description: &str) -> Result<(), String> {
+    if description.len() > MAX_DESCRIPTION {
+        return Err(format!("the description of `{owner}` is longer than {MAX_DESCRIPTION} bytes"));
+    }
+    Ok(())
+}
+
 impl Need {
     pub fn proposes(&self) -> bool {
         matches!(self, Self::SqlPropose | Self::SqlExport | Self::Propose(_))
@@ -55,6 +148,52 @@ impl Need {
             Self::SqlExport => connection.export.is_some(),
             Self::Read(name) => lists(&connection.read, name) || lists(&connection.ask, name),
             Self::Propose(name) => lists(&connection.propose, name),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn parse(plugin: &str, tools: &[&str], schema: &Value) -> Result<Manifest, String> {
+        let tool = |name| json!({ "name": name, "description": "", "input_schema": schema, "needs": "sql_read" });
+        let tools: Vec<_> = tools.iter().map(tool).collect();
+        let manifest = json!({ "name": plugin, "description": "", "tools": tools });
+        Manifest::parse(manifest.to_string().as_bytes())
+    }
+
+    #[test]
+    fn a_plugin_keeps_to_its_own_tool_names() {
+        let schema = json!({ "type": "object", "properties": {} });
+        assert!(parse("my-crm", &["my-crm_find"], &schema).is_ok());
+        assert!(parse("database", &["db_query"], &schema).is_ok());
+        for (plugin, tools, cause) in [
+            ("crm", &["db_query"][..], "must start with `crm_`"),
+            ("crm", &["crm_a b"], "a-z, 0-9"),
+            ("db", &["db_query"], "taken by the database tools"),
+            ("slack_propose", &["slack_propose_message"], "may hold only"),
+            ("proposal", &["proposal_status"], "Leine's own"),
+            ("crm", &["crm_a", "crm_a"], "listed twice"),
+            ("crm", &[], "1 to 64 tools"),
+        ] {
+            let error = parse(plugin, tools, &schema).unwrap_err();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+
+    #[test]
+    fn schemas_are_flat_objects_without_a_connection() {
+        for (schema, cause) in [
+            (json!({ "type": "string" }), "flat object"),
+            (json!({ "type": "object", "properties": {}, "oneOf": [] }), "flat object"),
+            (json!({ "type": "object", "properties": { "connection": {} } }), "the host adds"),
+            (json!({ "type": "object", "title": "x".repeat(MAX_BYTES) }), "larger than"),
+        ] {
+            let error = parse("crm", &["crm_find"], &schema).unwrap_err();
+            assert!(error.contains(cause), "{error}");
         }
     }
 }

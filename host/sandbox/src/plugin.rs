@@ -1,0 +1,129 @@
+//! A loaded plugin, and one call of it.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use leine_policy::config::Limits;
+use leine_policy::manifest::{Manifest, Tool};
+use leine_policy::{Error, Result, Rule};
+use serde::de::IgnoredAny;
+use wasmtime::Store;
+
+use crate::code::{Code, sha256};
+use crate::component::Outline;
+use crate::engine::Shared;
+use crate::imports::{Plugin as Exports, types};
+use crate::state::{State, too_many_bytes};
+use crate::{Doors, caps, quoted};
+
+pub struct Plugin {
+    name: Arc<str>,
+    manifest: Manifest,
+    imports: Vec<String>,
+    pub(crate) code: Arc<Code>,
+}
+
+impl Plugin {
+    /// Compiles nothing, unless the manifest is neither in its section nor in the cache.
+    pub(crate) fn load(
+        shared: &Arc<Shared>,
+        label: &str,
+        bytes: Cow<'static, [u8]>,
+    ) -> Result<Self, String> {
+        let outline = Outline::read(&bytes)?;
+        let (embedded, uses_wasi) = (outline.manifest().map(parse_manifest), outline.uses_wasi());
+        let imports = outline.imports;
+        let found = embedded.ok_or_else(|| format!("{}.manifest", sha256(&bytes)));
+        let code = Arc::new(Code::new(Arc::clone(shared), bytes, uses_wasi));
+        let manifest = found.unwrap_or_else(|entry| match shared.cache.read(&entry) {
+            Some(json) => parse_manifest(&json),
+            None => {
+                let json = code.exported_manifest(label)?;
+                parse_manifest(json.as_bytes())
+                    .inspect(|_| shared.cache.write(&entry, json.as_bytes()))
+            }
+        })?;
+        Ok(Self { name: manifest.name.as_str().into(), manifest, imports, code })
+    }
+
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    /// The interfaces that it imports, such as `leine:plugin/sql-read@0.1.0`.
+    pub fn imports(&self) -> &[String] {
+        &self.imports
+    }
+
+    /// Runs one tool in a fresh instance. `arguments` is a JSON object without `connection`.
+    ///
+    /// It needs a tokio runtime with timers. Dropping the future cancels the call.
+    pub async fn call(
+        &self,
+        tool: &str,
+        arguments: &str,
+        doors: Arc<dyn Doors>,
+        limits: &Limits,
+    ) -> Result<String> {
+        let listed = self.manifest.tool(tool).ok_or_else(|| {
+            Error::Failed(format!("plugin `{}` has no tool `{}`", self.name, quoted(tool)))
+        })?;
+        check_arguments(listed, arguments)?;
+        let linked = self.code.link_aside().await.map_err(|cause| unusable(&self.name, &cause))?;
+        let mut state = State::new(Arc::clone(&self.name), Some(doors), limits.bytes);
+        state.may_propose = listed.needs.proposes();
+        let export = async |exports: Exports, store: &mut Store<State>| {
+            let returned = exports.call_call(&mut *store, tool, arguments).await?;
+            let state = store.data_mut();
+            Ok(match returned {
+                Ok(types::Answer::Held(held)) => Ok(state.resources.delete(held)?.0),
+                Ok(types::Answer::Text(text)) if text.len() <= state.answer_bytes => Ok(text),
+                Ok(types::Answer::Text(text)) => {
+                    Err(too_many_bytes("the answer", text.len(), state.answer_bytes))
+                }
+                Err(error) => Err(state.returned(error)),
+            })
+        };
+        self.code.run(linked, state, limits.time, export).await
+    }
+}
+
+impl fmt::Debug for Plugin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "plugin `{}`", self.name)
+    }
+}
+
+/// The refusal for a file that cannot serve as a plugin.
+pub(crate) fn unusable(name: &str, cause: &str) -> Error {
+    Rule::Plugin.refuse(
+        format!("plugin `{}` cannot be loaded: {}", quoted(name), quoted(cause)),
+        "restore or rebuild its file (`leine plugin build`), then pin it with `leine plugin add`",
+    )
+}
+
+pub(crate) fn parse_manifest(json: &[u8]) -> Result<Manifest, String> {
+    Manifest::parse(json).map_err(|cause| format!("its manifest is invalid: {cause}"))
+}
+
+/// Checks the names, which a plugin could only do by building its schemas on every call.
+fn check_arguments(tool: &Tool, arguments: &str) -> Result<()> {
+    if arguments.len() > caps::ARGUMENT_BYTES {
+        return Err(too_many_bytes("the call", arguments.len(), caps::ARGUMENT_BYTES));
+    }
+    let given: BTreeMap<String, IgnoredAny> = serde_json::from_str(arguments)
+        .map_err(|_| Error::failed("the arguments must be a JSON object"))?;
+    let known = || tool.arguments().into_iter().flat_map(|arguments| arguments.keys());
+    let Some(unknown) = given.keys().find(|name| known().all(|known| known != *name)) else {
+        return Ok(());
+    };
+    let known: Vec<_> = known().map(|name| format!("`{}`", quoted(name))).collect();
+    let known = if known.is_empty() { "none".into() } else { known.join(", ") };
+    Err(Error::Failed(format!(
+        "there is no argument `{}`; `{}` takes {known}",
+        quoted(unknown),
+        tool.name
+    )))
+}
