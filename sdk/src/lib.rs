@@ -31,6 +31,9 @@ mod error;
 pub mod http;
 mod manifest;
 mod schema;
+#[cfg(target_family = "wasm")]
+#[allow(unsafe_code, reason = "an allocator")]
+mod scratch;
 pub mod sql;
 #[cfg(not(target_family = "wasm"))]
 pub mod testing;
