@@ -9,6 +9,7 @@ pub mod manifest;
 pub mod proposal;
 pub mod refusal;
 pub mod rights;
+pub mod stand_in;
 pub mod text;
 
 pub use refusal::{Error, Refusal, Result, Rule};
