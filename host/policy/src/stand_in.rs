@@ -48,6 +48,9 @@ mod tests {
         let text = "to [tok_0123456789abcdef], not [tok_0123] or [tok_ü123456789abcde]";
         assert_eq!(find_tokens(text), ["[tok_0123456789abcdef]"]);
         let values = BTreeMap::from([(token("0123456789abcdef"), "Ann".to_owned())]);
-        assert_eq!(replace_tokens(text, &values), "to Ann, not [tok_0123] or [tok_ü123456789abcde]");
+        assert_eq!(
+            replace_tokens(text, &values),
+            "to Ann, not [tok_0123] or [tok_ü123456789abcde]"
+        );
     }
 }

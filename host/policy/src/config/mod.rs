@@ -1,8 +1,11 @@
 //! guard.toml: the record of who may do what.
 
 mod agents;
+mod explain;
 mod parse;
 mod target;
+#[cfg(test)]
+mod tests;
 mod values;
 
 use std::collections::BTreeMap;

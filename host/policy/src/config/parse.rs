@@ -8,13 +8,14 @@ use jiff::tz::TimeZone;
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
+use super::explain::{BACKSLASH, explain};
 use super::target::PASSWORD_IN_URL;
 use super::values::{parse_duration, parse_size};
 use super::{
     Agent, BUILT_IN_PLUGINS, Config, Connection, DatabaseUrl, Dialect, Expiry, Limits, Login,
     Secret,
 };
-use crate::text::nearest;
+use crate::text::{is_hidden, visible_line};
 
 /// What relative paths, `~` and dates without an offset are read against.
 #[derive(Clone, Debug)]
@@ -34,6 +35,17 @@ impl Place {
             joined.components().filter(|part| *part != Component::CurDir).collect();
         joined.to_string_lossy().into_owned().into()
     }
+
+    /// Like [`Self::resolve`], but refuses what would silently name another file than was meant.
+    pub(super) fn path(&self, text: &str) -> Result<PathBuf, String> {
+        ensure(!text.trim().is_empty(), "the path is empty; name a file or folder")?;
+        ensure(!text.contains('\\') && !text.contains(char::is_control), BACKSLASH)?;
+        ensure(
+            !text.starts_with('$'),
+            "variables in a path are not expanded; write `~/` for your home folder",
+        )?;
+        Ok(self.resolve(text.as_ref()))
+    }
 }
 
 /// It never quotes the line, which may hold a password by mistake.
@@ -46,8 +58,10 @@ pub struct ConfigError {
 }
 
 pub fn parse(text: &str, place: &Place) -> Result<Config, ConfigError> {
+    // Else a string of several lines, and with it the digest, would depend on the editor.
+    let text = &text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     toml::from_str::<RawConfig>(text)
-        .map_err(|error| (error.span().unwrap_or_default(), explain(error.message())))
+        .map_err(|error| (error.span().unwrap_or_default(), explain(&error, text)))
         .and_then(|raw| raw.check(place))
         .map_err(|(span, message)| {
             let before = crate::text::prefix(text, span.start);
@@ -55,32 +69,9 @@ pub fn parse(text: &str, place: &Place) -> Result<Config, ConfigError> {
             ConfigError {
                 line: before.matches('\n').count() + 1,
                 column: line.chars().count() + 1,
-                message,
+                message: visible_line(&message).into_owned(),
             }
         })
-}
-
-/// Rewords serde's messages, which list the valid keys between backticks.
-fn explain(message: &str) -> String {
-    let mut quoted = message.split('`').skip(1).step_by(2);
-    if message.starts_with("unknown field") || message.starts_with("unknown variant") {
-        let key = quoted.next().unwrap_or_default();
-        let valid: Vec<_> = quoted.collect();
-        return match nearest(key, valid.iter().copied()) {
-            Some(meant) => format!("unknown key `{key}`; did you mean `{meant}`?"),
-            None => format!("unknown key `{key}`; the keys here are {}", valid.join(", ")),
-        };
-    }
-    match message.rsplit_once(", expected ") {
-        Some((_, "a sequence")) => {
-            "expected a list; write it in brackets, like [\"orders\"]".into()
-        }
-        Some((_, "u64")) => "expected a whole number without quotes, like 1000".into(),
-        Some((found, expected)) if found.starts_with("invalid type") => {
-            format!("expected {expected}")
-        }
-        _ => message.replace("missing field", "missing key"),
-    }
 }
 
 type Checked<T> = Result<T, (Range<usize>, String)>;
@@ -108,13 +99,25 @@ fn scalar_text(value: &Value) -> String {
     }
 }
 
-fn check_name(name: &String) -> Result<String, String> {
+fn check_name(name: &str) -> Result<String, String> {
     let plain = name.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-');
     ensure(
         plain && (1..=64).contains(&name.len()),
         "a name has 1 to 64 letters, digits, `_` or `-`",
     )?;
-    Ok(name.clone())
+    Ok(name.to_owned())
+}
+
+/// An entry of `mask` or `ask` that matches nothing leaves open what it was meant to close.
+fn check_entry(entry: &str) -> Result<(), String> {
+    ensure(
+        !entry.contains(','),
+        format!("`{entry}` holds a comma; give each name its own quotes, like [\"a\", \"b\"]"),
+    )?;
+    ensure(
+        entry.split('.').all(|part| part == part.trim()) && !entry.contains(is_hidden),
+        format!("`{entry}` holds a stray space or hidden character; remove it"),
+    )
 }
 
 #[derive(Deserialize)]
@@ -155,7 +158,7 @@ impl RawConfig {
                 )?;
                 Ok(hash.to_lowercase())
             })?;
-            config.plugins.insert(at(name, check_name)?, sha256);
+            config.plugins.insert(at(name, |name| check_name(name))?, sha256);
         }
         for (name, raw) in self.connections {
             let connection = raw.check(&name, &config, place)?;
@@ -163,7 +166,7 @@ impl RawConfig {
         }
         for (name, agent) in self.agents {
             at(&name, |_| agent.check(&config.connections))?;
-            config.agents.insert(at(&name, check_name)?, agent);
+            config.agents.insert(at(&name, |name| check_name(name))?, agent);
         }
         if let Some(ledger) = &self.ledger {
             let login = ledger.check(place)?;
@@ -203,7 +206,10 @@ impl RawLogin {
 
 fn check_secret(value: &Value, place: &Place) -> Result<Secret, String> {
     match value.clone().try_into() {
-        Ok(Secret::File(path)) => Ok(Secret::File(place.resolve(&path))),
+        Ok(Secret::File(path)) => place.path(&path.to_string_lossy()).map(Secret::File),
+        Ok(Secret::Env(name)) if name.is_empty() || name.contains(['$', '%', '=', ' ']) => {
+            Err("`env` takes the bare name of a variable, like { env = \"SHOP_READER\" }".into())
+        }
         Ok(secret) if secret != Secret::Command(Vec::new()) => Ok(secret),
         _ => Err(
             "`secret` says where the secret is kept: { env = \"NAME\" }, { file = \"PATH\" } or \
@@ -271,11 +277,11 @@ struct RawConnection {
     resolve: Names,
     functions: Vec<String>,
     outside: Vec<String>,
-    export: Option<PathBuf>,
+    export: Option<Spanned<String>>,
     only: BTreeMap<String, Vec<String>>,
     settings: BTreeMap<String, String>,
     redact: Names,
-    ca_file: Option<PathBuf>,
+    ca_file: Option<Spanned<String>>,
     allow_http: bool,
     limits: RawLimits,
 }
@@ -288,8 +294,8 @@ impl RawConnection {
                 format!("connection `{}` needs `{key}`, like `{key} = {example}`", name.get_ref()),
             )
         };
-        let plugin =
-            maybe(&self.plugin, check_name)?.ok_or_else(|| missing("plugin", "\"database\""))?;
+        let plugin = maybe(&self.plugin, |name| check_name(name))?
+            .ok_or_else(|| missing("plugin", "\"database\""))?;
         let expires = maybe(&self.expires, |time| Expiry::parse(&scalar_text(time), &place.zone))?
             .ok_or_else(|| missing("expires", "2027-03-31"))?;
         let database = maybe(&self.url, |url| check_url(url, &plugin, place))?.flatten();
@@ -307,6 +313,7 @@ impl RawConnection {
         })?;
         let names = |list: &Names, parts: Range<usize>, shape: &str| -> Checked<Vec<String>> {
             let check = |entry: &String| {
+                check_entry(entry)?;
                 let fits = parts.contains(&entry.split('.').count())
                     && entry.split('.').all(|part| !part.is_empty());
                 ensure(fits || database.is_none(), format!("`{entry}` is not {shape}"))
@@ -320,11 +327,15 @@ impl RawConnection {
         let redact = self.redact.iter().map(|pattern| {
             at(pattern, |pattern| match regex::Regex::new(pattern) {
                 Ok(_) => Ok(pattern.clone()),
-                Err(error) => Err(format!("`redact` takes regular expressions: {error}")),
+                Err(error) => {
+                    let report = error.to_string();
+                    let cause = report.rsplit("error: ").next().unwrap_or_default();
+                    Err(format!("`redact` takes regular expressions: {cause}"))
+                }
             })
         });
         Ok(Connection {
-            name: at(name, check_name)?,
+            name: at(name, |name| check_name(name))?,
             plugin_sha256: config.plugins.get(&plugin).cloned(),
             plugin,
             expires,
@@ -340,8 +351,8 @@ impl RawConnection {
             resolve: names(&self.resolve, 3..5, "`connection.table.column`")?,
             redact: redact.collect::<Checked<_>>()?,
             limits: self.limits.over(config.limits)?,
-            export: self.export.map(|path| place.resolve(&path)),
-            ca_file: self.ca_file.map(|path| place.resolve(&path)),
+            export: maybe(&self.export, |path| place.path(path))?,
+            ca_file: maybe(&self.ca_file, |path| place.path(path))?,
             url: self.url.map(|url| url.into_inner().trim().to_owned()),
             database,
             why: self.why,

@@ -58,7 +58,12 @@ impl DatabaseUrl {
                 if file.is_empty() || file == ":memory:" {
                     return Err("the url names no file; write it like \"sqlite:shop.db\"".into());
                 }
-                let name = place.resolve(file.as_ref()).display().to_string();
+                if file.contains('?') {
+                    return Err(
+                        "a `sqlite:` url takes no options; remove the `?` and what follows".into(),
+                    );
+                }
+                let name = place.path(file)?.display().to_string();
                 return Ok(Self { dialect: Dialect::Sqlite, name, ..Self::default() });
             }
             _ => {
@@ -67,14 +72,19 @@ impl DatabaseUrl {
                 );
             }
         };
-        let has_password = rest.rsplit_once('@').is_some_and(|(login, _)| login.contains(':'));
+        // In `?user=me@corp`, the `@` ends no login.
+        let before_options = rest.split("user=").next().unwrap_or_default();
+        let has_password =
+            before_options.rsplit_once('@').is_some_and(|(login, _)| login.contains(':'));
         let malformed = || match has_password {
             true => PASSWORD_IN_URL.to_owned(),
             false => format!(
                 "the url is malformed; write it like \"{scheme}://user@host:{port}/database\""
             ),
         };
-        let url = Url::parse(text.trim()).map_err(|_| malformed())?;
+        // libpq allows a user without a host, as in `postgres://reader@/shop?host=/run/postgresql`.
+        let url =
+            Url::parse(&text.trim().replacen("@/", "@localhost/", 1)).map_err(|_| malformed())?;
         if has_password && url.password().is_none() {
             return Err(malformed());
         }
@@ -90,7 +100,7 @@ impl DatabaseUrl {
         for (option, value) in url.query_pairs() {
             parsed.set_option(&option, &value, place)?;
         }
-        if has_password {
+        if url.password().is_some() {
             return Err(PASSWORD_IN_URL.into());
         }
         if parsed.user.is_empty() || parsed.name.is_empty() {
@@ -102,7 +112,7 @@ impl DatabaseUrl {
     }
 
     fn set_option(&mut self, option: &str, value: &str, place: &Place) -> Result<(), String> {
-        let path = || Some(place.resolve(value.as_ref()));
+        let path = || place.path(value).map(Some);
         match option {
             "sslmode" | "ssl-mode" => {
                 self.tls = match value.to_lowercase().replace('_', "-").as_str() {
@@ -119,9 +129,9 @@ impl DatabaseUrl {
                 }
             }
             "sslrootcert" if value == "system" => self.tls = TlsMode::VerifyFull,
-            "sslrootcert" | "ssl-ca" => self.root_certificate = path(),
-            "sslcert" | "ssl-cert" => self.client_certificate = path(),
-            "sslkey" | "ssl-key" => self.client_key = path(),
+            "sslrootcert" | "ssl-ca" => self.root_certificate = path()?,
+            "sslcert" | "ssl-cert" => self.client_certificate = path()?,
+            "sslkey" | "ssl-key" => self.client_key = path()?,
             "host" | "socket" => self.host = value.to_owned(),
             "port" => {
                 self.port = value.parse().map_err(|_| "the url's `port` is not a port number")?

@@ -8,6 +8,8 @@ use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp};
 use serde::Serialize;
 
+pub(super) const DATE_FORMS: &str = "write 2027-03-31, 2027-03-31T18:00:00+01:00 or \"never\"";
+
 /// When a connection closes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Expiry {
@@ -24,13 +26,17 @@ impl Expiry {
         if text.eq_ignore_ascii_case("never") {
             return Ok(Self::default());
         }
+        if text.starts_with("9999-12-3") {
+            return Err(format!("`{text}` is too far ahead; write \"never\""));
+        }
         let local = || match text.len() {
-            10 => text.parse::<Date>()?.tomorrow()?.to_zoned_datetime(zone.clone()),
+            ..=10 => text.parse::<Date>()?.tomorrow()?.to_zoned_datetime(zone.clone()),
             _ => text.parse::<DateTime>()?.to_zoned_datetime(zone.clone()),
         };
-        let at = text.parse().or_else(|_| local().map(|zoned| zoned.timestamp())).map_err(|_| {
-            format!("`{text}` is not a date; write 2027-03-31, 2027-03-31T18:00:00+01:00 or \"never\"")
-        })?;
+        let at = text
+            .parse()
+            .or_else(|_| local().map(|zoned| zoned.timestamp()))
+            .map_err(|_| format!("`{text}` is not a date; {DATE_FORMS}"))?;
         Ok(Self { text: text.to_owned(), at: Some(at) })
     }
 

@@ -53,12 +53,19 @@ impl Table {
 
     /// In a list of rights, `.` and `*` would name other tables than this one.
     fn can_be_listed(&self) -> bool {
-        self.parts().all(|part| !part.is_empty() && !part.contains(is_special))
+        self.parts()
+            .all(|part| !part.is_empty() && part == part.trim() && !part.contains(is_special))
     }
 }
 
 fn is_special(c: char) -> bool {
-    c == '.' || c == '*' || is_hidden(c)
+    matches!(c, '.' | '*' | ',') || is_hidden(c)
+}
+
+/// A wildcard may mask too much, but never too little.
+fn mask_pattern(column: &str) -> String {
+    let pattern = column.replace(is_special, "*");
+    if pattern == pattern.trim() { pattern } else { format!("*{}*", pattern.trim()) }
 }
 
 /// A connection's name made from the name of a database or of its file.
@@ -81,9 +88,7 @@ pub fn guard_toml(draft: &Draft<'_>) -> String {
             .columns
             .iter()
             .filter(|column| looks_sensitive(&table.name, &column.name, &column.data_type));
-        // A wildcard may mask too much, but never too little.
-        sensitive
-            .map(|column| format!("{}.{}", table.label(), column.name.replace(is_special, "*")))
+        sensitive.map(|column| format!("{}.{}", table.label(), mask_pattern(&column.name)))
     });
     let left_out: String = left_out
         .iter()
@@ -186,9 +191,9 @@ mod tests {
     #[test]
     fn odd_names_grant_nothing_else() {
         let names = ["*", "hr.salaries", "a\npropose = [\"*\"]", "say \"hi\""];
-        let (_, shop) = written(&names.map(|name| table(None, name, &["contact.email"])));
+        let (_, shop) = written(&names.map(|name| table(None, name, &["contact.email", "phone "])));
         assert_eq!(shop.read, ["say \"hi\""]);
-        assert_eq!(shop.mask, ["say \"hi\".contact*email"]);
+        assert_eq!(shop.mask, ["say \"hi\".contact*email", "say \"hi\".*phone*"]);
     }
 
     #[test]
