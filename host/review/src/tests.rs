@@ -93,6 +93,10 @@ impl Desk for Recorder {
         if shown != "now" {
             return Err(DeskError::Stale);
         }
+        if id == "slow" {
+            self.note("begun".into())?;
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
         self.note(format!("{who} approves {id}")).map(|()| Outcome::Committed(Value::Null))
     }
 
@@ -174,13 +178,18 @@ impl Tab {
         self.send(&format!("POST /api/{name}"), &self.headers(), &fields.to_string()).await
     }
 
-    async fn send(&self, line: &str, headers: &str, body: &str) -> Answer {
+    async fn start(&self, line: &str, headers: &str, body: &str) -> TcpStream {
         let mut stream = TcpStream::connect(&self.host).await.unwrap();
         let length = body.len();
         let request = format!(
             "{line} HTTP/1.1\r\n{headers}connection: close\r\ncontent-length: {length}\r\n\r\n{body}"
         );
         stream.write_all(request.as_bytes()).await.unwrap();
+        stream
+    }
+
+    async fn send(&self, line: &str, headers: &str, body: &str) -> Answer {
+        let mut stream = self.start(line, headers, body).await;
         let mut text = String::new();
         stream.read_to_string(&mut text).await.unwrap();
         let (head, body) = text.split_once("\r\n\r\n").unwrap();
@@ -308,4 +317,21 @@ async fn changed_cells_are_marked_and_come_first() {
     let tab = Tab::unlocked(DEFAULT_IDLE).await;
     let view = tab.call("proposal", every_field()).await.body;
     assert!(view.contains("<td>7</td><td><del>open</del><ins><i>NULL</i></ins></td><td>&#34;"));
+}
+
+#[tokio::test]
+async fn closing_the_tab_does_not_cut_a_commit_short() {
+    let tab = Tab::unlocked(DEFAULT_IDLE).await;
+    let reach = async |count| {
+        while tab.decisions().len() < count {
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+    };
+    let patience = Duration::from_secs(10);
+    let stream =
+        tab.start("POST /api/approve", &tab.headers(), r#"{"id":"slow","shown":"now"}"#).await;
+    tokio::time::timeout(patience, reach(1)).await.unwrap();
+    drop(stream);
+    tokio::time::timeout(patience, reach(2)).await.unwrap();
+    assert_eq!(tab.decisions(), ["begun", "ops approves slow"]);
 }

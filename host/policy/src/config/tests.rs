@@ -202,3 +202,11 @@ fn slips_are_named() {
     ]);
     assert!(read("").unwrap_err().message.contains("version = 1"));
 }
+
+#[test]
+fn the_examples_in_the_manual_are_valid() {
+    let manual = include_str!("../../../../docs/guard-toml.md").replace('…', &"a".repeat(64));
+    let examples = manual.split("```toml").skip(1).filter_map(|rest| rest.split("```").next());
+    let config = read(&examples.collect::<String>()).unwrap();
+    assert_eq!((config.connections.len(), config.agents.len(), config.plugins.len()), (2, 1, 1));
+}

@@ -56,7 +56,9 @@ pub fn masks(notes: &mut Notes<'_>, old: &Connection, new: &Connection) {
     };
     notes.each(beyond(&new.mask, &old.mask), |_| (Narrows, "masks".into()));
     notes.each(beyond(&old.mask, &new.mask), |entry| {
-        match (within(&new.mask, entry), hides(new, entry)) {
+        // A stand-in beats a mask with a wildcard, so such a mask may not replace one by name.
+        let relaxed = new.stand_in.iter().any(|column| may_overlap(column, entry));
+        match (within(&new.mask, entry) && !relaxed, hides(new, entry)) {
             (true, _) => (Neither, "still masks".into()),
             (false, true) => (Widens, "no longer masks strictly".into()),
             (false, false) => (Widens, "no longer masks".into()),

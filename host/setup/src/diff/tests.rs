@@ -82,6 +82,8 @@ fn entries_are_judged_by_what_they_cover() {
     assert_eq!(between("read = ['*']", "read = ['a']"), [Neither, Narrows]);
     assert_eq!(between("mask = ['c.iban']", "mask = ['*.iban']"), [Narrows, Neither]);
     assert_eq!(between("read = ['a']; ask = ['public.a']", "read = ['a']"), [Widens]);
+    let by_name = "mask = ['c.x', '*.x']; stand_in = ['c.x']";
+    assert_eq!(between(by_name, "mask = ['*.x']; stand_in = ['c.x']"), [Widens]);
     assert_eq!(between("", "why = 'reports'"), [Neither]);
 }
 
