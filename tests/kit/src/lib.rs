@@ -20,6 +20,7 @@
 
 mod answer;
 mod client;
+mod compare;
 mod daemon;
 mod database;
 mod mysql;
@@ -34,6 +35,7 @@ use std::time::{Duration, Instant};
 
 pub use answer::Answer;
 pub use client::{Client, Lifecycle};
+pub use compare::{blank_masked, row_lines, same_rows};
 pub use daemon::free_port;
 pub use database::{Database, Engine};
 pub use mysql::MySql;
