@@ -166,7 +166,7 @@ fn only_the_right_passphrase_on_a_terminal_commits() {
     // A slow machine may outlast the first pauses, but not all of them.
     let throttled = (0..12).any(|_| {
         let run = shop.project.terminal(&["approve", &id]).confirm("not the passphrase");
-        run.fails().text().to_lowercase().contains("too many")
+        run.fails().text().contains("times in a row")
     });
     assert!(throttled, "guessing was never slowed down");
     shop.assert_state(&id, "pending");

@@ -49,9 +49,9 @@ fn after_three_calls() -> Shop {
 #[test]
 fn verify_finds_a_changed_or_removed_record() {
     for tampering in [
-        "UPDATE audit SET arguments = replace(arguments, 'second', 'fourth')",
-        "DELETE FROM audit WHERE arguments LIKE '%second%'",
-        "DELETE FROM audit WHERE arguments LIKE '%first%'",
+        "UPDATE audit SET detail = replace(detail, 'second', 'fourth')",
+        "DELETE FROM audit WHERE detail LIKE '%second%'",
+        "DELETE FROM audit WHERE detail LIKE '%first%'",
     ] {
         let shop = after_three_calls();
         Session::open(&format!("sqlite:{}", ledger_file(&shop).display())).execute(tampering);

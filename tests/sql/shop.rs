@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
-use std::sync::OnceLock;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+use std::sync::{LazyLock, OnceLock};
 
-use leine_testkit::{Answer, Client, Database, Engine, Project, same_rows};
+use leine_testkit::{Answer, Client, Database, Engine, Project, files, same_rows};
 use serde_json::{Value, json};
 
 /// Part of every masked value, and of nothing else.
@@ -60,6 +62,7 @@ impl Shop {
         let url = format!("url = {:?}", db.url());
         let shop =
             Self { client: OnceLock::new(), project: crate::project(), db, keys: BTreeMap::new() };
+        share_compiled_plugin(&shop.project);
         shop.with(RIGHTS).with(&url)
     }
 
@@ -189,6 +192,26 @@ impl Drop for Shop {
             assert_eq!(leak, None, "a masked value came out");
             self.project.assert_home_lacks(SECRET);
         }
+    }
+}
+
+/// A debug build takes longer to compile the plugin than most tests take to run, so one home
+/// compiles it and the others start with its cache, whose files are named by a SHA-256.
+fn share_compiled_plugin(project: &Project) {
+    static CACHE: LazyLock<Vec<(PathBuf, Vec<u8>)>> = LazyLock::new(|| {
+        let (first, db) = (crate::project(), Database::new(Engine::Sqlite));
+        first.configure(&db.connection("first", r#"read = ["*"]"#)).serve().query("SELECT 1").ok();
+        let is_cached = |file: &PathBuf| file.file_prefix().is_some_and(|name| name.len() == 64);
+        let entry = |file: PathBuf| {
+            (file.strip_prefix(first.home()).unwrap().into(), std::fs::read(&file).unwrap())
+        };
+        files(&first.home()).into_iter().filter(is_cached).map(entry).collect()
+    });
+    for (name, content) in &*CACHE {
+        let file = project.home().join(name);
+        let folder = file.parent().unwrap();
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).unwrap();
+        std::fs::write(file, content).unwrap();
     }
 }
 
