@@ -8,3 +8,4 @@ mod logs;
 mod misbehaviour;
 mod python;
 mod support;
+mod tutorial;
