@@ -84,8 +84,23 @@ impl Manifest {
             if self.tools[..index].iter().any(|earlier| earlier.name == tool.name) {
                 return Err(format!("the tool `{}` is listed twice", tool.name));
             }
+            self.check_need(tool)?;
         }
-        Ok(())
+        self.http.iter().try_for_each(Service::check)
+    }
+
+    /// A misspelt capability would otherwise just keep the tool off the list.
+    fn check_need(&self, tool: &Tool) -> Result<(), String> {
+        let service = self.http.as_ref();
+        let (key, capability, declared) = match &tool.needs {
+            Need::Read(name) => ("read", name, service.map(Service::read_capabilities)),
+            Need::Propose(name) => ("propose", name, service.map(Service::propose_capabilities)),
+            Need::SqlRead | Need::SqlPropose | Need::SqlExport => return Ok(()),
+        };
+        if declared.is_some_and(|declared| declared.contains(capability.as_str())) {
+            return Ok(());
+        }
+        Err(format!("`{}` needs `{capability}`, which no route has as its `{key}`", tool.name))
     }
 }
 
@@ -193,6 +208,27 @@ mod tests {
             (json!({ "type": "object", "title": "x".repeat(MAX_BYTES) }), "larger than"),
         ] {
             let error = parse("crm", &["crm_find"], &schema).unwrap_err();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+
+    #[test]
+    fn routes_are_checked_and_tools_need_what_routes_offer() {
+        let parse = |needs: Value, path: &str| {
+            let schema = json!({ "type": "object", "properties": {} });
+            let tool = json!({ "name": "crm_find", "description": "", "input_schema": schema, "needs": needs });
+            let http = json!({ "routes": { "find": { "read": "people", "path": path } } });
+            let manifest =
+                json!({ "name": "crm", "description": "", "tools": [tool], "http": http });
+            Manifest::parse(manifest.to_string().as_bytes())
+        };
+        assert!(parse(json!({ "read": "people" }), "/people").is_ok());
+        for (needs, path, cause) in [
+            (json!({ "read": "persons" }), "/people", "needs `persons`"),
+            (json!({ "propose": "people" }), "/people", "no route has as its `propose`"),
+            (json!({ "read": "people" }), "/people/{undeclared}", "route `find`"),
+        ] {
+            let error = parse(needs, path).unwrap_err();
             assert!(error.contains(cause), "{error}");
         }
     }

@@ -33,7 +33,13 @@ impl Plugin {
         bytes: Cow<'static, [u8]>,
     ) -> Result<Self, String> {
         let outline = Outline::read(&bytes)?;
-        let (embedded, uses_wasi) = (outline.manifest().map(parse_manifest), outline.uses_wasi());
+        // Checking routes compiles their patterns, which would take longer than all the rest of a
+        // start. Bytes inside the binary passed that check when they were packed.
+        let embedded = outline.manifest().map(|json| match bytes {
+            Cow::Borrowed(_) => serde_json::from_slice(json).map_err(|error| error.to_string()),
+            Cow::Owned(_) => parse_manifest(json),
+        });
+        let uses_wasi = outline.uses_wasi();
         let imports = outline.imports;
         let found = embedded.ok_or_else(|| format!("{}.manifest", sha256(&bytes)));
         let code = Arc::new(Code::new(Arc::clone(shared), bytes, uses_wasi));

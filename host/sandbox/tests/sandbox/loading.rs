@@ -43,6 +43,17 @@ fn built_in_plugins_list_their_tools_without_compiling() {
 }
 
 #[test]
+fn built_in_plugins_pass_every_check_and_hold_no_path_of_the_builder() {
+    for entry in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../plugins/built")).unwrap()
+    {
+        let path = entry.unwrap().path();
+        let bytes = fs::read(&path).unwrap();
+        sandbox().inspect(&path.to_string_lossy(), &bytes).unwrap();
+        assert_eq!(memchr::memmem::find(&bytes, b"/registry/src/"), None, "{path:?}");
+    }
+}
+
+#[test]
 fn a_file_must_be_there_and_be_the_pinned_one() {
     let (folder, outside) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     let (sandbox, file) = (sandbox(), folder.path().join("database.wasm"));
