@@ -4,7 +4,7 @@ use leine_policy::Result;
 use ring::hmac;
 
 use crate::Ledger;
-use crate::store::{Location, Store, trouble};
+use crate::store::{Location, Store, bounded, trouble};
 
 const KEY_FILE: &str = "ledger.key";
 /// A shared ledger keeps its key in this document, so that all hosts have the same one.
@@ -36,7 +36,7 @@ impl Store {
         let fresh = random()?;
         match &self.location {
             Location::Embedded(home) => {
-                let _creating = crate::store::bounded(home.lock("ledger.lock")).await?;
+                let _creating = bounded(home.lock("ledger.lock")).await?;
                 home.create_once(KEY_FILE, &fresh)?;
                 home.with(KEY_FILE, |path| {
                     let damaged = |_| std::io::Error::other("the key is damaged");

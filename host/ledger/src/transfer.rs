@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::budgets::{SpentRow, spent_params};
 use crate::keys::KEY_DOCUMENT;
 use crate::record::Record;
-use crate::store::{Param, Row, Transaction};
+use crate::store::{Param, Row, Transaction, decode};
 use crate::vault::{VaultRow, vault_params};
 use crate::{Ledger, Verified};
 
@@ -16,16 +16,16 @@ const PAGE: i64 = 1000;
 /// The rows of one page of SQLite's row ids, or none past the last page.
 async fn page<T: Row>(
     from: &mut Transaction<'_>,
-    source: &str,
+    columns: &str,
+    table: &str,
     page: i64,
 ) -> Result<Option<Vec<T>>> {
-    let (_, table) = source.rsplit_once(' ').unwrap_or_default();
     let sql = format!("SELECT coalesce(max(rowid), 0) FROM {table}");
     let last = from.connection.fetch::<(i64,)>(&sql, &[]).await?.pop();
     if last.is_none_or(|(last,)| last <= page * PAGE) {
         return Ok(None);
     }
-    let sql = format!("SELECT {source} WHERE rowid > $1 AND rowid <= $2");
+    let sql = format!("SELECT {columns} FROM {table} WHERE rowid > $1 AND rowid <= $2");
     from.connection.fetch(&sql, params![page * PAGE, (page + 1) * PAGE]).await.map(Some)
 }
 
@@ -36,7 +36,7 @@ async fn copy_table<T: Row + Sync, const WIDTH: usize>(
     params: fn(&T) -> [Param<'_>; WIDTH],
 ) -> Result<()> {
     for number in 0.. {
-        let Some(rows) = page(from, &format!("* FROM {table}"), number).await? else { break };
+        let Some(rows) = page(from, "*", table, number).await? else { break };
         let values: Vec<_> = rows.iter().flat_map(params).collect();
         to.connection.insert(table, WIDTH, &values).await?;
     }
@@ -55,11 +55,11 @@ async fn copy(from: &mut Transaction<'_>, to: &mut Transaction<'_>) -> Result<()
     let sql = "UPDATE head SET seq = $1, hash = $2";
     to.connection.execute(sql, params![from.head.seq, &from.head.hash]).await?;
     for number in 0.. {
-        let Some(rows) = page::<(String,)>(from, "body FROM proposals", number).await? else {
+        let Some(rows) = page::<(String,)>(from, "body", "proposals", number).await? else {
             break;
         };
         for (body,) in rows {
-            to.save_proposal(&crate::store::decode(&body)?).await?;
+            to.save_proposal(&decode(&body)?).await?;
         }
     }
     copy_table(from, to, "documents", document_params).await?;
