@@ -200,7 +200,7 @@ impl Grammar {
         if !is_starred && self.one_in(4) {
             self.add_set_operation(&mut query);
         }
-        self.add_order_and_limit(&mut query);
+        self.add_order_and_limit(&mut query, outermost);
         if !ctes.is_empty() {
             query.sql = format!("WITH {} {}", ctes.join(", "), query.sql);
         }
@@ -295,11 +295,13 @@ impl Grammar {
             &format!(" {operator} SELECT {} FROM people {alias} WHERE {filter}", join(&others));
     }
 
-    fn add_order_and_limit(&mut self, query: &mut Relation) {
+    fn add_order_and_limit(&mut self, query: &mut Relation, outermost: bool) {
         let at = self.random.usize(..query.columns.len());
         let column = &query.columns[at];
         if self.one_in(2) && (column.class == Class::Plain || self.dares(2)) {
-            let key = if self.one_in(2) { column.sql.clone() } else { (at + 1).to_string() };
+            // MariaDB forgets the names of a set operation's columns once a CTE renames them.
+            let by_name = self.one_in(2) && (outermost || self.engine != Engine::MariaDb);
+            let key = if by_name { column.sql.clone() } else { (at + 1).to_string() };
             query.sql += &format!(" ORDER BY {key}{}", self.choose(&["", " DESC"]));
         }
         if self.probes_order() {
