@@ -9,6 +9,7 @@ pub mod manifest;
 pub mod proposal;
 pub mod refusal;
 pub mod rights;
+pub mod sql;
 pub mod stand_in;
 pub mod text;
 

@@ -1,0 +1,238 @@
+//! What an engine says about the tables and functions that a statement can reach.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::lexer::fold;
+use crate::config::Dialect;
+use crate::rights::{Access, Standing};
+use crate::text::wildcard;
+
+/// The part of a database's catalog that one call needs.
+#[derive(Clone, Debug, Default)]
+pub struct Catalog {
+    pub dialect: Dialect,
+    /// Whether `Orders` and `orders` are different tables.
+    pub case_sensitive: bool,
+    /// By name, in lower case unless `case_sensitive`, with one entry for each schema that has it.
+    pub relations: BTreeMap<String, Arc<[Relation]>>,
+    /// By folded name. [`IMPLICIT`] holds what operators and casts call.
+    pub functions: BTreeMap<String, Arc<[Function]>>,
+}
+
+/// The name under which a catalog lists user-defined functions behind operators and casts.
+pub const IMPLICIT: &str = "";
+
+/// The names to look up in a database's catalog.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Names {
+    pub relations: BTreeSet<String>,
+    pub functions: BTreeSet<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+pub struct Name {
+    pub schema: String,
+    pub name: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RelationKind {
+    #[default]
+    Table,
+    View,
+    MaterializedView,
+    /// Its rows lie outside the database, beyond the reach of a rollback.
+    ForeignTable,
+    /// SQLite's, such as a full-text index.
+    VirtualTable,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Relation {
+    pub schema: String,
+    pub name: String,
+    pub kind: RelationKind,
+    /// The engine's own, which no entry of `read` can name.
+    pub system: bool,
+    /// Whether its name without a schema resolves to it.
+    pub visible: bool,
+    pub in_default_schema: bool,
+    pub comment: Option<String>,
+    pub columns: Vec<Column>,
+    pub indexes: Vec<Index>,
+    pub primary_key: Vec<String>,
+    pub foreign_keys: Vec<ForeignKey>,
+    /// The text of each check constraint.
+    pub checks: Vec<String>,
+    /// A view's query.
+    pub definition: Option<String>,
+    /// What decides where a row is stored: a partition key, or the columns of a clustered index.
+    pub stored_by: Vec<String>,
+    /// The conditions of row-level security.
+    pub policies: Vec<String>,
+    pub is_partition: bool,
+    pub parents: Vec<Name>,
+    pub children: Vec<Name>,
+    /// What reading it also reads.
+    pub depends: Vec<Name>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Column {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub type_name: String,
+    pub not_null: bool,
+    pub default: Option<String>,
+    /// The expression of a generated column.
+    pub generated: Option<String>,
+    /// Whether the database numbers new rows in it.
+    pub serial: bool,
+    pub comment: Option<String>,
+    /// The labels of an enum.
+    pub values: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Index {
+    pub name: String,
+    /// Column names, or the text of expressions.
+    pub columns: Vec<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unique: bool,
+    #[serde(rename = "where", skip_serializing_if = "Option::is_none")]
+    pub predicate: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct ForeignKey {
+    pub columns: Vec<String>,
+    pub table: Name,
+    pub references: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    BuiltIn,
+    Extension,
+    #[default]
+    User,
+}
+
+/// One overload of a function.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Function {
+    pub schema: String,
+    pub name: String,
+    pub visible: bool,
+    pub origin: Origin,
+    pub volatile: bool,
+    pub returns_set: bool,
+    /// The operator, or the type of the cast, that calls it.
+    pub called_by: Option<String>,
+}
+
+impl Relation {
+    /// The shortest name under which guard.toml and the agent know it.
+    pub fn label(&self) -> String {
+        if self.in_default_schema {
+            self.name.clone()
+        } else {
+            format!("{}.{}", self.schema, self.name)
+        }
+    }
+
+    pub fn is_view(&self) -> bool {
+        matches!(self.kind, RelationKind::View | RelationKind::MaterializedView)
+    }
+
+    pub fn is(&self, other: &Relation) -> bool {
+        std::ptr::eq(self, other)
+    }
+
+    /// The names that must be loaded along with it.
+    pub fn related(&self) -> impl Iterator<Item = &Name> {
+        self.parents.iter().chain(&self.children).chain(&self.depends)
+    }
+}
+
+impl Catalog {
+    pub fn new(dialect: Dialect, case_sensitive: bool) -> Self {
+        Self { dialect, case_sensitive, ..Self::default() }
+    }
+
+    /// A relation's name as [`Catalog::relations`] holds it.
+    pub fn key<'n>(&self, name: &'n str) -> std::borrow::Cow<'n, str> {
+        if self.case_sensitive { name.into() } else { fold(name, self.dialect) }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Relation> {
+        self.relations.values().flat_map(|relations| relations.iter())
+    }
+
+    pub fn find(&self, schema: Option<&str>, name: &str) -> Option<&Relation> {
+        self.relations.get(&*self.key(name))?.iter().find(|relation| match schema {
+            Some(schema) => self.key(schema) == self.key(&relation.schema),
+            None => relation.visible,
+        })
+    }
+
+    pub fn get(&self, name: &Name) -> Option<&Relation> {
+        self.find(Some(&name.schema), &name.name)
+    }
+
+    /// `start`, and everything that `next` leads to from there.
+    pub fn reach<'c, I: Iterator<Item = &'c Name>>(
+        &'c self,
+        start: impl IntoIterator<Item = &'c Relation>,
+        next: impl Fn(&'c Relation) -> I,
+    ) -> Vec<&'c Relation> {
+        let mut seen = BTreeSet::new();
+        let mut is_new = |relation: &&Relation| seen.insert(std::ptr::from_ref(*relation));
+        let mut found: Vec<_> = start.into_iter().filter(&mut is_new).collect();
+        let mut done = 0;
+        while let Some(relation) = found.get(done).copied() {
+            found.extend(next(relation).filter_map(|name| self.get(name)).filter(&mut is_new));
+            done += 1;
+        }
+        found
+    }
+
+    pub fn with_ancestors<'c>(&'c self, relation: &'c Relation) -> Vec<&'c Relation> {
+        self.reach([relation], |relation| relation.parents.iter())
+    }
+
+    /// Everything that reading `relations` may read: partitions, and the tables beneath views.
+    pub fn beneath<'c>(
+        &'c self,
+        relations: impl IntoIterator<Item = &'c Relation>,
+    ) -> Vec<&'c Relation> {
+        self.reach(relations, |relation| relation.children.iter().chain(&relation.depends))
+    }
+
+    /// Whether an entry of `read`, `ask` or `propose` names the relation or one it is a partition of.
+    pub fn is_named_by(&self, entry: &str, relation: &Relation) -> bool {
+        let matches = |pattern: &str, name: &str| wildcard(&self.key(pattern), &self.key(name));
+        let names = |relation: &Relation| match entry.split_once('.') {
+            Some((schema, table)) => {
+                matches(schema, &relation.schema) && matches(table, &relation.name)
+            }
+            None => entry == "*" || (relation.in_default_schema && matches(entry, &relation.name)),
+        };
+        let by_parent = || self.with_ancestors(relation).into_iter().any(names);
+        !relation.system && (names(relation) || (relation.is_partition && by_parent()))
+    }
+
+    pub fn standing(&self, access: &Access, relation: &Relation) -> Standing {
+        access.standing(|entry| self.is_named_by(entry, relation))
+    }
+}

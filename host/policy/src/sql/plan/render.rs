@@ -1,0 +1,61 @@
+//! A plan as short lines for the agent.
+//!
+//! Costs, widths and memory are left out: they follow the lengths of masked values.
+
+use super::{Node, Plan};
+use crate::sql::reach::Reach;
+
+const DETAILS: &[&str] = &[
+    "Index Cond",
+    "Recheck Cond",
+    "Hash Cond",
+    "Merge Cond",
+    "Join Filter",
+    "Filter",
+    "Sort Key",
+    "Group Key",
+];
+
+/// `quotes_values` says that the statement holds real values, which its conditions would repeat.
+pub fn render(plan: &Plan, reach: &Reach, quotes_values: bool) -> Vec<String> {
+    let nodes = plan.root().all();
+    let hides_tables =
+        nodes.iter().filter_map(|node| node.relation(reach)).any(|table| !reach.is_readable(table));
+    let mut lines = Vec::new();
+    add(plan.root(), 0, reach, !hides_tables && !quotes_values, &mut lines);
+    lines.extend(plan.0["Execution Time"].as_f64().map(|ms| format!("Execution Time: {ms} ms")));
+    lines
+}
+
+fn add(node: Node, depth: usize, reach: &Reach, with_details: bool, lines: &mut Vec<String>) {
+    let mut line = format!("{}{}", "  ".repeat(depth), node.kind());
+    if let Some(join) = node.text("Join Type").filter(|join| *join != "Inner") {
+        line += &format!(" ({join})");
+    }
+    let table = node.relation(reach);
+    if let Some(index) = node
+        .text("Index Name")
+        .filter(|_| table.map_or(with_details, |table| reach.is_readable(table)))
+    {
+        line += &format!(" using {index}");
+    }
+    if let Some(table) = table {
+        line += &format!(
+            " on {}",
+            if reach.is_readable(table) {
+                table.label()
+            } else {
+                "a table beneath the view".into()
+            }
+        );
+    }
+    line += &format!(" rows={}", node.rows());
+    if let Some(actual) = node.0["Actual Rows"].as_f64() {
+        line += &format!(" actual={actual} loops={}", node.number("Actual Loops"));
+    }
+    for key in DETAILS.iter().filter(|key| with_details && !node.0[**key].is_null()) {
+        line += &format!("; {key}: {}", node.texts(key).join(", "));
+    }
+    lines.push(line);
+    node.children().for_each(|child| add(child, depth + 1, reach, with_details, lines));
+}

@@ -1,0 +1,152 @@
+//! The text that the host puts in place of protected columns.
+
+use std::collections::BTreeMap;
+
+use super::syntax::{Script, Span};
+use crate::config::Dialect;
+use crate::stand_in::{DIGITS, token};
+use crate::{Result, Rule};
+
+pub const MASKED: &str = "[masked]";
+
+/// A statement as it runs, and as the engine's own check sees it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Sql {
+    pub text: String,
+    /// Without the host's splices, so any protected column left in it is one that analysis missed.
+    pub probe: String,
+    /// With real values where `text` has placeholders and tokens, for an export.
+    pub(super) unmasked: String,
+}
+
+impl Sql {
+    pub(super) fn same(text: String) -> Self {
+        Self { probe: text.clone(), unmasked: text.clone(), text }
+    }
+
+    pub(super) fn push(&mut self, text: &str) {
+        self.text.push_str(text);
+        self.probe.push_str(text);
+        self.unmasked.push_str(text);
+    }
+
+    pub(super) fn append(&mut self, other: &Sql) {
+        self.text.push_str(&other.text);
+        self.probe.push_str(&other.probe);
+        self.unmasked.push_str(&other.unmasked);
+    }
+}
+
+/// The key behind a connection's tokens, and the values of those that the SQL holds.
+#[derive(Clone, Default)]
+pub struct StandIns {
+    key: String,
+    marker: String,
+    pub(super) values: BTreeMap<String, String>,
+}
+
+impl StandIns {
+    pub fn new(key: &[u8; 32], values: BTreeMap<String, String>) -> Self {
+        let (marker, key) = key.split_at(10);
+        Self { key: hex::encode(key), marker: hex::encode(marker), values }
+    }
+
+    /// The value behind a secret marker and its keyed hash.
+    ///
+    /// The hash leads, so grouping and sorting inside the database follow it and not the value.
+    pub(super) fn wrap(&self, value: &str, dialect: Dialect) -> String {
+        let Self { key, marker, .. } = self;
+        match dialect {
+            Dialect::Postgres => format!(
+                "('{marker}' || pg_catalog.left(pg_catalog.encode(pg_catalog.sha256(pg_catalog.convert_to(\
+                 '{key}' || ({value})::text, 'UTF8')), 'hex'), {DIGITS}) || ({value})::text)"
+            ),
+            Dialect::Sqlite => {
+                format!(
+                    "('{marker}' || substr(leine_sha256('{key}' || {value}), 1, {DIGITS}) || {value})"
+                )
+            }
+            Dialect::MySql => {
+                let text = format!("CONVERT({value} USING utf8mb4)");
+                format!(
+                    "CONCAT('{marker}', LEFT(SHA2(CONCAT('{key}', {text}), 256), {DIGITS}), {text})"
+                )
+            }
+        }
+    }
+
+    /// The token and the value in a cell that was wrapped.
+    pub fn unwrap<'c>(&self, cell: &'c str) -> Result<Option<(String, &'c str)>> {
+        match cell.strip_prefix(&self.marker).and_then(|rest| rest.split_at_checked(DIGITS)) {
+            Some((digits, value)) => Ok(Some((token(digits), value))),
+            None if self.shows_in(cell) => Err(Rule::StandIn.refuse(
+                "the result would show a stand-in column inside another value",
+                "select the column by itself",
+            )),
+            None => Ok(None),
+        }
+    }
+
+    /// Whether `text` quotes part of a wrapped value or of the expression that makes one.
+    pub fn shows_in(&self, text: &str) -> bool {
+        !self.key.is_empty() && (text.contains(&self.marker[..8]) || text.contains(&self.key[..8]))
+    }
+}
+
+pub fn quote(name: &str, dialect: Dialect) -> String {
+    // In SQLite a double-quoted name that matches nothing silently becomes a string.
+    match dialect {
+        Dialect::Postgres => format!("\"{}\"", name.replace('"', "\"\"")),
+        Dialect::Sqlite | Dialect::MySql => format!("`{}`", name.replace('`', "``")),
+    }
+}
+
+pub fn literal(value: &str, dialect: Dialect) -> String {
+    let doubled = value.replace('\'', "''");
+    match dialect {
+        Dialect::MySql => format!("'{}'", doubled.replace('\\', "\\\\").replace('\0', "\\0")),
+        Dialect::Postgres | Dialect::Sqlite => format!("'{doubled}'"),
+    }
+}
+
+/// Stands for a protected column in a probe. PostgreSQL must not be able to fold it away.
+pub(super) fn opaque(dialect: Dialect) -> &'static str {
+    if dialect == Dialect::Postgres { "(pg_catalog.current_database()::text)" } else { "(NULL)" }
+}
+
+#[derive(Default)]
+pub(super) struct Splices(BTreeMap<(usize, usize), Sql>);
+
+impl Splices {
+    /// An empty span inserts.
+    pub fn replace(&mut self, span: Span, sql: Sql) {
+        self.0.insert((span.start, span.end), sql);
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn covers(&self, at: usize) -> bool {
+        self.0.range(..=(at, usize::MAX)).next_back().is_some_and(|((_, end), _)| at < *end)
+    }
+
+    /// The source of `span` without comments and with the splices in place.
+    pub fn render(&self, script: &Script, span: Span) -> Sql {
+        let mut sql = Sql::default();
+        let mut at = span.start;
+        for (&(start, end), splice) in
+            self.0.range((span.start, span.start + 1)..(span.end, span.end + 1))
+        {
+            sql.push(&script.source(at..start));
+            if start > span.start {
+                sql.push(" ");
+            }
+            sql.append(splice);
+            sql.push(" ");
+            at = end;
+        }
+        sql.push(&script.source(at..span.end));
+        sql
+    }
+}

@@ -1,0 +1,516 @@
+//! Judges each mention of a protected column in an expression, and splices over the allowed ones.
+
+use super::keywords::is_reserved;
+use super::lexer::{Kind, Token};
+use super::lineage::{Analysis, Traced};
+use super::protection::Cover;
+use super::scope::{Field, Found, Scope, Source, Stop, Taint};
+use super::splice::{MASKED, Sql, literal, opaque};
+use super::syntax::{Clause, Expr, Query, Span};
+use crate::config::Dialect;
+use crate::stand_in::find_tokens;
+use crate::{Error, Rule};
+
+/// SQLite nests an OR of more terms too deeply.
+const MAX_LIST: usize = 400;
+
+impl Clause {
+    fn usage(self) -> &'static str {
+        match self {
+            Self::Output => "inside a function, cast or other expression",
+            Self::DistinctOn => "with DISTINCT",
+            Self::Join => "in a join condition",
+            Self::Where | Self::Having => "in a filter",
+            Self::GroupBy => "for grouping",
+            Self::Window => "in a window",
+            Self::OrderBy | Self::Limit => "for ordering",
+            Self::Arguments => "as an argument",
+            Self::Assignment => "as the source of another value",
+        }
+    }
+}
+
+/// An expression being read, with what its names can mean.
+#[derive(Clone, Copy)]
+struct Site<'e> {
+    expr: &'e Expr,
+    clause: Clause,
+    scope: &'e Scope<'e>,
+}
+
+impl Site<'_> {
+    fn subquery(&self, open: usize) -> Option<&Query> {
+        let found = self.expr.subqueries.binary_search_by_key(&open, |(at, _)| *at).ok()?;
+        Some(&self.expr.subqueries[found].1)
+    }
+
+    /// Before grouping, a comparison may use the real column, and so its index.
+    fn is_before_grouping(&self) -> bool {
+        matches!(self.clause, Clause::Where | Clause::Join)
+    }
+}
+
+/// A name that resolves to a protected column.
+#[derive(Clone)]
+struct Mention {
+    span: Span,
+    taint: Taint,
+}
+
+impl<'a> Analysis<'a> {
+    fn token(&self, at: usize, site: Site) -> Option<&'a Token<'a>> {
+        self.script.tokens.get(at).filter(|_| site.expr.span.contains(&at))
+    }
+
+    fn is(&self, at: usize, words: &[&str], site: Site) -> bool {
+        self.token(at, site).is_some_and(|token| token.is_any(words))
+    }
+
+    /// What the agent gets in place of `column`.
+    pub fn covered(&mut self, column: &str, taint: Option<&Taint>) -> Sql {
+        let Some(taint) = taint.filter(|taint| taint.raw) else {
+            return Sql::same(column.to_owned());
+        };
+        let dialect = self.script.dialect;
+        let text = match taint.protection.cover {
+            Cover::Masked => format!("CASE WHEN {column} IS NULL THEN NULL ELSE '{MASKED}' END"),
+            Cover::Derived => format!("CASE WHEN 1 = 1 THEN '{MASKED}' END"),
+            Cover::StandIn => {
+                self.handles_values = true;
+                self.stand_ins.wrap(column, dialect)
+            }
+        };
+        // An export unwraps stand-ins in the host, as the rest of the statement expects them wrapped.
+        let unmasked =
+            if taint.protection.cover == Cover::StandIn { text.clone() } else { column.to_owned() };
+        Sql { text, probe: opaque(dialect).to_owned(), unmasked }
+    }
+
+    fn cover(&mut self, mention: &Mention) {
+        if mention.taint.raw && !self.in_view {
+            let covered =
+                self.covered(&self.script.source(mention.span.clone()), Some(&mention.taint));
+            self.splices.replace(mention.span.clone(), covered);
+        }
+    }
+
+    /// Brackets make the engine read the predicate as it was read here, whatever surrounds it.
+    fn splice_predicate(&mut self, span: Span, text: &str) {
+        let probe = format!("({} IS NULL)", opaque(self.script.dialect));
+        self.splices.replace(span, Sql { probe, ..Sql::same(format!("({text})")) });
+    }
+
+    fn without_brackets(&self, mut span: Span, site: Site) -> Span {
+        while self.is(span.start, &["("], site)
+            && self.script.tokens[span.start].partner + 1 == span.end
+            && site.subquery(span.start).is_none()
+        {
+            span = span.start + 1..span.end - 1;
+        }
+        span
+    }
+
+    /// The end of `a.b.c` or `a.*` from `at`.
+    fn path_end(&self, mut at: usize, site: Site) -> usize {
+        while self.is(at + 1, &["."], site)
+            && self.token(at + 2, site).is_some_and(|t| t.is_name() || t.is("*"))
+        {
+            at += 2;
+        }
+        at + 1
+    }
+
+    fn is_path(&self, span: &Span, site: Site) -> bool {
+        self.token(span.start, site).is_some_and(|token| token.is_name() && !is_reserved(token))
+            && self.path_end(span.start, site) == span.end
+    }
+
+    /// One entry of a select list.
+    pub fn output(&mut self, expr: &Expr, scope: &Scope) -> Traced<Field> {
+        let site = Site { expr, clause: Clause::Output, scope };
+        let span = self.without_brackets(expr.span.clone(), site);
+        let postgres = self.script.dialect == Dialect::Postgres;
+        if self.is_path(&span, site) {
+            let mut field = self.field_named(span.end - 1);
+            if let Some(mention) = self.mention(span, site)? {
+                self.cover(&mention);
+                field.taint = Some(Taint { raw: self.in_view, ..mention.taint });
+            }
+            return Ok(field);
+        }
+        let mut field = if postgres { self.postgres_name(&span, site) } else { Field::default() };
+        match site
+            .subquery(span.start)
+            .filter(|_| self.script.tokens[span.start].partner + 1 == span.end)
+        {
+            Some(query) => {
+                let shape = self.query(query, Some(scope))?;
+                let taint = shape.taints().next().cloned();
+                field = Field {
+                    taint,
+                    ..shape.columns.into_iter().next().filter(|_| postgres).unwrap_or_default()
+                };
+            }
+            None => self.walk(site)?,
+        }
+        if !postgres {
+            field.spelling = self.script.source(expr.span.clone()).into_owned();
+        }
+        Ok(field)
+    }
+
+    /// PostgreSQL names a call after its function and a cast after its operand.
+    fn postgres_name(&self, span: &Span, site: Site) -> Field {
+        let end = self.path_end(span.start, site);
+        let is_call = self.is(end, &["("], site) && {
+            let after = self.script.tokens[end].partner + 1;
+            after == span.end || self.is(after, &["over", "filter", "within", "::"], site)
+        };
+        let is_named =
+            self.is_path(&(span.start..end), site) && (is_call || self.is(end, &["::"], site));
+        if is_named && !self.is(span.start, &["cast"], site) {
+            self.field_named(end - 1)
+        } else {
+            Field::default()
+        }
+    }
+
+    /// One entry of a clause. Grouping and ordering may name a result column or its position.
+    pub fn clause(&mut self, clause: Clause, expr: &Expr, scope: &Scope) -> Traced<()> {
+        let site = Site { expr, clause, scope };
+        if !matches!(clause, Clause::GroupBy | Clause::OrderBy | Clause::DistinctOn) {
+            return self.walk(site);
+        }
+        self.spend(scope.size())?;
+        let options = ["asc", "desc", "nulls", "using", "collate", "with"];
+        let key_end =
+            expr.span.clone().find(|at| *at > expr.span.start && self.is(*at, &options, site));
+        let key = self.without_brackets(expr.span.start..key_end.unwrap_or(expr.span.end), site);
+        let groups = |analysis: &Self, taint: &Taint| {
+            clause == Clause::GroupBy && analysis.is_comparable(taint)
+        };
+        let result = match self.script.tokens.get(key.clone()).unwrap_or_default() {
+            [.., number]
+                if number.kind == Kind::Number
+                    && (key.len() == 1 || self.is(key.start, &["+"], site)) =>
+            {
+                let by_position = number.text.parse::<usize>().ok().filter(|_| !scope.output.open);
+                match by_position.map(|position| scope.output.columns.get(position.wrapping_sub(1)))
+                {
+                    Some(field) => Some(field.and_then(|field| field.taint.as_ref())),
+                    None => Some(scope.output.taints().next()),
+                }
+            }
+            [name] if name.is_name() && clause != Clause::GroupBy => {
+                let mut fields = scope.output.named(&name.name).peekable();
+                fields.peek().is_some().then(|| fields.find_map(|field| field.taint.as_ref()))
+            }
+            _ => None,
+        };
+        match result {
+            Some(Some(taint)) if !groups(self, taint) => Err(taint.misused(clause.usage())),
+            Some(_)
+                if key.len() == 1
+                    && expr.subqueries.is_empty()
+                    && self.has_only_options(key.end, site) =>
+            {
+                Ok(())
+            }
+            _ if self.is_path(&key, site) && key_end.is_none() => match self.mention(key, site)? {
+                Some(mention) if !groups(self, &mention.taint) => {
+                    Err(mention.taint.misused(clause.usage()))
+                }
+                mention => {
+                    mention.iter().for_each(|mention| self.cover(mention));
+                    Ok(())
+                }
+            },
+            _ => self.walk(site),
+        }
+    }
+
+    fn has_only_options(&self, from: usize, site: Site) -> bool {
+        (from..site.expr.span.end)
+            .all(|at| self.is(at, &[")", "asc", "desc", "nulls", "first", "last"], site))
+    }
+
+    pub fn expr(&mut self, expr: &Expr, clause: Clause, scope: &Scope) -> Traced<()> {
+        self.walk(Site { expr, clause, scope })
+    }
+
+    fn walk(&mut self, site: Site) -> Traced<()> {
+        let mut at = site.expr.span.start;
+        while let Some(token) = self.token(at, site) {
+            let before =
+                |back: usize, words: &[&str]| at >= back && self.is(at - back, words, site);
+            if let Some(query) = site.subquery(at) {
+                let only_tested = before(1, &["exists"]);
+                let shape = self.query(query, Some(site.scope))?;
+                if let Some(taint) = shape.taints().next().filter(|_| !only_tested) {
+                    return Err(taint.misused(site.clause.usage()));
+                }
+                at = token.partner + 1;
+            } else if token.is_name() && !is_reserved(token) {
+                let end = self.path_end(at, site);
+                let is_typed_literal = self.script.dialect == Dialect::Postgres
+                    && self.token(end, site).is_some_and(|next| next.kind == Kind::Text);
+                let is_no_column = before(1, &["::", "as", "collate", "over"])
+                    || (before(1, &["("]) && before(2, &["extract"]))
+                    || self.is(end, &["(", "=>", ":="], site)
+                    || is_typed_literal;
+                at = if before(1, &["."]) {
+                    self.reach.functions().check_call(None, &token.name)?;
+                    at + 1
+                } else if is_no_column {
+                    end
+                } else {
+                    self.mention(at..end, site)?
+                        .map_or(Ok(end), |mention| self.judge(mention, site))?
+                };
+            } else {
+                at += 1;
+            }
+        }
+        Ok(())
+    }
+
+    /// Resolves a path, and refuses it outright where it takes a whole row with it.
+    fn mention(&mut self, span: Span, site: Site) -> Traced<Option<Mention>> {
+        self.spend(site.scope.size())?;
+        let name = &self.script.tokens[span.end - 1];
+        let qualifier = (span.len() > 1).then(|| &*self.script.tokens[span.end - 3].name);
+        let postgres = self.script.dialect == Dialect::Postgres;
+        let whole_row = |source: &Source| match source.shape.taints().next() {
+            Some(taint) => Err(taint.misused("as part of a whole-row value")),
+            None => Ok(None),
+        };
+        // A row's physical address depends on the lengths of the rows before it.
+        let mut stored =
+            site.scope.sources.iter().filter(|source| qualifier.is_none_or(|q| source.name == q));
+        if let Some(taint) = stored
+            .find_map(|source| source.shape.taints().next())
+            .filter(|_| postgres && name.name == "ctid")
+        {
+            return Err(taint.misused("together with `ctid`"));
+        }
+        match site.scope.resolve(qualifier, &name.name) {
+            Found::Column(taint) => Ok(taint.map(|taint| Mention { span, taint: taint.clone() })),
+            Found::WholeRow(source) if postgres => whole_row(source),
+            Found::Attribute(source) if name.is("*") => whole_row(source),
+            Found::Attribute(source) if postgres => {
+                let functions = self.reach.functions();
+                let is_system_column =
+                    ["tableoid", "xmin", "xmax", "cmin", "cmax"].contains(&&*name.name);
+                let is_exact = source.shape.columns.iter().all(|column| !column.name.is_empty())
+                    && !source.shape.open;
+                let holds_values =
+                    source.shape.taints().any(|taint| taint.raw || self.is_comparable(taint));
+                if !functions.overloads(&name.name).is_empty() || (holds_values && !is_exact) {
+                    functions.check_call(None, &name.name)?;
+                    whole_row(source)
+                } else if holds_values && !is_system_column {
+                    Err(Error::failed(format!(
+                        "column {} does not exist",
+                        self.script.source(span)
+                    ))
+                    .into())
+                } else {
+                    Ok(None)
+                }
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Returns where reading goes on.
+    fn judge(&mut self, mention: Mention, site: Site) -> Traced<usize> {
+        let Span { start, end } = mention.span;
+        let before =
+            |back: usize, words: &[&str]| start >= back && self.is(start - back, words, site);
+        let comparable = self.is_comparable(&mention.taint);
+        let distinct = usize::from(comparable && before(1, &["distinct"]));
+        let is_counted = before(1 + distinct, &["("])
+            && before(2 + distinct, &["count"])
+            && self.is(end, &[")"], site);
+        let partitions = comparable && before(1, &["by"]) && before(2, &["partition"]);
+        if mention.taint.protection.cover == Cover::Derived {
+            return Err(mention.taint.misused(site.clause.usage()));
+        }
+        if is_counted || (partitions && self.is(end, &[")", ",", "order"], site)) {
+            self.cover(&mention);
+            return Ok(end);
+        }
+        if self.starts_predicate(start, site) {
+            if let Some(end) = self.null_test(&mention, site) {
+                return Ok(end);
+            }
+            if let Some(end) = self.comparison(&mention, site)? {
+                return Ok(end);
+            }
+        } else if before(1, &["="])
+            && start >= 2
+            && self.starts_predicate(start - 2, site)
+            && self.ends_predicate(end, site)
+        {
+            let is_literal = self.token(start - 2, site).is_some_and(is_literal);
+            if is_literal
+                && self.match_literals(&mention, start - 2..end, &[start - 2], false, site)?
+            {
+                return Ok(end);
+            }
+        }
+        Err(mention.taint.misused(site.clause.usage()))
+    }
+
+    fn starts_predicate(&self, at: usize, site: Site) -> bool {
+        const BEFORE: &[&str] = &["(", ",", "and", "or", "not", "when", "then", "else", "where"];
+        at == site.expr.span.start || self.is(at - 1, BEFORE, site)
+    }
+
+    fn ends_predicate(&self, at: usize, site: Site) -> bool {
+        const AFTER: &[&str] =
+            &[")", ",", "and", "or", "when", "then", "else", "end", "asc", "desc", "as", "::"];
+        at == site.expr.span.end || self.is(at, AFTER, site)
+    }
+
+    fn null_test(&mut self, mention: &Mention, site: Site) -> Option<usize> {
+        const TESTS: &[&[&str]] =
+            &[&["is", "null"], &["is", "not", "null"], &["isnull"], &["notnull"], &["not", "null"]];
+        let after = mention.span.end;
+        let follows =
+            |test: &&&[&str]| test.iter().zip(after..).all(|(word, at)| self.is(at, &[word], site));
+        let end = TESTS.iter().find(follows).map(|test| after + test.len())?;
+        if !self.ends_predicate(end, site) || self.is(end, &["::"], site) {
+            return None;
+        }
+        if self.is_comparable(&mention.taint) && !site.is_before_grouping() {
+            self.cover(mention);
+        } else if mention.taint.raw {
+            self.splice_predicate(
+                mention.span.start..end,
+                &self.script.source(mention.span.start..end),
+            );
+        }
+        Some(end)
+    }
+
+    /// `column = …` or `column IN (…)`, for stand-ins and lookups.
+    fn comparison(&mut self, left: &Mention, site: Site) -> Traced<Option<usize>> {
+        let (start, operator) = (left.span.start, left.span.end);
+        let negated = self.is(operator, &["<>", "!=", "not"], site);
+        let right = operator + 1 + usize::from(self.is(operator, &["not"], site));
+        let is_list = self.is(right - 1, &["in"], site);
+        let Some(first) = self.token(right, site).filter(|_| !self.in_view) else {
+            return Ok(None);
+        };
+        let end = if is_list { first.partner + 1 } else { self.path_end(right, site) };
+        let is_comparison =
+            if is_list { first.is("(") } else { self.is(operator, &["=", "==", "<>", "!="], site) };
+        if !is_comparison || !self.ends_predicate(end, site) || self.is(end, &["::"], site) {
+            return Ok(None);
+        }
+        let allowed = if let Some(query) = site.subquery(right).filter(|_| is_list) {
+            let shape = self.query(query, Some(site.scope))?;
+            self.cover(left);
+            let is_stand_in =
+                |field: &Field| field.taint.as_ref().is_some_and(|taint| self.is_comparable(taint));
+            self.is_comparable(&left.taint) && !shape.open && shape.columns.iter().all(is_stand_in)
+        } else if is_list {
+            let values: Vec<_> = (right + 1..end - 1).step_by(2).collect();
+            let is_entry = |at: &usize| {
+                is_literal(&self.script.tokens[*at]) && self.is(at + 1, &[",", ")"], site)
+            };
+            (1..=MAX_LIST).contains(&values.len())
+                && values.iter().all(is_entry)
+                && self.match_literals(left, start..end, &values, negated, site)?
+        } else if is_literal(first) && end == right + 1 {
+            self.match_literals(left, start..end, &[right], negated, site)?
+        } else {
+            self.is_path(&(right..end), site) && self.join(left, right..end, site)?
+        };
+        Ok(allowed.then_some(end))
+    }
+
+    fn join(&mut self, left: &Mention, right: Span, site: Site) -> Traced<bool> {
+        let Some(right) = self.mention(right, site)? else { return Ok(false) };
+        if left.taint.raw && right.taint.raw && site.is_before_grouping() {
+            let span = left.span.start..right.span.end;
+            self.handles_values = true;
+            self.splice_predicate(span.clone(), &self.script.source(span));
+        } else {
+            self.cover(left);
+            self.cover(&right);
+        }
+        Ok(self.is_comparable(&left.taint) && self.is_comparable(&right.taint))
+    }
+
+    /// Compares a column with issued tokens, or under `lookup` with what the agent typed.
+    fn match_literals(
+        &mut self,
+        column: &Mention,
+        span: Span,
+        at: &[usize],
+        negated: bool,
+        site: Site,
+    ) -> Traced<bool> {
+        let dialect = self.script.dialect;
+        let direct = column.taint.raw && site.is_before_grouping();
+        let mut values = Vec::new();
+        for token in at.iter().map(|at| &self.script.tokens[*at]) {
+            let text = token.unquoted();
+            if self.is_comparable(&column.taint) && find_tokens(&text) == [&*text] {
+                let value = literal(
+                    self.stand_ins.values.get(&*text).ok_or_else(|| not_issued(&text))?,
+                    dialect,
+                );
+                values.push(if direct { value } else { self.stand_ins.wrap(&value, dialect) });
+            } else if column.taint.protection.lookup
+                && direct
+                && !negated
+                && !self.in_view
+                && is_exact(token, dialect)
+            {
+                self.lookups.insert(text.into_owned());
+                // MySQL would compare a text column with a number as numbers, and match many values.
+                values.push(if dialect == Dialect::MySql {
+                    literal(&token.unquoted(), dialect)
+                } else {
+                    token.text.into()
+                });
+            } else {
+                return Ok(false);
+            }
+        }
+        let name = self.script.source(column.span.clone());
+        let name =
+            if direct { name.into_owned() } else { self.covered(&name, Some(&column.taint)).text };
+        // SQLite walks an IN list in the order of its values, and turns a plain OR into one.
+        let text = if dialect == Dialect::Sqlite && values.len() > 1 {
+            let terms: Vec<_> = values
+                .iter()
+                .map(|value| format!("({name} = {value} AND {name} = {value})"))
+                .collect();
+            terms.join(" OR ")
+        } else {
+            format!("{name} IN ({})", values.join(", "))
+        };
+        self.handles_values = true;
+        self.splice_predicate(span, &if negated { format!("NOT ({text})") } else { text });
+        Ok(true)
+    }
+}
+
+fn is_literal(token: &Token) -> bool {
+    matches!(token.kind, Kind::Text | Kind::Number)
+}
+
+/// A literal whose value is plain from its text, so that the budget counts it as one guess.
+fn is_exact(token: &Token, dialect: Dialect) -> bool {
+    let escapes = dialect == Dialect::MySql && token.text.contains('\\');
+    token.kind == Kind::Number || (token.text.starts_with(['\'', '"']) && !escapes)
+}
+
+fn not_issued(token: &str) -> Stop {
+    let help = "use a token from an earlier answer of this connection";
+    Rule::StandIn.refuse(format!("`{token}` was not issued for this connection"), help).into()
+}

@@ -1,0 +1,339 @@
+//! The permit to try out, and later commit, a list of changes.
+
+use super::catalog::{Catalog, Relation, RelationKind};
+use super::functions::varies;
+use super::lexer::{Kind, fold, lex};
+use super::lineage::{Analysis, Traced};
+use super::protection::mentions;
+use super::reach::Reach;
+use super::scope::{Scope, Shape, Source};
+use super::splice::{MASKED, Sql, StandIns};
+use super::syntax::{Branch, Clause, Script, Span, Statement, Verb, Write};
+use crate::rights::{Access, Standing};
+use crate::stand_in::find_tokens;
+use crate::{Error, Result, Rule, hooks};
+
+pub const MAX_STATEMENTS: usize = 200;
+
+/// What the first layer allows. A backend must still put each probe to the engine.
+#[non_exhaustive]
+pub struct WritePermit<'a> {
+    pub reach: Reach<'a>,
+    pub changes: Vec<Change<'a>>,
+    pub lookups: Vec<String>,
+    /// Whether the text holds real values, so errors must not quote it.
+    pub handles_values: bool,
+}
+
+/// One statement, whole and in the parts from which an engine builds its own form of it.
+#[non_exhaustive]
+pub struct Change<'a> {
+    pub verb: Verb,
+    pub table: &'a Relation,
+    /// As the agent wrote it, for people to read.
+    pub written: String,
+    pub sql: Sql,
+    pub is_upsert: bool,
+    pub with: String,
+    pub target: String,
+    /// The name that the statement has for its table.
+    pub qualifier: String,
+    pub assignments: String,
+    pub from: String,
+    pub filter: String,
+    pub rest: String,
+    /// For an update or delete: what goes before and after the select list of a query for its rows.
+    pub matching: Option<(Sql, Sql)>,
+    /// For each column of the table, whether the statement gives it a value.
+    pub assigned: Vec<bool>,
+    /// For each column, whether that value or its default depends on the moment.
+    pub varying: Vec<bool>,
+    /// Whether the statement's mere success could say something about protected or unreadable values.
+    pub is_blind: bool,
+}
+
+impl Script<'_> {
+    /// Refuses anything but changes to rows, which needs no catalog to tell.
+    pub fn require_writes(&self) -> Result<()> {
+        self.writes().map(drop)
+    }
+
+    /// The statements without comments and spacing, so that a retry is recognised.
+    pub fn canonical(&self) -> String {
+        let tokens = self.tokens.iter().filter(|token| token.kind != Kind::Semicolon);
+        let is_foldable = |token: &super::Token| {
+            token.kind == Kind::Word && self.dialect != crate::config::Dialect::MySql
+        };
+        tokens
+            .map(|token| if is_foldable(token) { &*token.name } else { token.text })
+            .collect::<Vec<_>>()
+            .join(" ")
+    }
+
+    fn writes(&self) -> Result<Vec<&Write>> {
+        if self.statements.len() > MAX_STATEMENTS {
+            let message = format!("a proposal holds at most {MAX_STATEMENTS} statements");
+            return Err(Rule::SizeLimit.refuse(message, "combine them, or split the proposal"));
+        }
+        let writes = self.statements.iter().map(|statement| match statement {
+            Statement::Write(write) => Ok(&**write),
+            Statement::Read { .. } => Err(Rule::Syntax.refuse(
+                "a proposal holds only INSERT, UPDATE and DELETE",
+                "send queries to `db_query`",
+            )),
+        });
+        writes.collect()
+    }
+}
+
+impl<'a> WritePermit<'a> {
+    pub fn new(
+        script: &Script,
+        catalog: &'a Catalog,
+        access: &'a Access<'a>,
+        stand_ins: &StandIns,
+    ) -> Result<Self> {
+        let writes = script.writes()?;
+        let reach = Reach::of(script, catalog, access)?;
+        let mut analysis = Analysis::new(script, &reach, stand_ins, false);
+        let mut changes = Vec::new();
+        for write in writes {
+            let table = script.find(&script.tables[write.target], catalog);
+            let table =
+                table.ok_or_else(|| Error::failed("the table to change cannot be found"))?;
+            check_target(table, write, catalog, access)?;
+            if !hooks::enabled("no-analysis") {
+                analysis.write(write)?;
+            }
+            changes.push(analysis.change(write, table)?);
+        }
+        let (lookups, handles_values) =
+            (analysis.lookups.into_iter().collect(), analysis.handles_values);
+        Ok(Self { reach, changes, lookups, handles_values })
+    }
+}
+
+fn check_target(table: &Relation, write: &Write, catalog: &Catalog, access: &Access) -> Result<()> {
+    if table.is_view() || table.kind == RelationKind::VirtualTable {
+        return Err(Rule::DryRun.refuse(
+            format!("`{}` is no plain table, so its changes cannot be previewed", table.label()),
+            "change the table that holds the rows",
+        ));
+    }
+    // Which rows match, and what they held, is a read.
+    let reads = write.verb != Verb::Insert || write.is_upsert;
+    access.require_readable(
+        &table.label(),
+        if reads { catalog.standing(access, table) } else { Standing::Readable },
+    )
+}
+
+impl Analysis<'_> {
+    fn write(&mut self, write: &Write) -> Traced<()> {
+        self.ctes(&write.ctes, None)?;
+        if let Some(source) = &write.source
+            && let Some(taint) = self.query(source, None)?.taints().next()
+        {
+            return Err(taint.misused("as the source of another value"));
+        }
+        let mut scope = Scope::default();
+        scope.add(self.table(write.target)?);
+        if write.is_upsert {
+            scope.add(Source {
+                name: "excluded".into(),
+                qualifier: "excluded".into(),
+                shape: Shape::unknown(),
+            });
+        }
+        self.from(&write.from, &mut scope)?;
+        for assignment in &write.assignments {
+            self.expr(&assignment.value, Clause::Assignment, &scope)?;
+        }
+        self.expr(&write.filter, Clause::Where, &scope)?;
+        self.expr(
+            &write.rest,
+            if write.verb == Verb::Insert { Clause::Where } else { Clause::OrderBy },
+            &scope,
+        )?;
+        self.refuse_placeholders(write)
+    }
+
+    fn refuse_placeholders(&self, write: &Write) -> Traced<()> {
+        let unspliced = write
+            .span
+            .clone()
+            .filter(|at| !self.splices.covers(*at) && !write.filter.span.contains(at));
+        let mut texts = unspliced
+            .map(|at| &self.script.tokens[at])
+            .filter(|t| matches!(t.kind, Kind::Text | Kind::Quoted));
+        match texts.find(|token| token.text.contains(MASKED) || !find_tokens(token.text).is_empty())
+        {
+            Some(_) => Err(Rule::MaskedColumn
+                .refuse(
+                    format!(
+                        "the statement would store `{MASKED}` or a token in place of a real value"
+                    ),
+                    "leave that column out; a token can only select rows",
+                )
+                .into()),
+            None => Ok(()),
+        }
+    }
+
+    fn change<'c>(&self, write: &Write, table: &'c Relation) -> Result<Change<'c>> {
+        let script = self.script;
+        let render = |span: &Span| self.splices.render(script, span.clone());
+        let (assigned, varying) = assigned_columns(script, write, table);
+        let target = &script.tables[write.target];
+        let matching = (write.verb != Verb::Insert).then(|| {
+            let (mut before, mut after) = (render(&write.with), Sql::default());
+            before.push(" SELECT ");
+            let parts = [
+                (" FROM ", &write.target_span),
+                (", ", &write.from_span),
+                (" WHERE ", &write.filter.span),
+                (" ", &write.rest.span),
+            ];
+            for (keyword, span) in parts.into_iter().filter(|(_, span)| !span.is_empty()) {
+                after.push(keyword);
+                after.append(&render(span));
+            }
+            (before, after)
+        });
+        Ok(Change {
+            verb: write.verb,
+            table,
+            written: script.source(write.span.clone()).into_owned(),
+            sql: render(&write.span),
+            is_upsert: write.is_upsert,
+            with: render(&write.with).text,
+            target: render(&write.target_span).text,
+            qualifier: script.tokens[target.alias.name.unwrap_or(target.name)].text.to_owned(),
+            assignments: render(&write.assignments_span).text,
+            from: render(&write.from_span).text,
+            filter: render(&write.filter.span).text,
+            rest: render(&write.rest.span).text,
+            matching,
+            is_blind: !self.reach.is_readable(table)
+                || self.tests_protected(write, table, &assigned),
+            assigned,
+            varying,
+        })
+    }
+
+    /// Whether a constraint would weigh the new values against protected ones.
+    fn tests_protected(&self, write: &Write, table: &Relation, assigned: &[bool]) -> bool {
+        let dialect = self.script.dialect;
+        let written = || {
+            table
+                .columns
+                .iter()
+                .zip(assigned)
+                .filter(|(_, assigned)| **assigned)
+                .map(|(column, _)| &column.name)
+        };
+        let mixes = |texts: &[String]| {
+            texts.iter().any(|text| self.reach.involves_protected(table, text))
+                && texts.iter().any(|text| written().any(|column| mentions(text, column, dialect)))
+        };
+        let unique = table.indexes.iter().filter(|index| index.unique);
+        let mut rules = unique
+            .map(|index| index.columns.iter().chain(&index.predicate).cloned().collect::<Vec<_>>());
+        let mut expressions = table
+            .checks
+            .iter()
+            .chain(table.columns.iter().filter_map(|column| column.generated.as_ref()));
+        let catalog = self.reach.catalog;
+        let refers_to_protected = |key: &&super::ForeignKey| {
+            let parent = catalog.get(&key.table);
+            super::ColumnPattern::all(self.reach.connection()).any(|pattern| {
+                let in_parent = pattern
+                    .names_table(parent.map_or(&key.table.schema, |p| &p.schema), &key.table.name);
+                in_parent && key.references.iter().any(|column| pattern.names_column(column))
+            })
+        };
+        written().any(|column| self.reach.involves_protected(table, column))
+            || table
+                .foreign_keys
+                .iter()
+                .filter(refers_to_protected)
+                .any(|key| written().any(|c| key.columns.contains(c)))
+            || table.foreign_keys.iter().any(|key| mixes(&key.columns))
+            || (write.verb == Verb::Update || write.is_upsert)
+                && (rules.any(|rule| mixes(&rule))
+                    || expressions.any(|text| mixes(std::slice::from_ref(text))))
+    }
+}
+
+/// Which columns a statement assigns, and which of them, or of the defaults, depend on the moment.
+fn assigned_columns(script: &Script, write: &Write, table: &Relation) -> (Vec<bool>, Vec<bool>) {
+    let count = table.columns.len();
+    let position = |at: &usize| {
+        table.columns.iter().position(|c| fold(&c.name, script.dialect) == script.tokens[*at].name)
+    };
+    let mut values: Vec<Vec<Span>> = vec![Vec::new(); count];
+    let listed: Vec<_> = match write.columns.is_empty() {
+        true => (0..count).map(Some).collect(),
+        false => write.columns.iter().map(position).collect(),
+    };
+    for branch in write.source.iter().flat_map(|source| &source.branches) {
+        for row in
+            inserted_values(script, branch).unwrap_or_else(|| vec![vec![write.span.clone(); count]])
+        {
+            for (column, value) in listed.iter().zip(row) {
+                column.iter().for_each(|column| values[*column].push(value.clone()));
+            }
+        }
+    }
+    for assignment in &write.assignments {
+        assignment
+            .columns
+            .iter()
+            .filter_map(position)
+            .for_each(|at| values[at].push(assignment.value.span.clone()));
+    }
+    // A value may come from a common table or subquery that is itself computed from the clock.
+    let from_varies =
+        [&write.with, &write.from_span].iter().any(|span| varies(&script.tokens[(*span).clone()]));
+    let varying = table.columns.iter().zip(&values).map(|(column, values)| {
+        let default_varies = || {
+            let default = column.default.as_deref().unwrap_or_default();
+            column.serial || lex(default, script.dialect).map_or(true, |tokens| varies(&tokens))
+        };
+        let value_varies = |span: &Span| match &script.tokens[span.clone()] {
+            [keyword] if keyword.is("default") || (keyword.is("null") && column.serial) => {
+                default_varies()
+            }
+            tokens => varies(tokens) || (from_varies && tokens.iter().any(|token| token.is_name())),
+        };
+        values.iter().any(value_varies)
+            || (values.is_empty() && write.verb == Verb::Insert && default_varies())
+    });
+    (values.iter().map(|values| !values.is_empty()).collect(), varying.collect())
+}
+
+/// The expression for each column of each row, unless a star hides which is which.
+fn inserted_values(script: &Script, branch: &Branch) -> Option<Vec<Vec<Span>>> {
+    let parser = super::parse::Parser {
+        tokens: &script.tokens,
+        dialect: script.dialect,
+        tables: Vec::new(),
+        ctes: Vec::new(),
+    };
+    match branch {
+        Branch::Values(rows) => parser
+            .commas(rows.span.clone())
+            .into_iter()
+            .map(|mut row| Some(parser.commas(parser.brackets(&mut row)?)))
+            .collect(),
+        Branch::Select(select) => {
+            let spans = select.items.iter().map(|item| item.expr.span.clone());
+            Some(vec![
+                spans
+                    .map(|span| (!script.tokens[span.end - 1].is("*")).then_some(span))
+                    .collect::<Option<_>>()?,
+            ])
+        }
+        Branch::Nested(_) | Branch::Table { .. } => None,
+    }
+}
