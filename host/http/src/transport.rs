@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout_at};
 use url::Url;
 
 /// Parsed, JSON takes many times its size, so a reply that is read whole has a cap.
-const MOST_BUFFERED: usize = 8_000_000;
+const MOST_BUFFERED: usize = 16_000_000;
 
 /// The end of the time that one operation has.
 #[derive(Clone, Copy)]

@@ -27,6 +27,11 @@ macro_rules! built_in {
 #[rustfmt::skip]
 static BUILT_IN: &[(&str, &[u8])] = &[
     built_in!("database"),
+    built_in!("jenkins"),
+    built_in!("matrix"),
+    built_in!("slack"),
+    built_in!("teams"),
+    built_in!("whatsapp"),
 ];
 
 pub struct Sandbox {

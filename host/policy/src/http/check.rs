@@ -102,6 +102,15 @@ impl Service {
             || route.lookups().next().is_some()
             || !route.replies.is_empty();
         ensure(!proposes, "it reads, yet has keys that belong to a route that proposes")?;
+        // A start or length that the host does not know of could cut a secret into pieces.
+        let cuts = |name| {
+            self.parameters.get(name).is_some_and(|it| !it.setting && it.kind != Kind::Offset)
+        };
+        let beside_path = Route { path: String::new(), ..route.clone() };
+        ensure(
+            !route.stream || !beside_path.slots().any(|(name, _)| cuts(name)),
+            "outside its path, a route with `stream` takes only offsets and settings",
+        )?;
         ensure(
             route.lists.iter().all(|listing| {
                 !route.stream && self.kind(&listing.parameter).is_some_and(Kind::names_something)
@@ -112,7 +121,7 @@ impl Service {
 
     fn check_write(&self, route: &Route) -> Checked {
         let reads = route.stream || route.lists.is_some() || !route.headers.is_empty();
-        ensure(!reads && route.hide.is_empty(), "it proposes, yet has keys of a route that reads")?;
+        ensure(!reads, "it proposes, yet has keys of a route that reads")?;
         // The reviewer is shown these two, so they have to be in the request.
         let is_sent = |name: &String, fits: fn(Kind) -> bool| {
             route.slots().any(|slot| slot == (name, false)) && self.kind(name).is_some_and(fits)
@@ -138,6 +147,7 @@ impl Service {
                 && route.takes(&definitions.parameter),
             "`definitions` needs a parameter of type `map` that the request sends",
         )?;
+        check_rules(&definitions.replies)?;
         let Some(path) = &definitions.path_if_none else { return Ok(()) };
         let other = Route { path: path.clone(), ..route.clone() };
         ensure(other.slots().eq(route.slots()), "`path_if_none` needs the parameters of `path`")?;

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::reply::{MASKED, select};
+use super::probe::Level;
+use super::reply::{MASKED, ReplyRule, select};
 use super::scrub::REDACTED;
 use super::service::Lookup;
 use super::{Object, listed, plain, quoted};
@@ -14,6 +15,9 @@ use crate::{Result, Rule};
 pub(super) struct Definitions {
     pub parameter: String,
     pub get: Lookup,
+    /// Replies to `get` that refuse the proposal, unless they mean `ok`.
+    #[serde(default)]
+    pub replies: Vec<ReplyRule<Level>>,
     /// Points at each definition; the next three point into one.
     pub items: String,
     pub name: String,

@@ -8,7 +8,7 @@ use super::request::grants;
 use super::service::{Follow, Route, Service};
 use super::template::UNIQUE;
 use super::values::{self, Values};
-use super::{Object, Received, Request, Scrubber, Tokens, plain};
+use super::{Level, Object, Received, Request, Scrubber, Tokens, plain};
 use crate::config::Connection;
 use crate::proposal::{Outcome, Preview};
 use crate::rights::Access;
@@ -220,6 +220,11 @@ impl Draft {
     pub fn define(&self, reply: &Received, scrubber: &Scrubber) -> Result<Self> {
         let Some(definitions) = &self.route.definitions else { return Ok(self.clone()) };
         let name = &definitions.parameter;
+        let rule = definitions.replies.iter().find(|rule| rule.matches(reply));
+        let reply = reply.scrubbed(&self.connection.mask, scrubber);
+        if let Some(rule) = rule.filter(|rule| rule.means != Level::Ok) {
+            return Err(Error::Failed(rule.sentence(&reply)));
+        }
         if reply.status != 200 || reply.json.is_null() {
             return Err(Error::failed(format!(
                 "HTTP {} in place of the definitions of `{name}`; check the name and the \
@@ -228,7 +233,6 @@ impl Draft {
             )));
         }
         let given = self.effect.parameters.get(name).and_then(Value::as_object);
-        let reply = reply.scrubbed(&self.connection.mask, scrubber);
         let effective = definitions.complete(&given.cloned().unwrap_or_default(), &reply.json)?;
         let mut effect = self.effect.clone();
         effect.parameters.shift_remove(name);

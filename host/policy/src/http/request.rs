@@ -119,7 +119,7 @@ impl Service {
                 stream: route.stream,
                 starts_midway: values.iter().any(|(name, value)| is_offset(name) && *value != 0),
                 headers: route.headers.iter().map(|name| name.to_lowercase()).collect(),
-                mask: connection.mask.iter().chain(&route.hide).cloned().collect(),
+                mask: connection.mask.clone(),
                 listing,
             },
         })

@@ -82,8 +82,6 @@ pub(super) struct Route {
     pub stream: bool,
     /// The reply's headers that the plugin may see.
     pub headers: Vec<String>,
-    /// JSON fields that are masked whatever guard.toml says.
-    pub hide: Vec<String>,
     pub lists: Option<Listing>,
 
     pub recipient: Option<String>,

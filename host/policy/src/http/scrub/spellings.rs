@@ -102,9 +102,12 @@ pub(super) fn of_value(value: &str) -> BTreeSet<String> {
     let value = value.trim().replace("\r\n", "\n");
     let mut spellings = escaped(&value);
     spellings.extend([value.to_lowercase(), value.to_uppercase()]);
-    if let Some(number) = phone(&value) {
-        spellings.extend([number[1..].to_owned(), percent_encoded(&number), number]);
-    }
+    let number = phone(&value);
+    let bare = number.as_ref().map_or(value.as_str(), |number| &number[1..]);
+    // Ids of messages often hold their recipient.
+    spellings.extend(inside_base64(bare).filter(|digits| digits.len() >= SHORTEST_DERIVED));
+    spellings.insert(bare.to_owned());
+    spellings.extend(number.iter().flat_map(|number| [percent_encoded(number), number.clone()]));
     spellings.remove("");
     spellings
 }

@@ -135,5 +135,6 @@ fn a_value_that_is_read_back_is_its_token_again() {
         "<mailto:T|T>"
     );
     assert_eq!(scrub("Black & <White>", "Black &amp; &lt;White&gt;"), "T");
+    assert_eq!(scrub("+49 170 1234567", "id.HBgMNDkxNzAxMjM0NTY3FQIA"), "id.HBgMTFQIA");
     assert_eq!(scrub("Al", "Also, Al is normal"), "Also, T is normal");
 }

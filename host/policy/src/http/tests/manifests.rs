@@ -18,6 +18,7 @@ fn an_unsound_manifest_is_refused_with_its_cause() {
         ("/routes/start/definitions", "path_if_none", json!("/job/other/go"), "path_if_none"),
         ("/parameters/room", "pattern", json!("a)|(b"), "regular expression"),
         ("/parameters/limit", "type", json!("offset"), "needs `stream`"),
+        ("/routes/job", "stream", json!(true), "only offsets"),
         ("/probes/0/get", "path", json!("/{room}"), "only settings"),
         ("", "headers", json!({"range": "bytes=5-"}), "can be set"),
         ("", "auth", json!({"header": {"name": "Host"}}), "cannot carry"),

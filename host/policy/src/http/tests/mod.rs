@@ -29,7 +29,7 @@ fn manifest() -> Value {
             "sender": {"type": "id", "setting": true, "default": "main"},
         },
         "routes": {
-            "jobs": {"read": "jobs", "path": "/{job?}/list", "hide": ["start"],
+            "jobs": {"read": "jobs", "path": "/{job?}/list",
                 "lists": {"parameter": "job", "items": "/jobs", "field": "/name"}},
             "job": {"read": ["jobs", "logs"], "path": "/{job}/api",
                 "query": {"tree": "a{0,{limit}}", "q": "{search?}"}},

@@ -77,11 +77,11 @@ fn a_listing_shows_only_what_only_admits() {
 fn json_is_masked_and_scrubbed_and_stays_json() {
     let connection =
         connection("read = ['*']\nmask = ['profile.e*', '*.Phone']\nredact = ['pin.*']");
-    let mut json = json!({"phone": 1, "start": "s", "email": "kept", SECRET: "pin 1", "users": [
+    let mut json = json!({"phone": 1, "email": "kept", SECRET: "pin 1", "users": [
         {"profile": {"email": {"work": "a@b"}, "extra": null}, "note": "hunter2-\u{1b}[0mhunter2"},
     ]});
     read(&connection, "jobs", json!({})).unwrap().clean(&mut json, &scrubber(&connection));
-    let expected = json!({"phone": "[masked]", "start": "[masked]", "email": "kept",
+    let expected = json!({"phone": "[masked]", "email": "kept",
         "[redacted]": "[redacted]",
         "users": [{"profile": {"email": "[masked]", "extra": null}, "note": "[redacted]"}]});
     assert_eq!(json, expected);
