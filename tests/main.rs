@@ -2,6 +2,12 @@
 
 #![cfg(test)]
 
+mod jenkins;
+mod matrix;
+mod messaging;
+mod messaging_stand_ins;
+mod messaging_transport;
+mod mocks;
 mod process;
 mod sql;
 

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::parameter::{LONGEST_TEXT, is_text};
 use super::probe::Level;
 use super::reply::{MASKED, ReplyRule, select};
 use super::scrub::REDACTED;
@@ -62,8 +63,8 @@ impl Definitions {
         for (name, item) in &defined {
             let default = item.pointer(&self.default).filter(|default| !default.is_null());
             let is_whole = |text: &str| {
-                let is_shown = |c: char| !c.is_control() || matches!(c, '\n' | '\t');
-                !text.contains(REDACTED) && !text.contains(MASKED) && text.chars().all(is_shown)
+                let is_scrubbed = text.contains(REDACTED) || text.contains(MASKED);
+                !is_scrubbed && is_text(text) && text.len() as u64 <= LONGEST_TEXT
             };
             let (into, value) = match (given.get(*name), default.map(plain)) {
                 (Some(value), _) => (&mut effective.sent, self.checked(name, item, value)?),

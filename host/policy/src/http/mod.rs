@@ -9,6 +9,7 @@ mod describe;
 mod draft;
 mod only;
 mod parameter;
+mod pattern;
 mod probe;
 mod reply;
 mod request;
@@ -20,6 +21,7 @@ mod tests;
 mod values;
 
 pub use draft::{Draft, Effect, FollowUp, permit_proposal};
+use pattern::whole;
 pub use probe::{Finding, Level, Probing, permit_probes};
 pub use reply::Received;
 pub use request::{Request, is_loopback, permit_read};
@@ -44,11 +46,4 @@ fn listed<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
 /// A string as it is, and any other value as JSON.
 fn plain(value: &serde_json::Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
-}
-
-/// A manifest's pattern, which has to match a value whole.
-fn whole(pattern: &str) -> Option<regex::Regex> {
-    let build = |pattern: &str| regex::RegexBuilder::new(pattern).size_limit(1 << 18).build().ok();
-    // Compiled alone first, or `a)|(b` would slip out of the anchors.
-    build(pattern).and_then(|_| build(&format!("^(?s:{pattern})$")))
 }

@@ -8,7 +8,7 @@ use super::{Object, plain, whole};
 const MOST_ITEMS: usize = 200;
 const MOST_SEGMENTS: usize = 32;
 const LONGEST_NAME: u64 = 1024;
-const LONGEST_TEXT: u64 = 16_000;
+pub(super) const LONGEST_TEXT: u64 = 16_000;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -116,8 +116,7 @@ impl Parameter {
             }
             Kind::Boolean => return trimmed.parse::<bool>().ok().map(Value::from),
             Kind::Text | Kind::List | Kind::Map => {
-                let shown = |c: char| !c.is_control() || matches!(c, '\n' | '\t');
-                Some(given.replace("\r\n", "\n")).filter(|text| text.chars().all(shown))
+                Some(given.replace("\r\n", "\n")).filter(|text| is_text(text))
             }
             Kind::Id => is_name(trimmed).then(|| trimmed.to_owned()),
             Kind::Phone => phone(trimmed),
@@ -156,6 +155,10 @@ impl Parameter {
             (.., Kind::Path) => "names joined by `/`, none of them `.` or `..`".into(),
         }
     }
+}
+
+pub(super) fn is_text(text: &str) -> bool {
+    text.chars().all(|c| !c.is_control() || matches!(c, '\n' | '\t'))
 }
 
 fn is_name(text: &str) -> bool {
