@@ -1,1 +1,23 @@
 //! Database backends that act only on a permit.
+//!
+//! [`Database`] holds what is the same on every engine. What differs is behind [`session::Session`].
+
+mod catalog;
+mod database;
+mod export;
+mod pool;
+mod postgres;
+mod preview;
+mod read;
+mod rows;
+mod session;
+mod sqlite;
+mod tls;
+mod write;
+
+pub use database::{Database, Job, Lookups};
+pub use export::Exported;
+pub use pool::wind_down;
+pub use preview::Rehearsal;
+pub use read::Answer;
+pub use write::Uncommitted;

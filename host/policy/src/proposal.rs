@@ -68,6 +68,31 @@ pub struct Preview {
     pub notes: Vec<String>,
 }
 
+impl Preview {
+    /// The effect in a few words.
+    pub fn summary(&self) -> String {
+        let changes = self.changes.iter().map(|change| {
+            let verb = match change.rows.first() {
+                Some(RowChange { before: None, .. }) => "insert",
+                Some(RowChange { after: None, .. }) => "delete",
+                _ => "update",
+            };
+            let count = change.rows.len();
+            format!("{verb} {count} row{} in {}", if count == 1 { "" } else { "s" }, change.table)
+        });
+        let mut parts: Vec<_> =
+            changes.chain(self.recipient.iter().map(|to| format!("send to {to}"))).collect();
+        if parts.is_empty() {
+            parts.extend(
+                self.statements
+                    .first()
+                    .map(|text| text.split_whitespace().collect::<Vec<_>>().join(" ")),
+            );
+        }
+        crate::text::prefix(&parts.join(", "), 100).to_owned()
+    }
+}
+
 /// The rows that one statement changes in its own table.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TableChange {

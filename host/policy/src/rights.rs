@@ -178,6 +178,25 @@ impl<'a> Access<'a> {
     }
 }
 
+impl Connection {
+    /// A grant, which reaches no further than `ask` and ends no later than the connection.
+    pub fn grant(&self, name: &str, agent: Option<&str>, until: Timestamp) -> Result<Grant> {
+        if !self.ask.iter().any(|entry| covers(entry, name)) {
+            return Err(Rule::NotGranted.refuse(
+                format!("`connections.{}.ask` does not list `{name}`", self.name),
+                "only what `ask` lists can be granted; anything else needs a change to guard.toml",
+            ));
+        }
+        let until = self.expires.at().map_or(until, |closes| closes.min(until));
+        Ok(Grant {
+            scope: self.scope(),
+            name: name.to_owned(),
+            agent: agent.map(str::to_owned),
+            until,
+        })
+    }
+}
+
 /// Whether the list entry `right` includes everything that `entry` names.
 pub fn covers(right: &str, entry: &str) -> bool {
     let same_depth = right.matches('.').count() == entry.matches('.').count();

@@ -16,6 +16,8 @@ pub struct Catalog {
     pub dialect: Dialect,
     /// Whether `Orders` and `orders` are different tables.
     pub case_sensitive: bool,
+    /// Where a table without a schema is granted.
+    pub default_schema: String,
     /// By name, in lower case unless `case_sensitive`, with one entry for each schema that has it.
     pub relations: BTreeMap<String, Arc<[Relation]>>,
     /// By folded name. [`IMPLICIT`] holds what operators and casts call.
@@ -184,6 +186,17 @@ impl Catalog {
             Some(schema) => self.key(schema) == self.key(&relation.schema),
             None => relation.visible,
         })
+    }
+
+    /// Enough of a table that was not loaded to name it and to find its standing.
+    pub fn outline(&self, schema: &str, name: &str) -> Relation {
+        let in_default_schema = schema == self.default_schema;
+        Relation {
+            schema: schema.into(),
+            name: name.into(),
+            in_default_schema,
+            ..Relation::default()
+        }
     }
 
     pub fn get(&self, name: &Name) -> Option<&Relation> {

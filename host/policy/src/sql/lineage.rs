@@ -153,6 +153,13 @@ impl<'a> Analysis<'a> {
             let lookup = [&*own, &other]
                 .iter()
                 .all(|field| field.taint.as_ref().is_some_and(|t| t.protection.lookup));
+            if let (Some(own), Some(other)) = (&mut own.taint, &other.taint)
+                && own.protection.cover == Cover::StandIn
+                && own.protection.origin != other.protection.origin
+            {
+                // guard.toml lets others resolve tokens by column, so a mix belongs to none.
+                own.protection.origin = "union.column".into();
+            }
             if cover(&other) > cover(own) {
                 own.taint = other.taint;
             }

@@ -59,6 +59,12 @@ impl<'a> ColumnPattern<'a> {
         matches(self.column, column)
     }
 
+    /// Whether the entry names a column, given by its label, which has no schema if that is the default.
+    pub fn covers(&self, column: ColumnPattern) -> bool {
+        let schema = if column.schema == "*" { self.schema } else { column.schema };
+        self.names_table(schema, column.table) && self.names_column(column.column)
+    }
+
     /// Whether the catalog has a column that the entry names.
     ///
     /// A namesake in another schema must not vouch for a column that the main table has lost.

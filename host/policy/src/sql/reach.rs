@@ -139,6 +139,18 @@ impl<'a> Reach<'a> {
         (self.catalog.standing(self.access, relation) != Standing::Hidden).then(|| relation.label())
     }
 
+    /// Whether the agent may know of a table, which need not be in the catalog.
+    pub fn may_know(&self, schema: &str, name: &str) -> bool {
+        let outline = self.catalog.outline(schema, name);
+        self.public_label(self.catalog.find(Some(schema), name).unwrap_or(&outline)).is_some()
+    }
+
+    /// Equal for two reaches over the same catalog only if they protect the same columns.
+    pub fn protection_key(&self) -> String {
+        let protected = self.relations.iter().flat_map(|relation| self.protected(relation));
+        protected.map(|(column, protection)| format!("{column:?}{:?}", protection.cover)).collect()
+    }
+
     /// The names of the tables whose rights a statement uses.
     pub fn used(&self) -> Vec<String> {
         self.named
@@ -251,7 +263,9 @@ impl<'a> Reach<'a> {
         }
         let mut shield =
             Shield { columns: listed(self.catalog, self.connection(), relation), blocked: None };
-        if depth == MAX_VIEW_DEPTH {
+        if relation.system && self.catalog.dialect != Dialect::Sqlite {
+            shield.blocked = Some("rests on a system catalog".into());
+        } else if depth == MAX_VIEW_DEPTH {
             shield.blocked = Some("is made of views nested too deeply to follow".into());
         } else {
             let catalog = self.catalog;

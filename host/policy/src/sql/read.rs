@@ -1,9 +1,12 @@
 //! The permit to run one query.
 
+use std::sync::Arc;
+
 use super::catalog::Catalog;
 use super::key_lookup::key_lookup_shape;
 use super::lineage::Analysis;
 use super::reach::Reach;
+use super::scope::Shape;
 use super::splice::{Sql, StandIns};
 use super::syntax::{Explain, Script, Statement};
 use crate::rights::Access;
@@ -29,6 +32,8 @@ pub struct ReadPermit<'a> {
     pub lookups: Vec<String>,
     /// Present if the text holds or returns real values, so errors and plans must not quote it.
     pub stand_ins: Option<&'a StandIns>,
+    /// For each column of the result, as far as they are known, the stand-in column behind it.
+    pub origins: Vec<Option<Arc<str>>>,
     /// For a lookup by a unique key: its text without the literals.
     pub key_lookup: Option<String>,
 }
@@ -44,9 +49,14 @@ impl<'a> ReadPermit<'a> {
         let (query, span, explain) = script.only_read()?;
         let reach = Reach::of(script, catalog, access)?;
         let mut analysis = Analysis::new(script, &reach, stand_ins, false);
-        if !hooks::enabled("no-analysis") {
-            analysis.query(query, None)?;
-        }
+        let shape = if hooks::enabled("no-analysis") {
+            Shape::unknown()
+        } else {
+            analysis.query(query, None)?
+        };
+        let known = shape.columns.iter().filter(|_| !shape.open);
+        let origins =
+            known.map(|column| Some(column.taint.as_ref()?.protection.origin.clone())).collect();
         let sql = analysis.splices.render(script, span.clone());
         let unmasked = (purpose == Purpose::Export).then(|| sql.unmasked.clone());
         let (lookups, handles_values) = (analysis.lookups, analysis.handles_values);
@@ -56,6 +66,7 @@ impl<'a> ReadPermit<'a> {
             sql,
             explain: explain.or((purpose == Purpose::Explain).then_some(Explain::Plan)),
             unmasked,
+            origins,
             lookups: lookups.into_iter().collect(),
             stand_ins: handles_values.then_some(stand_ins),
         })

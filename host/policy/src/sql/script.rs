@@ -118,6 +118,13 @@ impl<'a> Script<'a> {
         }
     }
 
+    /// Whether a select list has `*` or `t.*`.
+    pub fn has_star(&self) -> bool {
+        self.tokens
+            .windows(2)
+            .any(|run| run[1].is("*") && run[0].is_any(&["select", "distinct", "all", ",", "."]))
+    }
+
     pub fn tokens(&self) -> &[Token<'a>] {
         &self.tokens
     }

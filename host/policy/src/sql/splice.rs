@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use sha2::{Digest, Sha256};
+
 use super::syntax::{Script, Span};
 use crate::config::Dialect;
 use crate::stand_in::{DIGITS, token};
@@ -75,6 +77,14 @@ impl StandIns {
         }
     }
 
+    /// The token that the database would make of `value`.
+    pub fn token_of(&self, value: &str) -> String {
+        token(
+            &hex::encode(Sha256::new().chain_update(&self.key).chain_update(value).finalize())
+                [..DIGITS],
+        )
+    }
+
     /// The token and the value in a cell that was wrapped.
     pub fn unwrap<'c>(&self, cell: &'c str) -> Result<Option<(String, &'c str)>> {
         match cell.strip_prefix(&self.marker).and_then(|rest| rest.split_at_checked(DIGITS)) {
@@ -85,6 +95,11 @@ impl StandIns {
             )),
             None => Ok(None),
         }
+    }
+
+    /// Whether the SQL holds tokens, for which its spliced text holds real values.
+    pub fn resolves_any(&self) -> bool {
+        !self.values.is_empty()
     }
 
     /// Whether `text` quotes part of a wrapped value or of the expression that makes one.

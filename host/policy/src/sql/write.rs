@@ -7,7 +7,7 @@ use super::lineage::{Analysis, Traced};
 use super::protection::mentions;
 use super::reach::Reach;
 use super::scope::{Scope, Shape, Source};
-use super::splice::{MASKED, Sql, StandIns};
+use super::splice::{MASKED, Splices, Sql, StandIns};
 use super::syntax::{Branch, Clause, Script, Span, Statement, Verb, Write};
 use crate::rights::{Access, Standing};
 use crate::stand_in::find_tokens;
@@ -21,8 +21,6 @@ pub struct WritePermit<'a> {
     pub reach: Reach<'a>,
     pub changes: Vec<Change<'a>>,
     pub lookups: Vec<String>,
-    /// Whether the text holds real values, so errors must not quote it.
-    pub handles_values: bool,
 }
 
 /// One statement, whole and in the parts from which an engine builds its own form of it.
@@ -42,8 +40,10 @@ pub struct Change<'a> {
     pub from: String,
     pub filter: String,
     pub rest: String,
-    /// For an update or delete: what goes before and after the select list of a query for its rows.
-    pub matching: Option<(Sql, Sql)>,
+    /// For an update or delete, a query for the rows that it changes.
+    pub matching: Option<Sql>,
+    /// The same query as the agent could have written it.
+    pub matching_query: Option<String>,
     /// For each column of the table, whether the statement gives it a value.
     pub assigned: Vec<bool>,
     /// For each column, whether that value or its default depends on the moment.
@@ -105,11 +105,10 @@ impl<'a> WritePermit<'a> {
             if !hooks::enabled("no-analysis") {
                 analysis.write(write)?;
             }
-            changes.push(analysis.change(write, table)?);
+            changes.push(analysis.change(write, table, &changes));
         }
-        let (lookups, handles_values) =
-            (analysis.lookups.into_iter().collect(), analysis.handles_values);
-        Ok(Self { reach, changes, lookups, handles_values })
+        let lookups = analysis.lookups.into_iter().collect();
+        Ok(Self { reach, changes, lookups })
     }
 }
 
@@ -180,27 +179,41 @@ impl Analysis<'_> {
         }
     }
 
-    fn change<'c>(&self, write: &Write, table: &'c Relation) -> Result<Change<'c>> {
+    fn change<'c>(&self, write: &Write, table: &'c Relation, earlier: &[Change]) -> Change<'c> {
         let script = self.script;
         let render = |span: &Span| self.splices.render(script, span.clone());
-        let (assigned, varying) = assigned_columns(script, write, table);
+        let names = |name: &str| {
+            let name = fold(name, script.dialect);
+            script.tokens[write.span.clone()].iter().any(|token| token.name == name)
+        };
+        let follows_varying =
+            earlier.iter().filter(|change| names(&change.table.name)).any(|change| {
+                change
+                    .table
+                    .columns
+                    .iter()
+                    .zip(&change.varying)
+                    .any(|(column, varies)| *varies && names(&column.name))
+            });
+        let (assigned, varying) = assigned_columns(script, write, table, follows_varying);
         let target = &script.tables[write.target];
-        let matching = (write.verb != Verb::Insert).then(|| {
-            let (mut before, mut after) = (render(&write.with), Sql::default());
-            before.push(" SELECT ");
+        let qualifier = script.tokens[target.alias.name.unwrap_or(target.name)].text.to_owned();
+        let matching = |splices: &Splices| {
             let parts = [
-                (" FROM ", &write.target_span),
+                ("", &write.with),
+                (&format!(" SELECT {qualifier}.* FROM "), &write.target_span),
                 (", ", &write.from_span),
                 (" WHERE ", &write.filter.span),
                 (" ", &write.rest.span),
             ];
+            let mut query = Sql::default();
             for (keyword, span) in parts.into_iter().filter(|(_, span)| !span.is_empty()) {
-                after.push(keyword);
-                after.append(&render(span));
+                query.push(keyword);
+                query.append(&splices.render(script, span.clone()));
             }
-            (before, after)
-        });
-        Ok(Change {
+            (write.verb != Verb::Insert).then_some(query)
+        };
+        Change {
             verb: write.verb,
             table,
             written: script.source(write.span.clone()).into_owned(),
@@ -208,17 +221,18 @@ impl Analysis<'_> {
             is_upsert: write.is_upsert,
             with: render(&write.with).text,
             target: render(&write.target_span).text,
-            qualifier: script.tokens[target.alias.name.unwrap_or(target.name)].text.to_owned(),
             assignments: render(&write.assignments_span).text,
             from: render(&write.from_span).text,
             filter: render(&write.filter.span).text,
             rest: render(&write.rest.span).text,
-            matching,
+            matching: matching(&self.splices),
+            matching_query: matching(&Splices::default()).map(|query| query.text),
+            qualifier,
             is_blind: !self.reach.is_readable(table)
                 || self.tests_protected(write, table, &assigned),
             assigned,
             varying,
-        })
+        }
     }
 
     /// Whether a constraint would weigh the new values against protected ones.
@@ -266,7 +280,14 @@ impl Analysis<'_> {
 }
 
 /// Which columns a statement assigns, and which of them, or of the defaults, depend on the moment.
-fn assigned_columns(script: &Script, write: &Write, table: &Relation) -> (Vec<bool>, Vec<bool>) {
+///
+/// `follows_varying` says that it may read such a value, like a new id, from an earlier statement.
+fn assigned_columns(
+    script: &Script,
+    write: &Write,
+    table: &Relation,
+    follows_varying: bool,
+) -> (Vec<bool>, Vec<bool>) {
     let count = table.columns.len();
     let position = |at: &usize| {
         table.columns.iter().position(|c| fold(&c.name, script.dialect) == script.tokens[*at].name)
@@ -304,7 +325,12 @@ fn assigned_columns(script: &Script, write: &Write, table: &Relation) -> (Vec<bo
             [keyword] if keyword.is("default") || (keyword.is("null") && column.serial) => {
                 default_varies()
             }
-            tokens => varies(tokens) || (from_varies && tokens.iter().any(|token| token.is_name())),
+            tokens => {
+                let is_queried =
+                    write.verb == Verb::Insert || tokens.iter().any(|token| token.is("select"));
+                let may_copy = from_varies || (follows_varying && is_queried);
+                varies(tokens) || (may_copy && tokens.iter().any(|token| token.is_name()))
+            }
         };
         values.iter().any(value_varies)
             || (values.is_empty() && write.verb == Verb::Insert && default_varies())

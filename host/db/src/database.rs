@@ -1,0 +1,262 @@
+//! One login to one database, and the tools that only look at its catalog.
+
+use async_trait::async_trait;
+use leine_policy::config::Login;
+use leine_policy::refusal::time_limit;
+use leine_policy::rights::{Access, Standing};
+use leine_policy::sql::{self, Catalog, ColumnPattern, Names, Reach, Script, StandIns};
+use leine_policy::{Error, Result, Rule};
+
+use crate::catalog::{Cache, Known, group};
+use crate::pool::{Lease, Pool};
+use crate::session::Session;
+
+/// Keep it between calls: it holds the connections and what it knows of the catalog.
+pub struct Database {
+    pub(crate) pool: Pool,
+    pub(crate) cache: Cache,
+}
+
+/// A script, and everything that judging it takes.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub access: &'a Access<'a>,
+    pub script: &'a Script<'a>,
+    pub stand_ins: &'a StandIns,
+    pub lookups: &'a dyn Lookups,
+}
+
+/// The budget for matching `lookup` columns against values that the agent typed.
+#[async_trait]
+pub trait Lookups: Sync {
+    async fn spend(&self, values: &[String]) -> Result<()>;
+}
+
+/// Work that needs a session and a catalog, and that may be repeated because it changes nothing.
+#[async_trait]
+pub(crate) trait Task: Sync {
+    type Output: Send;
+
+    async fn run(&self, session: &mut dyn Session, known: &mut Known) -> Result<Self::Output>;
+}
+
+impl Database {
+    /// Connects when first used.
+    pub fn new(login: Login, password: Option<String>) -> Self {
+        Self { pool: Pool::new(login, password), cache: Cache::default() }
+    }
+
+    /// Runs `task` within the time limit, again if it met a dead connection or an outdated catalog.
+    pub(crate) async fn attempt<T: Task>(
+        &self,
+        access: &Access<'_>,
+        cache: &Cache,
+        names: &Names,
+        task: &T,
+    ) -> Result<(T::Output, Lease)> {
+        let connection = access.connection();
+        let attempts = async {
+            let mut tries_left = 3;
+            loop {
+                tries_left -= 1;
+                let mut lease = self.pool.lease(&connection.limits).await?;
+                let session = &mut *lease.session;
+                let (error, is_outdated) = match cache
+                    .assemble(session, names.clone(), connection)
+                    .await
+                {
+                    Err(error) => (error, false),
+                    Ok(mut known) => match task.run(session, &mut known).await {
+                        Ok(output) => return Ok((output, lease)),
+                        Err(error) if !session.is_usable() => (error, false),
+                        Err(error) => (error, session.is_current(&known.stamp).await != Ok(true)),
+                    },
+                };
+                let had_died = lease.is_reused && !lease.session.is_usable();
+                self.pool.give_back(lease);
+                if is_outdated {
+                    cache.clear();
+                }
+                if !(is_outdated || had_died)
+                    || tries_left == 0
+                    || error.rule() == Some(Rule::TimeLimit)
+                {
+                    return Err(error);
+                }
+            }
+        };
+        let limit = connection.limits.time;
+        tokio::time::timeout(limit, attempts).await.unwrap_or_else(|_| Err(time_limit(limit)))
+    }
+
+    pub(crate) async fn run<T: Task>(
+        &self,
+        access: &Access<'_>,
+        cache: &Cache,
+        names: &Names,
+        task: T,
+    ) -> Result<T::Output> {
+        let (output, lease) = self.attempt(access, cache, names, &task).await?;
+        self.pool.give_back(lease);
+        Ok(output)
+    }
+
+    pub async fn tables(&self, access: &Access<'_>, search: Option<&str>) -> Result<String> {
+        let catalog =
+            self.run(access, &Cache::default(), &Names::default(), Listing(access)).await?;
+        Ok(sql::list_tables(&catalog, access, search).to_string())
+    }
+
+    /// Returns the description and the table's name.
+    pub async fn describe(&self, access: &Access<'_>, table: &str) -> Result<(String, String)> {
+        let dialect =
+            access.connection().database.as_ref().map(|url| url.dialect).unwrap_or_default();
+        let table = leine_policy::text::prefix(table, 300).replace('\0', "");
+        let readings = sql::split_table_name(&table, dialect);
+        let names = Names {
+            relations: readings.iter().map(|(_, name)| name.clone()).collect(),
+            ..Names::default()
+        };
+        // Stamps cover what guards rest on, not comments or keys.
+        let cache = Cache::default();
+        self.run(
+            access,
+            &cache,
+            &names,
+            Description { access, table: &table, readings, cache: &cache },
+        )
+        .await
+    }
+
+    /// Fails unless the database answers and every mask names a column.
+    pub async fn ping(&self, access: &Access<'_>) -> Result<()> {
+        self.run(access, &Cache::default(), &Names::default(), Ping(access)).await
+    }
+
+    /// Whether the transaction behind a commit's marker committed, if the database can tell.
+    pub async fn fate(&self, access: &Access<'_>, marker: &str) -> Result<Option<bool>> {
+        self.run(access, &Cache::default(), &Names::default(), Fate(marker)).await
+    }
+}
+
+struct Ping<'a>(&'a Access<'a>);
+
+#[async_trait]
+impl Task for Ping<'_> {
+    type Output = ();
+
+    async fn run(&self, session: &mut dyn Session, known: &mut Known) -> Result<()> {
+        session.is_current(&known.stamp).await?;
+        Reach::new(&known.catalog, self.0, Vec::new()).map(drop)
+    }
+}
+
+struct Listing<'a>(&'a Access<'a>);
+
+#[async_trait]
+impl Task for Listing<'_> {
+    type Output = Catalog;
+
+    async fn run(&self, session: &mut dyn Session, known: &mut Known) -> Result<Catalog> {
+        Reach::new(&known.catalog, self.0, Vec::new())?;
+        let mut catalog = session.empty_catalog();
+        let relations = session
+            .list()
+            .await?
+            .into_iter()
+            .map(|found| (catalog.key(&found.name).into_owned(), 0, found));
+        catalog.relations =
+            group(relations).into_iter().map(|(name, entry)| (name, entry.found)).collect();
+        Ok(catalog)
+    }
+}
+
+struct Description<'a> {
+    access: &'a Access<'a>,
+    table: &'a str,
+    readings: Vec<(Option<String>, String)>,
+    cache: &'a Cache,
+}
+
+#[async_trait]
+impl Task for Description<'_> {
+    type Output = (String, String);
+
+    async fn run(&self, session: &mut dyn Session, known: &mut Known) -> Result<Self::Output> {
+        let referenced = known
+            .catalog
+            .all()
+            .flat_map(|table| &table.foreign_keys)
+            .map(|key| key.table.name.clone());
+        let referenced = Names { relations: referenced.collect(), ..Names::default() };
+        self.cache.extend(session, known, referenced).await?;
+        let catalog = &known.catalog;
+        let relation =
+            self.readings.iter().find_map(|(schema, name)| catalog.find(schema.as_deref(), name));
+        let standing =
+            relation.map_or(Standing::Hidden, |relation| catalog.standing(self.access, relation));
+        self.access.require_readable(self.table, standing)?;
+        let relation = relation.ok_or_else(crate::session::schema_changed)?;
+        let reach = Reach::new(catalog, self.access, vec![relation])?;
+        let rows = session.estimate_rows(catalog, relation).await?;
+        let mut description = sql::describe(&reach, relation, rows);
+        fit(&mut description, self.access.connection().limits.bytes);
+        Ok((description.to_string(), relation.label()))
+    }
+}
+
+/// Drops indexes, then columns, from the end of a description that is too long.
+fn fit(description: &mut serde_json::Value, bytes: usize) {
+    let mut excess = (description.to_string().len() + 20).saturating_sub(bytes);
+    for list in ["indexes", "foreign_keys", "columns"] {
+        while excess > 0
+            && let Some(dropped) =
+                description.get_mut(list).and_then(|list| list.as_array_mut()?.pop())
+        {
+            excess = excess.saturating_sub(dropped.to_string().len());
+            description["truncated"] = true.into();
+        }
+    }
+}
+
+struct Fate<'a>(&'a str);
+
+#[async_trait]
+impl Task for Fate<'_> {
+    type Output = Option<bool>;
+
+    async fn run(&self, session: &mut dyn Session, _: &mut Known) -> Result<Option<bool>> {
+        session.fate(self.0).await
+    }
+}
+
+/// An engine's error, unless it names a hidden table or may quote a real value.
+pub(crate) fn discreet(error: Error, reach: &Reach, stand_ins: &StandIns) -> Error {
+    let Error::Failed(message) = &error else { return error };
+    let is_hidden = |word: String| {
+        reach
+            .relations
+            .iter()
+            .any(|table| table.name.to_lowercase() == word && reach.public_label(table).is_none())
+    };
+    if stand_ins.resolves_any() || stand_ins.shows_in(message) {
+        Error::failed(
+            "the database rejected the statement; to see why, try it without tokens and stand-in columns",
+        )
+    } else if crate::session::words(message).any(is_hidden) {
+        Error::failed("the database reported an error about a table that is not granted")
+    } else {
+        error
+    }
+}
+
+/// A pattern of guard.toml as the lower-case operand of `LIKE`.
+pub(crate) fn like_operands(pattern: ColumnPattern) -> [String; 3] {
+    [pattern.schema, pattern.table, pattern.column].map(|part| {
+        part.to_lowercase()
+            .replace('!', "!!")
+            .replace('%', "!%")
+            .replace('_', "!_")
+            .replace('*', "%")
+    })
+}

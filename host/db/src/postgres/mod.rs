@@ -1,0 +1,220 @@
+//! PostgreSQL, directly or behind a pooler in transaction mode.
+
+mod catalog;
+mod errors;
+mod outside;
+mod read;
+mod startup;
+mod wire;
+mod write;
+
+use std::collections::HashSet;
+
+use async_trait::async_trait;
+use leine_policy::Result;
+use leine_policy::config::{DatabaseUrl, Dialect, Limits};
+use leine_policy::proposal::{Outcome, RowChange};
+use leine_policy::sql::{
+    Catalog, Change, ColumnPattern, Names, Reach, ReadPermit, Relation, WritePermit,
+};
+
+use crate::catalog::{Entries, Stamp};
+use crate::rows::Sink;
+use crate::session::{Session, Tally, Triggers};
+use wire::{Failure, Texts, Wire};
+
+/// `$1` is the time limit, and `$2` whether the settings end with the transaction.
+///
+/// Parallel workers would spread one call over the server, and blur the plan's row counts.
+const SETTINGS: &str = "SELECT set_config('statement_timeout', $1, $2), \
+    set_config('idle_in_transaction_session_timeout', '60s', $2), \
+    set_config('max_parallel_workers_per_gather', '0', $2), set_config('jit', 'off', $2), \
+    set_config('standard_conforming_strings', 'on', $2), set_config('bytea_output', 'hex', $2), \
+    set_config('extra_float_digits', '1', $2), set_config('synchronize_seqscans', 'off', $2)";
+
+pub struct Postgres {
+    wire: Wire,
+    limits: Limits,
+    /// The time limit for which a connection of our own has its settings.
+    settled: Option<std::time::Duration>,
+    default_schema: String,
+    /// Key lookups whose plan has passed, by shape and stamp.
+    checked: HashSet<(String, i64)>,
+    /// Rows changed per table when the open transaction began.
+    baseline: Texts,
+}
+
+impl Postgres {
+    pub async fn connect(url: &DatabaseUrl, password: Option<&str>) -> Result<Self> {
+        let mut session = Self {
+            wire: startup::connect(url, password).await?,
+            limits: Limits::default(),
+            settled: None,
+            default_schema: String::new(),
+            checked: HashSet::new(),
+            baseline: Texts::new(),
+        };
+        session.wire.run("SELECT pg_backend_pid(), current_schema()", &[]);
+        let row = session.last_rows(false).await?.pop().unwrap_or_default();
+        // A pooler makes up the process id that it announces.
+        if row.first().cloned().flatten() == Some(session.wire.key.0.to_string()) {
+            session.wire.prepared = Some(Default::default());
+        }
+        session.default_schema = row.get(1).cloned().flatten().unwrap_or_default();
+        Ok(session)
+    }
+
+    /// Queues the start of a transaction. Behind a pooler, no setting outlasts it.
+    fn begin_with(&mut self, begin: &str) {
+        let timeout = self.limits.time.as_millis().max(1).to_string();
+        self.wire.rerun(begin, &[]);
+        if self.wire.prepared.is_none() {
+            self.wire.run(SETTINGS, &[&timeout, "true"]);
+        } else if self.settled.replace(self.limits.time) != Some(self.limits.time) {
+            self.wire.run(SETTINGS, &[&timeout, "false"]);
+            self.wire.run("COMMIT", &[]);
+            self.wire.run(begin, &[]);
+        }
+    }
+
+    fn begin_read(&mut self) {
+        self.begin_with("BEGIN READ ONLY");
+    }
+
+    fn explain_failure(&self, reach: Option<&Reach>) -> impl Fn(Failure) -> leine_policy::Error {
+        let limits = self.limits;
+        move |failure| failure.explain(&limits, reach)
+    }
+
+    /// Sends what is queued, and returns the rows of the last statement.
+    async fn last_rows(&mut self, then_roll_back: bool) -> Result<Texts> {
+        let results = self.wire.exchange(None, then_roll_back).await;
+        Ok(results.map_err(self.explain_failure(None))?.pop().unwrap_or_default())
+    }
+
+    /// One query of the host's own, in a transaction of its own.
+    async fn ask(&mut self, sql: &str, parameters: &[&str]) -> Result<Texts> {
+        self.begin_read();
+        self.wire.run(sql, parameters);
+        self.last_rows(true).await
+    }
+}
+
+/// The one value of a result.
+fn scalar(rows: Texts) -> Option<String> {
+    rows.into_iter().next()?.into_iter().next()?
+}
+
+/// Texts as a literal of an array.
+fn array<'a>(texts: impl IntoIterator<Item = &'a String>) -> String {
+    let quoted = texts
+        .into_iter()
+        .map(|text| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"")));
+    format!("{{{}}}", quoted.collect::<Vec<_>>().join(","))
+}
+
+#[async_trait]
+impl Session for Postgres {
+    fn is_usable(&self) -> bool {
+        self.wire.is_usable()
+    }
+
+    fn limit(&mut self, limits: &Limits) {
+        self.limits = *limits;
+    }
+
+    fn empty_catalog(&self) -> Catalog {
+        Catalog {
+            default_schema: self.default_schema.clone(),
+            ..Catalog::new(Dialect::Postgres, true)
+        }
+    }
+
+    async fn load(&mut self, names: &Names) -> Result<Entries> {
+        self.load_entries(names).await
+    }
+
+    async fn is_current(&mut self, stamp: &Stamp) -> Result<bool> {
+        let sum = self.ask(&format!("SELECT {}", catalog::stamp_sum(&stamp.names)), &[]).await?;
+        Ok(scalar(sum) == Some(stamp.sum.to_string()))
+    }
+
+    async fn list(&mut self) -> Result<Vec<Relation>> {
+        self.list_relations().await
+    }
+
+    async fn find_column(&mut self, pattern: ColumnPattern<'_>) -> Result<Option<String>> {
+        let [schema, table, column] = crate::database::like_operands(pattern);
+        self.ask(catalog::FIND_COLUMN, &[&schema, &table, &column]).await.map(scalar)
+    }
+
+    async fn estimate_rows(
+        &mut self,
+        catalog: &Catalog,
+        relation: &Relation,
+    ) -> Result<Option<u64>> {
+        self.begin_read();
+        self.queue_sizes(&catalog.reach([relation], |table| table.children.iter()));
+        let sizes = catalog::sizes(self.last_rows(true).await?);
+        Ok((!sizes.is_empty())
+            .then(|| sizes.values().map(|size| size.rows).sum::<f64>().round() as u64))
+    }
+
+    async fn read(
+        &mut self,
+        permit: &ReadPermit<'_>,
+        text: &str,
+        stamp: &Stamp,
+        sink: Sink,
+    ) -> Result<Sink> {
+        self.read_rows(permit, text, stamp, sink).await
+    }
+
+    async fn explain(&mut self, permit: &ReadPermit<'_>, stamp: &Stamp) -> Result<Vec<String>> {
+        self.read_plan(permit, stamp).await
+    }
+
+    async fn begin(&mut self, permit: &WritePermit<'_>) -> Result<Triggers> {
+        self.begin_write(permit).await
+    }
+
+    async fn apply(
+        &mut self,
+        permit: &WritePermit<'_>,
+        change: &Change<'_>,
+        most: u64,
+    ) -> Result<Vec<RowChange>> {
+        self.apply_change(permit, change, most).await
+    }
+
+    async fn tally(&mut self, permit: &WritePermit<'_>) -> Result<Vec<Tally>> {
+        self.tally_changes(permit).await
+    }
+
+    async fn roll_back(&mut self) -> Result<()> {
+        self.wire.run("ROLLBACK", &[]);
+        self.last_rows(false).await.map(drop)
+    }
+
+    async fn marker(&mut self) -> Result<Option<String>> {
+        self.wire.run("SELECT txid_current()", &[]);
+        self.last_rows(false).await.map(scalar)
+    }
+
+    async fn commit(&mut self, told: serde_json::Value) -> Outcome {
+        self.wire.run("COMMIT", &[]);
+        match self.wire.exchange(None, false).await {
+            Ok(_) => Outcome::Committed(told),
+            Err(Failure::Server(error)) if !error.is_fatal() => Outcome::Failed(format!(
+                "the database refused the commit with error {}",
+                error.code
+            )),
+            Err(_) => Outcome::Unknown("the connection was lost during the commit".into()),
+        }
+    }
+
+    async fn fate(&mut self, marker: &str) -> Result<Option<bool>> {
+        let status = self.ask("SELECT txid_status($1::bigint)", &[marker]).await.map(scalar)?;
+        Ok(status.filter(|status| status != "in progress").map(|status| status == "committed"))
+    }
+}

@@ -1,0 +1,163 @@
+//! Checking a statement's plan, and running a query.
+
+use leine_policy::sql::plan::{self, Plan, Scans};
+use leine_policy::sql::{Explain, Reach, ReadPermit};
+use leine_policy::{Result, Rule};
+
+use super::wire::Texts;
+use super::{Postgres, catalog, scalar};
+use crate::catalog::Stamp;
+use crate::rows::Sink;
+
+const MOST_CHECKED: usize = 1000;
+
+fn parse(rows: Option<Texts>) -> Result<Plan> {
+    Plan::parse(rows.and_then(scalar).unwrap_or_default().as_bytes())
+}
+
+impl Postgres {
+    fn queue_explain(&mut self, sql: &str) {
+        self.wire.run(&format!("EXPLAIN (VERBOSE, FORMAT JSON) {sql}"), &[]);
+    }
+
+    async fn results(&mut self, reach: &Reach<'_>) -> Result<Vec<Texts>> {
+        self.wire.exchange(None, false).await.map_err(self.explain_failure(Some(reach)))
+    }
+
+    /// The second layer, in the open transaction. Returns the plan, and a full scan's refusal if due.
+    pub(super) async fn check(
+        &mut self,
+        text: &str,
+        probe: &str,
+        reach: &Reach<'_>,
+    ) -> Result<(Plan, Result<()>)> {
+        self.queue_explain(text);
+        if probe != text {
+            self.queue_explain(probe);
+        }
+        self.queue_sizes(&reach.relations);
+        let mut results = self.results(reach).await?;
+        let sizes = catalog::sizes(results.pop().unwrap_or_default());
+        let mut plan = parse(results.pop())?;
+        plan::check_probe(&plan, probe, reach)?;
+        if probe != text {
+            plan = parse(results.pop())?;
+        }
+        let mut turned_off = Vec::new();
+        loop {
+            let settings = plan::telling_settings(&plan, reach);
+            if settings.is_empty() {
+                break;
+            }
+            if settings.iter().any(|setting| turned_off.contains(setting)) {
+                let message =
+                    "the database can only return these rows in the order of a masked column";
+                return Err(Rule::MaskedColumn.refuse(message, "join or filter on other columns"));
+            }
+            settings
+                .iter()
+                .for_each(|setting| self.wire.run(&format!("SET LOCAL {setting} = off"), &[]));
+            turned_off.extend(settings);
+            self.queue_explain(text);
+            plan = parse(self.results(reach).await?.pop())?;
+        }
+        let mut scans = Scans::new(text, reach, &sizes);
+        let mut verdict = scans.check(&plan);
+        if verdict.is_err() && !scans.questions.is_empty() {
+            // A login that may read a view may lack the right to ask about its tables.
+            self.wire.run("SAVEPOINT leine", &[]);
+            scans.questions.iter().for_each(|question| self.queue_explain(question));
+            if let Ok(mut answers) = self.results(reach).await {
+                for question in std::mem::take(&mut scans.questions).into_iter().rev() {
+                    scans.answers.insert(question, parse(answers.pop())?.rows());
+                }
+                verdict = scans.check(&plan);
+            }
+            self.wire.run("ROLLBACK TO leine", &[]);
+            self.results(reach).await?;
+        }
+        Ok((plan, verdict))
+    }
+
+    /// Checks a read. After a refusal the transaction is over, and otherwise still open.
+    async fn check_read(
+        &mut self,
+        permit: &ReadPermit<'_>,
+        text: &str,
+        must_not_scan: bool,
+    ) -> Result<(Plan, Result<()>)> {
+        let checked = match self.check(text, &permit.sql.probe, &permit.reach).await {
+            Ok((_, Err(refusal))) if must_not_scan => Err(refusal),
+            checked => checked,
+        };
+        if checked.is_err() && self.wire.is_usable() {
+            crate::session::Session::roll_back(self).await?;
+        }
+        checked
+    }
+
+    pub(super) async fn read_rows(
+        &mut self,
+        permit: &ReadPermit<'_>,
+        text: &str,
+        stamp: &Stamp,
+        mut sink: Sink,
+    ) -> Result<Sink> {
+        self.begin_read();
+        // A key lookup cannot scan and calls nothing, so its plan may come with its row: one round trip.
+        let lookup = permit
+            .key_lookup
+            .clone()
+            .map(|shape| (format!("{shape} {}", permit.reach.protection_key()), stamp.sum));
+        let unchecked = match lookup {
+            Some(lookup) => Some(lookup).filter(|lookup| !self.checked.contains(lookup)),
+            None => self.check_read(permit, text, true).await.map(|_| None)?,
+        };
+        // Binding locks the tables, so nothing can change between the stamp's check and the rows.
+        self.wire.bind("query", text, &[], false);
+        self.queue_stamp_check(stamp);
+        if unchecked.is_some() {
+            self.queue_explain(&permit.sql.probe);
+        }
+        self.wire.fetch("query", sink.rows_wanted());
+        let results = self.wire.exchange(Some(&mut sink), true).await;
+        let results = results.map_err(self.explain_failure(Some(&permit.reach)))?;
+        if let Some(lookup) = unchecked {
+            let plan = parse(results.into_iter().rfind(|rows| !rows.is_empty()))?;
+            plan::check_probe(&plan, &permit.sql.probe, &permit.reach)?;
+            if self.checked.len() == MOST_CHECKED {
+                self.checked.clear();
+            }
+            self.checked.insert(lookup);
+        }
+        Ok(sink)
+    }
+
+    pub(super) async fn read_plan(
+        &mut self,
+        permit: &ReadPermit<'_>,
+        stamp: &Stamp,
+    ) -> Result<Vec<String>> {
+        self.begin_read();
+        let measures = permit.explain == Some(Explain::Measured);
+        let (mut plan, verdict) = self.check_read(permit, &permit.sql.text, measures).await?;
+        self.queue_stamp_check(stamp);
+        if measures {
+            self.wire.run(
+                &format!("EXPLAIN (ANALYZE, VERBOSE, TIMING OFF, FORMAT JSON) {}", permit.sql.text),
+                &[],
+            );
+        }
+        let mut results = self
+            .wire
+            .exchange(None, true)
+            .await
+            .map_err(self.explain_failure(Some(&permit.reach)))?;
+        if measures {
+            plan = parse(results.pop())?;
+        }
+        let mut lines = plan::render(&plan, &permit.reach, permit.stand_ins.is_some());
+        lines.extend(verdict.err().map(|refusal| format!("db_query would be {refusal}")));
+        Ok(lines)
+    }
+}

@@ -1,0 +1,75 @@
+jsonb_build_object(
+  'columns', (
+    SELECT jsonb_agg(jsonb_build_object(
+      'name', a.attname,
+      'type', format_type(a.atttypid, a.atttypmod),
+      'not_null', a.attnotnull,
+      CASE a.attgenerated WHEN '' THEN 'default' ELSE 'generated' END, pg_get_expr(d.adbin, d.adrelid),
+      'serial', a.attidentity <> '' OR pg_get_expr(d.adbin, d.adrelid) LIKE 'nextval(%',
+      'comment', col_description(c.oid, a.attnum),
+      'values', (
+        SELECT jsonb_agg(e.enumlabel ORDER BY e.enumsortorder)
+        FROM pg_enum e WHERE e.enumtypid IN (t.oid, t.typbasetype, t.typelem))
+    ) ORDER BY a.attnum)
+    FROM pg_attribute a
+    JOIN pg_type t ON t.oid = a.atttypid
+    LEFT JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum
+    WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped)
+) || (
+  WITH indexes AS (
+    SELECT i.*, (SELECT relname FROM pg_class WHERE oid = i.indexrelid) AS name, ARRAY(
+      SELECT coalesce(
+        (SELECT attname::text FROM pg_attribute WHERE attrelid = c.oid AND attnum = i.indkey[k - 1]),
+        pg_get_indexdef(i.indexrelid, k, true))
+      FROM generate_series(1, i.indnkeyatts) k ORDER BY k) AS keys
+    FROM pg_index i WHERE i.indrelid = c.oid AND i.indisvalid
+  ), depends AS (
+    SELECT d.refobjid FROM pg_rewrite r
+    JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid
+    WHERE r.ev_class = c.oid AND r.ev_type = '1' AND d.refclassid = 'pg_class'::regclass
+    UNION
+    SELECT d.refobjid FROM pg_policy p
+    JOIN pg_depend d ON d.classid = 'pg_policy'::regclass AND d.objid = p.oid
+    WHERE p.polrelid = c.oid AND d.refclassid = 'pg_class'::regclass
+  ), related AS (
+    SELECT link.role, (
+      SELECT jsonb_build_object('schema', s.nspname, 'name', o.relname)
+      FROM pg_class o JOIN pg_namespace s ON s.oid = o.relnamespace WHERE o.oid = link.oid) AS name
+    FROM (
+      SELECT 'children', inhrelid FROM pg_inherits WHERE inhparent = c.oid
+      UNION ALL
+      SELECT 'depends', refobjid FROM depends WHERE refobjid <> c.oid) AS link (role, oid)
+  )
+  SELECT jsonb_build_object(
+    'indexes', (
+      SELECT jsonb_agg(jsonb_build_object(
+        'name', name,
+        'columns', keys,
+        'unique', indisunique OR indisexclusion,
+        'where', pg_get_expr(indpred, indrelid, true)) ORDER BY NOT indisprimary, name)
+      FROM indexes),
+    'primary_key', (SELECT keys FROM indexes WHERE indisprimary),
+    'stored_by', array_remove(ARRAY(
+      SELECT unnest(keys) FROM indexes WHERE indisclustered
+      UNION ALL
+      SELECT pg_get_partkeydef(relid) FROM pg_partition_ancestors(c.oid)), NULL),
+    'foreign_keys', (
+      SELECT jsonb_agg(jsonb_build_object(
+        'columns', ARRAY(
+          SELECT attname FROM pg_attribute WHERE attrelid = k.conrelid AND attnum = ANY (k.conkey)
+          ORDER BY array_position(k.conkey, attnum)),
+        'table', (
+          SELECT jsonb_build_object('schema', s.nspname, 'name', o.relname)
+          FROM pg_class o JOIN pg_namespace s ON s.oid = o.relnamespace WHERE o.oid = k.confrelid),
+        'references', ARRAY(
+          SELECT attname FROM pg_attribute WHERE attrelid = k.confrelid AND attnum = ANY (k.confkey)
+          ORDER BY array_position(k.confkey, attnum))) ORDER BY k.conname)
+      FROM pg_constraint k WHERE k.conrelid = c.oid AND k.contype = 'f' AND (k.conparentid = 0 OR c.relispartition)),
+    'checks', ARRAY(SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = c.oid AND contype = 'c'),
+    'policies', ARRAY(
+      SELECT pg_get_expr(polqual, polrelid) FROM pg_policy
+      WHERE polrelid = c.oid AND polqual IS NOT NULL AND c.relrowsecurity),
+    'definition', CASE WHEN c.relkind IN ('v', 'm') THEN pg_get_viewdef(c.oid) END,
+    'children', (SELECT jsonb_agg(name) FROM related WHERE role = 'children'),
+    'depends', (SELECT jsonb_agg(name) FROM related WHERE role = 'depends'))
+)

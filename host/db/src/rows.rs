@@ -1,0 +1,268 @@
+//! Where fetched rows go, one at a time, so that limits hold while fetching.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use leine_policy::Result;
+use leine_policy::config::Limits;
+use leine_policy::sql::StandIns;
+use leine_policy::text::{prefix, visible};
+use serde_json::Value;
+
+use crate::export::Export;
+use crate::read::Answer;
+
+/// JSON parsers that use doubles round larger integers.
+const LARGEST_EXACT: u64 = 1 << 53;
+/// The characters shown of a binary value that does not fit.
+const BINARY_SAMPLE: usize = 130;
+const TAIL: &str = r#"],"truncated":false}"#;
+
+/// A value in the database's own text.
+#[derive(Clone, Copy)]
+pub struct Cell<'a> {
+    pub kind: CellKind,
+    pub text: &'a str,
+    /// The length of the whole text, of which `text` may be only the start.
+    pub length: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CellKind {
+    Null,
+    /// `t` or `f`.
+    Boolean,
+    Integer,
+    Float,
+    Text,
+    /// `\x` and hexadecimal digits.
+    Binary,
+}
+
+impl<'a> Cell<'a> {
+    pub const NULL: Cell<'static> = Cell { kind: CellKind::Null, text: "", length: 0 };
+
+    pub fn new(kind: CellKind, text: &'a str) -> Self {
+        Self { kind, text, length: text.len() }
+    }
+
+    /// The cell as a JSON literal, unless it is a string.
+    fn literal(self) -> Option<&'a str> {
+        let is_exact = || {
+            self.text.len() < 16
+                || self.text.parse::<i64>().is_ok_and(|n| n.unsigned_abs() <= LARGEST_EXACT)
+        };
+        match self.kind {
+            CellKind::Null => Some("null"),
+            CellKind::Boolean => Some(if self.text == "t" { "true" } else { "false" }),
+            CellKind::Integer if is_exact() => Some(self.text),
+            CellKind::Float if self.text.ends_with(|c: char| c.is_ascii_digit()) => Some(self.text),
+            _ => None,
+        }
+    }
+
+    pub fn to_value(self) -> Value {
+        self.literal().and_then(|literal| literal.parse().ok()).unwrap_or_else(|| self.text.into())
+    }
+}
+
+pub enum Sink {
+    Page(Page),
+    /// Whole rows for the host's own use, up to a count.
+    Values(Vec<Vec<Value>>, u64),
+    Export(Box<Export>),
+    Count(u64),
+}
+
+impl Sink {
+    pub fn values(most: u64) -> Self {
+        Self::Values(Vec::new(), most)
+    }
+
+    /// How many rows to fetch at most. A page takes one more than it shows, to know that it was cut.
+    pub fn rows_wanted(&self) -> u64 {
+        match self {
+            Self::Page(page) => page.rows_left.saturating_add(1),
+            Self::Values(_, most) => *most,
+            Self::Export(_) | Self::Count(_) => u64::MAX,
+        }
+    }
+
+    /// How much of one cell is worth keeping.
+    pub fn cell_bytes(&self) -> usize {
+        if let Self::Page(page) = self { page.bytes } else { usize::MAX }
+    }
+
+    pub fn columns<'n>(&mut self, names: impl Iterator<Item = &'n str>) -> Result<()> {
+        match self {
+            Self::Page(page) => page.columns(names),
+            Self::Values(..) | Self::Count(_) => Ok(()),
+            Self::Export(export) => export.columns(names),
+        }
+    }
+
+    /// Returns whether it wants more.
+    pub fn row(&mut self, cells: &[Cell]) -> Result<bool> {
+        match self {
+            Self::Page(page) => page.row(cells),
+            Self::Values(rows, most) => {
+                rows.push(cells.iter().map(|cell| cell.to_value()).collect());
+                Ok((rows.len() as u64) < *most)
+            }
+            Self::Export(export) => export.row(cells).map(|()| true),
+            Self::Count(rows) => {
+                *rows += 1;
+                Ok(true)
+            }
+        }
+    }
+
+    pub fn into_answer(self) -> Answer {
+        if let Self::Page(page) = self { page.finish() } else { Answer::default() }
+    }
+
+    pub fn into_count(self) -> u64 {
+        if let Self::Count(rows) = self { rows } else { 0 }
+    }
+
+    pub fn into_values(self) -> Vec<Vec<Value>> {
+        if let Self::Values(rows, _) = self { rows } else { Vec::new() }
+    }
+}
+
+/// The JSON of an answer, written as the rows arrive.
+pub struct Page {
+    json: String,
+    rows_left: u64,
+    bytes: usize,
+    is_empty: bool,
+    truncated: bool,
+    stand_ins: Option<StandIns>,
+    origins: Vec<Option<Arc<str>>>,
+    issued: BTreeMap<(String, usize), String>,
+}
+
+impl Page {
+    pub fn new(
+        limits: &Limits,
+        stand_ins: Option<StandIns>,
+        origins: Vec<Option<Arc<str>>>,
+    ) -> Self {
+        Self {
+            json: String::with_capacity(512),
+            rows_left: limits.rows,
+            bytes: limits.bytes,
+            is_empty: true,
+            truncated: false,
+            stand_ins,
+            origins,
+            issued: BTreeMap::new(),
+        }
+    }
+
+    fn columns<'n>(&mut self, names: impl Iterator<Item = &'n str>) -> Result<()> {
+        self.json.push_str(r#"{"columns":["#);
+        for (at, name) in names.enumerate() {
+            self.json.push_str(if at == 0 { "" } else { "," });
+            let quotes_splice =
+                self.stand_ins.as_ref().is_some_and(|stand_ins| stand_ins.shows_in(name));
+            push_string(&mut self.json, if quotes_splice { "?" } else { name });
+        }
+        self.json.push_str(r#"],"rows":["#);
+        if self.fits() {
+            return Ok(());
+        }
+        let message =
+            format!("the names of the columns alone exceed {} bytes (`limits.bytes`)", self.bytes);
+        Err(leine_policy::Rule::SizeLimit
+            .refuse(message, "select fewer columns, or give them short aliases"))
+    }
+
+    fn fits(&self) -> bool {
+        self.json.len() + TAIL.len() <= self.bytes
+    }
+
+    fn row(&mut self, cells: &[Cell]) -> Result<bool> {
+        let start = self.json.len();
+        // Only a cell that could never fit is shortened, unless no row would fit otherwise.
+        let mut longest = self.bytes.saturating_sub(TAIL.len());
+        while self.rows_left > 0 {
+            self.push_row(cells, longest)?;
+            if self.fits() {
+                self.rows_left -= 1;
+                self.is_empty = false;
+                return Ok(true);
+            }
+            self.json.truncate(start);
+            longest /= 2;
+            if !self.is_empty || longest < 8 {
+                break;
+            }
+        }
+        self.truncated = true;
+        Ok(false)
+    }
+
+    fn push_row(&mut self, cells: &[Cell], longest: usize) -> Result<()> {
+        self.json.push_str(if self.is_empty { "[" } else { ",[" });
+        for (at, cell) in cells.iter().enumerate() {
+            if at > 0 {
+                self.json.push(',');
+            }
+            if let Some(literal) = cell.literal() {
+                self.json.push_str(literal);
+            } else if let Some((token, value)) =
+                self.stand_ins.as_ref().map_or(Ok(None), |s| s.unwrap(cell.text))?
+            {
+                push_string(&mut self.json, &token);
+                if cell.length == cell.text.len() {
+                    self.issued.insert((token, at), value.to_owned());
+                }
+            } else if cell.length > longest {
+                self.truncated = true;
+                push_string(&mut self.json, &shortened(*cell, longest / 4));
+            } else {
+                push_string(&mut self.json, cell.text);
+            }
+        }
+        self.json.push(']');
+        Ok(())
+    }
+
+    fn finish(mut self) -> Answer {
+        self.json.push_str(if self.truncated { r#"],"truncated":true}"# } else { TAIL });
+        let origin = |at: usize| {
+            self.origins.get(at).cloned().flatten().as_deref().unwrap_or_default().to_owned()
+        };
+        let issued = self
+            .issued
+            .into_iter()
+            .map(|((token, at), value)| (token, origin(at), value))
+            .collect();
+        Answer { json: self.json, used: Vec::new(), issued }
+    }
+}
+
+pub fn shortened(cell: Cell, keep: usize) -> String {
+    match cell.kind {
+        CellKind::Binary => format!(
+            "{}… ({} bytes)",
+            prefix(cell.text, keep.min(BINARY_SAMPLE)),
+            cell.length / 2 - 1
+        ),
+        _ => format!("{}… ({} bytes)", prefix(cell.text, keep), cell.length),
+    }
+}
+
+fn push_string(json: &mut String, text: &str) {
+    if text
+        .bytes()
+        .fold(true, |plain, b| plain & matches!(b, b' '..=b'~') & (b != b'"') & (b != b'\\'))
+    {
+        json.push('"');
+        json.push_str(text);
+        json.push('"');
+    } else {
+        json.push_str(&visible(&Value::from(text).to_string()));
+    }
+}

@@ -1,0 +1,299 @@
+//! SQLite's catalog, partly from pragmas and partly from the text of each `CREATE`.
+
+use std::collections::{BTreeSet, HashMap};
+
+use leine_policy::config::Dialect;
+use leine_policy::sql::{
+    Column, ForeignKey, Index, Kind, Name, Relation, RelationKind, Token, lex, names_in_view, quote,
+};
+use rusqlite::{Connection, OptionalExtension, Row};
+
+use super::SCHEMA;
+use super::handle::Failure;
+use crate::catalog::Entry;
+
+type Loaded<T> = Result<T, Failure>;
+
+pub fn schema_version(db: &Connection) -> Loaded<i64> {
+    Ok(db.prepare_cached("PRAGMA schema_version")?.query_row([], |row| row.get(0))?)
+}
+
+pub fn all<T>(
+    db: &Connection,
+    sql: &str,
+    name: &str,
+    read: impl FnMut(&Row) -> rusqlite::Result<T>,
+) -> Loaded<Vec<T>> {
+    Ok(db.prepare_cached(sql)?.query_map([name], read)?.collect::<Result<_, _>>()?)
+}
+
+fn outline(row: &Row) -> rusqlite::Result<Relation> {
+    let (name, kind): (String, String) = (row.get("name")?, row.get("type")?);
+    Ok(Relation {
+        schema: SCHEMA.into(),
+        kind: match &*kind {
+            "view" => RelationKind::View,
+            "virtual" => RelationKind::VirtualTable,
+            _ => RelationKind::Table,
+        },
+        system: kind == "shadow" || name.to_lowercase().starts_with("sqlite_"),
+        visible: true,
+        in_default_schema: true,
+        name,
+        ..Relation::default()
+    })
+}
+
+pub fn list(db: &Connection) -> Loaded<Vec<Relation>> {
+    all(db, "SELECT name, type FROM pragma_table_list WHERE schema = ?1", SCHEMA, outline)
+}
+
+pub fn find_column(db: &Connection, operands: [String; 3]) -> Loaded<Option<String>> {
+    let sql = "SELECT s.name FROM sqlite_schema s, pragma_table_xinfo(s.name) c \
+        WHERE s.type IN ('table', 'view') AND 'main' LIKE ?1 ESCAPE '!' AND s.name LIKE ?2 ESCAPE '!' \
+        AND s.sql LIKE '%' || ?3 || '%' ESCAPE '!' AND c.name LIKE ?3 ESCAPE '!' LIMIT 1";
+    Ok(db.query_row(sql, rusqlite::params_from_iter(operands), |row| row.get(0)).optional()?)
+}
+
+/// An entry for every name, and the schema version that they all belong to.
+pub fn load(
+    db: &Connection,
+    names: BTreeSet<String>,
+) -> Loaded<(i64, HashMap<String, Entry<Relation>>)> {
+    let _snapshot = db.unchecked_transaction()?;
+    let version = schema_version(db)?;
+    // Only a statement that reads a table makes the handle notice a new schema.
+    db.execute_batch("SELECT 1 FROM sqlite_schema LIMIT 0")?;
+    let mut entries = HashMap::new();
+    for name in names {
+        let mut found = all(
+            db,
+            "SELECT name, type FROM pragma_table_list(?1) WHERE schema = 'main'",
+            &name,
+            outline,
+        )?;
+        found.iter_mut().try_for_each(|relation| complete(db, relation))?;
+        entries.insert(name, Entry { found: found.into(), stamp: 0 });
+    }
+    Ok((version, entries))
+}
+
+pub fn create_text(db: &Connection, name: &str) -> Loaded<String> {
+    let sql = "SELECT coalesce(sql, '') FROM sqlite_schema WHERE name = ?1 AND type <> 'trigger'";
+    Ok(all(db, sql, name, |row| row.get(0))?.pop().unwrap_or_default())
+}
+
+fn in_main(name: String) -> Name {
+    Name { schema: SCHEMA.into(), name }
+}
+
+fn complete(db: &Connection, relation: &mut Relation) -> Loaded<()> {
+    let name = relation.name.clone();
+    let text = create_text(db, &name)?;
+    let create = Create { tokens: lex(&text, Dialect::Sqlite).unwrap_or_default(), text: &text };
+    let columns = "SELECT name, type, \"notnull\", dflt_value, hidden > 1 FROM pragma_table_xinfo(?1) WHERE hidden <> 1";
+    relation.columns = all(db, columns, &name, |row| {
+        let name: String = row.get(0)?;
+        // If the text cannot be read, the whole of it counts as the expression.
+        let generated =
+            row.get::<_, bool>(4)?.then(|| create.generated(&name).unwrap_or(&text).to_owned());
+        Ok(Column {
+            name,
+            type_name: row.get(1)?,
+            not_null: row.get(2)?,
+            default: row.get(3)?,
+            generated,
+            ..Column::default()
+        })
+    })?;
+    match relation.kind {
+        RelationKind::View => {
+            let definition = create.after("as").unwrap_or_default();
+            relation.depends = names_in_view(definition, Dialect::Sqlite)
+                .relations
+                .into_iter()
+                .map(in_main)
+                .collect();
+            relation.definition = Some(definition.to_owned());
+        }
+        RelationKind::VirtualTable => {
+            let content = create
+                .tokens
+                .windows(3)
+                .filter(|run| run[0].is("content"))
+                .map(|run| run[2].unquoted().into_owned());
+            let shadows = "SELECT name FROM pragma_table_list WHERE type = 'shadow' AND name LIKE ?1 || '!_%' ESCAPE '!'";
+            relation.depends =
+                content.chain(all(db, shadows, &name, |row| row.get(0))?).map(in_main).collect();
+        }
+        _ => {
+            relation.checks = create.bracketed_after("check").map(str::to_owned).collect();
+            add_keys(db, relation)?;
+        }
+    }
+    Ok(())
+}
+
+fn primary_key(db: &Connection, table: &str) -> Loaded<Vec<String>> {
+    all(db, "SELECT name FROM pragma_table_info(?1) WHERE pk > 0 ORDER BY pk", table, |row| {
+        row.get(0)
+    })
+}
+
+fn add_keys(db: &Connection, table: &mut Relation) -> Loaded<()> {
+    table.primary_key = primary_key(db, &table.name)?;
+    let indexes = "SELECT name, \"unique\", origin = 'pk', partial FROM pragma_index_list(?1) ORDER BY origin <> 'pk', name";
+    let indexes: Vec<(String, bool, bool, bool)> =
+        all(db, indexes, &table.name, |row| row.try_into())?;
+    let has_key_index = indexes.iter().any(|index| index.2);
+    if !has_key_index && let [key] = &table.primary_key[..] {
+        table
+            .columns
+            .iter_mut()
+            .filter(|column| column.name == *key)
+            .for_each(|column| column.serial = true);
+        table.indexes.push(Index {
+            name: "primary key".into(),
+            columns: vec![key.clone()],
+            unique: true,
+            predicate: None,
+        });
+    }
+    let without_rowid =
+        all(db, "SELECT wr FROM pragma_table_list(?1)", &table.name, |row| row.get(0))?
+            .contains(&true);
+    if without_rowid || !has_key_index {
+        table.stored_by = table.primary_key.clone();
+    }
+    for (name, unique, _, is_partial) in indexes {
+        let keys: Vec<Option<String>> =
+            all(db, "SELECT name FROM pragma_index_info(?1) ORDER BY seqno", &name, |row| {
+                row.get(0)
+            })?;
+        let text = if is_partial || keys.contains(&None) {
+            create_text(db, &name)?
+        } else {
+            String::new()
+        };
+        let create =
+            Create { tokens: lex(&text, Dialect::Sqlite).unwrap_or_default(), text: &text };
+        let written = create.entries();
+        let key = |(at, key): (usize, Option<String>)| {
+            key.unwrap_or_else(|| {
+                written.get(at).map_or(&*text, |entry| create.source(entry)).to_owned()
+            })
+        };
+        let predicate = is_partial.then(|| create.after("where").unwrap_or(&text).to_owned());
+        table.indexes.push(Index {
+            name,
+            columns: keys.into_iter().enumerate().map(key).collect(),
+            unique,
+            predicate,
+        });
+    }
+    let keys =
+        "SELECT id, \"table\", \"from\", \"to\" FROM pragma_foreign_key_list(?1) ORDER BY id, seq";
+    let parts: Vec<(i64, String, String, Option<String>)> =
+        all(db, keys, &table.name, |row| row.try_into())?;
+    for key in parts.chunk_by(|a, b| a.0 == b.0) {
+        let named: Option<Vec<_>> = key.iter().map(|part| part.3.clone()).collect();
+        table.foreign_keys.push(ForeignKey {
+            columns: key.iter().map(|part| part.2.clone()).collect(),
+            references: named.map_or_else(|| primary_key(db, &key[0].1), Ok)?,
+            table: in_main(key[0].1.clone()),
+        });
+    }
+    Ok(())
+}
+
+/// A `CREATE` statement, for what no pragma tells.
+struct Create<'a> {
+    text: &'a str,
+    tokens: Vec<Token<'a>>,
+}
+
+impl<'a> Create<'a> {
+    fn source(&self, tokens: &[Token]) -> &'a str {
+        tokens
+            .first()
+            .zip(tokens.last())
+            .map_or("", |(first, last)| &self.text[first.start..last.end()])
+    }
+
+    /// Everything after the first `keyword`.
+    fn after(&self, keyword: &str) -> Option<&'a str> {
+        Some(
+            self.source(
+                &self.tokens[self.tokens.iter().position(|token| token.is(keyword))? + 1..],
+            ),
+        )
+    }
+
+    fn bracketed_after(&self, keyword: &'a str) -> impl Iterator<Item = &'a str> {
+        let starts = (1..self.tokens.len())
+            .filter(move |at| self.tokens[at - 1].is(keyword) && self.tokens[*at].is("("));
+        starts.map(|open| self.source(&self.tokens[open + 1..self.tokens[open].partner]))
+    }
+
+    /// The entries of the first bracketed list.
+    fn entries(&self) -> Vec<&[Token<'a>]> {
+        let Some(open) = self.tokens.iter().position(|token| token.kind == Kind::Open) else {
+            return Vec::new();
+        };
+        let (mut entries, mut start, mut at) = (Vec::new(), open + 1, open + 1);
+        while at <= self.tokens[open].partner {
+            if self.tokens[at].kind == Kind::Comma || at == self.tokens[open].partner {
+                entries.push(&self.tokens[std::mem::replace(&mut start, at + 1)..at]);
+            }
+            at = self.tokens[at].partner + 1;
+        }
+        entries
+    }
+
+    fn generated(&self, column: &str) -> Option<&'a str> {
+        let entry = self
+            .entries()
+            .into_iter()
+            .find(|entry| entry.first().is_some_and(|name| name.unquoted() == column))?;
+        let open = &entry[entry.iter().position(|token| token.is("as"))? + 1..].first()?;
+        self.text.get(open.end()..self.tokens[open.partner].start)
+    }
+}
+
+/// Whether a table has more than `most` rows, found without reading more than that.
+pub fn has_more_than(db: &Connection, table: &str, most: u64) -> Loaded<bool> {
+    let table = quote(table, Dialect::Sqlite);
+    let span = format!(
+        "SELECT (SELECT max(_rowid_) FROM {table}) - (SELECT min(_rowid_) FROM {table}) < {most}"
+    );
+    if db
+        .query_row(&span, [], |row| row.get::<_, Option<bool>>(0))
+        .is_ok_and(|narrow| narrow != Some(false))
+    {
+        return Ok(false);
+    }
+    Ok(db
+        .prepare(&format!("SELECT 1 FROM {table} LIMIT 1 OFFSET {}", most.min(i64::MAX as u64)))?
+        .exists([])?)
+}
+
+pub fn estimate_rows(db: &Connection, relation: &Relation, most: u64) -> Loaded<Option<u64>> {
+    let table = quote(&relation.name, Dialect::Sqlite);
+    let ask = |sql: String| {
+        db.query_row(&sql, [], |row| row.get::<_, i64>(0)).ok().map(i64::unsigned_abs)
+    };
+    if relation.kind != RelationKind::Table {
+        return Ok(None);
+    }
+    if !has_more_than(db, &relation.name, most)? {
+        return Ok(ask(format!("SELECT count(*) FROM {table}")));
+    }
+    let name = leine_policy::sql::literal(&relation.name, Dialect::Sqlite);
+    let span = || {
+        ask(format!(
+            "SELECT (SELECT max(_rowid_) FROM {table}) - (SELECT min(_rowid_) FROM {table}) + 1"
+        ))
+    };
+    Ok(ask(format!("SELECT max(CAST(stat AS integer)) FROM sqlite_stat1 WHERE tbl = {name}"))
+        .or_else(span))
+}

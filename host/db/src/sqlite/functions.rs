@@ -1,0 +1,125 @@
+//! The host's own SQL functions, and the mathematical ones that the bundled SQLite is built without.
+
+use std::sync::Arc;
+
+use rusqlite::functions::{Context, FunctionFlags};
+use rusqlite::types::{Value, ValueRef};
+use rusqlite::{Connection, Error};
+use sha2::{Digest, Sha256};
+
+use super::handle::{Meter, to_value};
+
+/// The names of a function, and the function.
+type Named<F> = (&'static str, F);
+type Unary = fn(f64) -> f64;
+type Binary = fn(f64, f64) -> f64;
+
+const ROUNDING: &[Named<Unary>] =
+    &[("ceil ceiling", f64::ceil), ("floor", f64::floor), ("trunc", f64::trunc)];
+
+const UNARY: &[Named<Unary>] = &[
+    ("acos", f64::acos),
+    ("acosh", f64::acosh),
+    ("asin", f64::asin),
+    ("asinh", f64::asinh),
+    ("atan", f64::atan),
+    ("atanh", f64::atanh),
+    ("cos", f64::cos),
+    ("cosh", f64::cosh),
+    ("degrees", f64::to_degrees),
+    ("exp", f64::exp),
+    ("ln", |x| positive(x).ln()),
+    ("log log10", |x| positive(x).log10()),
+    ("log2", |x| positive(x).log2()),
+    ("radians", f64::to_radians),
+    ("sin", f64::sin),
+    ("sinh", f64::sinh),
+    ("sqrt", f64::sqrt),
+    ("tan", f64::tan),
+    ("tanh", f64::tanh),
+];
+
+const BINARY: &[Named<Binary>] = &[
+    ("atan2", f64::atan2),
+    ("log", |base, x| positive(x).log(base)),
+    ("mod", |x, y| x % y),
+    ("pow power", f64::powf),
+];
+
+/// SQLite turns NaN into NULL, which is what its own functions give outside their domain.
+fn positive(x: f64) -> f64 {
+    if x > 0.0 { x } else { f64::NAN }
+}
+
+fn number(context: &Context, at: usize) -> f64 {
+    match context.get_raw(at) {
+        ValueRef::Integer(number) => number as f64,
+        ValueRef::Real(number) => number,
+        value => value.as_str().ok().and_then(|text| text.trim().parse().ok()).unwrap_or(f64::NAN),
+    }
+}
+
+fn each<F: Copy>(functions: &[Named<F>]) -> impl Iterator<Item = Named<F>> {
+    functions.iter().flat_map(|(names, function)| names.split(' ').map(|name| (name, *function)))
+}
+
+pub fn register(db: &Connection, meter: &Arc<Meter>) -> rusqlite::Result<()> {
+    let pure = FunctionFlags::SQLITE_UTF8
+        | FunctionFlags::SQLITE_DETERMINISTIC
+        | FunctionFlags::SQLITE_INNOCUOUS;
+    for (name, round) in each(ROUNDING) {
+        db.create_scalar_function(name, 1, pure, move |context| match context.get_raw(0) {
+            ValueRef::Integer(whole) => Ok(Value::Integer(whole)),
+            _ => Ok(Value::Real(round(number(context, 0)))),
+        })?;
+    }
+    for (name, function) in each(UNARY) {
+        db.create_scalar_function(name, 1, pure, move |context| Ok(function(number(context, 0))))?;
+    }
+    for (name, function) in each(BINARY) {
+        db.create_scalar_function(name, 2, pure, move |context| {
+            Ok(function(number(context, 0), number(context, 1)))
+        })?;
+    }
+    db.create_scalar_function("pi", 0, pure, |_| Ok(std::f64::consts::PI))?;
+    db.create_scalar_function("leine_sha256", 1, pure, |context| {
+        Ok(context.get_raw(0).as_bytes_or_null()?.map(|text| hex::encode(Sha256::digest(text))))
+    })?;
+    register_meters(db, meter)
+}
+
+fn register_meters(db: &Connection, meter: &Arc<Meter>) -> rusqlite::Result<()> {
+    let flags = FunctionFlags::SQLITE_UTF8;
+    let [visits, changes, old_rows] = [(); 3].map(|()| meter.clone());
+    db.create_scalar_function("leine_visit", 2, flags, move |context| {
+        let table = context.get::<u32>(0)? as usize;
+        if visits
+            .rows_left
+            .lock()
+            .get_mut(table)
+            .and_then(|left| left.checked_sub(1).map(|now| *left = now))
+            .is_some()
+        {
+            return Ok(true);
+        }
+        *visits.exceeded.lock() = Some(table);
+        Err(Error::UserFunctionError("too many rows".into()))
+    })?;
+    db.create_scalar_function("leine_count", 2, flags, move |context| {
+        let (table, verb) = (context.get::<u32>(0)? as usize, context.get::<u32>(1)? as usize);
+        Ok(changes
+            .changes
+            .lock()
+            .get_mut(table)
+            .and_then(|counts| counts.get_mut(verb))
+            .map(|count| *count += 1)
+            .is_some())
+    })?;
+    db.create_scalar_function("leine_keep", -1, flags, move |context| {
+        old_rows
+            .old_rows
+            .lock()
+            .push((0..context.len()).map(|at| to_value(context.get_raw(at))).collect());
+        Ok(true)
+    })
+}

@@ -1,0 +1,362 @@
+//! Runs a statement with its visits to large tables counted and its indexes chosen safely.
+//!
+//! SQLite estimates no rows. So each large table is read through a subquery that counts the rows
+//! it visits, and the statement is stopped at `scan_rows`.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use leine_policy::config::Dialect;
+use leine_policy::sql::{
+    Explain, Reach, ReadPermit, Relation, RelationKind, Script, TableUse, lex, quote,
+};
+use leine_policy::{Result, Rule};
+use rusqlite::Connection;
+
+use super::handle::{Failure, STEPS_PER_LOOK, fetch};
+use super::{Sqlite, authorizer, catalog};
+use crate::catalog::Stamp;
+use crate::rows::Sink;
+use crate::session::schema_changed;
+
+/// For what cannot be counted, the steps of the virtual machine that one row is taken to cost.
+const STEPS_PER_ROW: u64 = 5;
+
+/// A statement in the form in which it runs.
+pub struct Shaped<'a> {
+    pub text: String,
+    /// Each step of the plan, indented.
+    plan: Vec<String>,
+    large: Vec<&'a Relation>,
+    /// A large table that is read where its rows cannot be counted.
+    uncounted: Option<&'a Relation>,
+}
+
+struct Shaper<'a> {
+    reach: &'a Reach<'a>,
+    large: Vec<&'a Relation>,
+    /// `NOT INDEXED` or `INDEXED BY`, for tables whose index of choice would tell.
+    hints: BTreeMap<&'a str, String>,
+    uncounted: Option<&'a Relation>,
+}
+
+fn name(name: &str) -> String {
+    quote(name, Dialect::Sqlite)
+}
+
+impl<'a> Shaper<'a> {
+    fn rewrite(&mut self, text: &str, in_view: bool) -> Result<String> {
+        let script = Script::parse(text, Dialect::Sqlite)?;
+        let uses_rowid =
+            script.tokens().iter().any(|token| ["rowid", "oid", "_rowid_"].contains(&&*token.name));
+        script.replace_tables(self.reach.catalog, |TableUse { relation, hints }| {
+            let beneath = self.reach.catalog.beneath([relation]);
+            let concerns = |table: &&Relation| {
+                self.hints.contains_key(&*table.name) || self.large.iter().any(|l| l.is(table))
+            };
+            let stored = format!("main.{}", name(&relation.name));
+            if !beneath.iter().any(concerns) || relation.kind == RelationKind::VirtualTable {
+                // A common table of the agent's must not take the place of a table in a view.
+                return Ok((in_view && !uses_rowid && relation.kind != RelationKind::VirtualTable)
+                    .then(|| format!("SELECT * FROM {stored} {hints}")));
+            }
+            if let Some(definition) = &relation.definition {
+                let columns: Vec<_> =
+                    relation.columns.iter().map(|column| name(&column.name)).collect();
+                let query = self.rewrite(definition, true)?;
+                return Ok(Some(format!(
+                    "WITH leine_view({}) AS ({query}) SELECT * FROM leine_view",
+                    columns.join(", ")
+                )));
+            }
+            let counter = self.large.iter().position(|large| large.is(relation));
+            let has_own_rowid =
+                relation.columns.iter().any(|column| column.name.eq_ignore_ascii_case("rowid"));
+            if uses_rowid && !has_own_rowid && script.has_star() {
+                // A subquery has a rowid only as a column, which a star would show.
+                self.uncounted = counter.map(|at| self.large[at]).or(self.uncounted);
+                return Ok(None);
+            }
+            let rowid = if uses_rowid && !has_own_rowid {
+                ", _rowid_ AS rowid, _rowid_ AS _rowid_"
+            } else {
+                ""
+            };
+            let hints = self.hints.get(&*relation.name).map_or(hints, String::as_str);
+            let key = relation.stored_by.first().map_or("_rowid_".to_owned(), |key| name(key));
+            let counted =
+                counter.map(|at| format!(" WHERE leine_visit({at}, {key})")).unwrap_or_default();
+            Ok(Some(format!("SELECT *{rowid} FROM {stored} {hints}{counted}")))
+        })
+    }
+
+    /// A table that the plan reads in the order of a protected column.
+    fn telling_table(&self, plan: &[String]) -> Option<&'a Relation> {
+        self.reach.relations.iter().copied().find(|table| {
+            let mut telling =
+                table.indexes.iter().filter(|index| self.reach.is_telling(table, index));
+            telling.any(|index| {
+                let mut uses = plan
+                    .iter()
+                    .filter_map(|step| step.split_once(&format!("INDEX {}", index.name)));
+                let mut keys =
+                    index.columns.iter().filter(|key| self.reach.involves_protected(table, key));
+                let is_fixed = |terms: &str, key: &str| {
+                    [format!("({key}=?"), format!(" {key}=?")].iter().any(|t| terms.contains(t))
+                };
+                uses.any(|(_, terms)| {
+                    (terms.is_empty() || terms.starts_with(' '))
+                        && !keys.clone().all(|key| is_fixed(terms, key))
+                }) && keys.next().is_some()
+            })
+        })
+    }
+}
+
+fn query_plan(db: &Connection, sql: &str) -> Result<Vec<String>, Failure> {
+    let mut depths = BTreeMap::from([(0_i64, 0)]);
+    let mut statement = db.prepare(&format!("EXPLAIN QUERY PLAN {sql}"))?;
+    let steps = statement.query_map([], |row| {
+        let depth = depths.get(&row.get(1)?).copied().unwrap_or(0);
+        depths.insert(row.get(0)?, depth + 1);
+        Ok("  ".repeat(depth) + row.get_ref(3)?.as_str()?)
+    })?;
+    Ok(steps.collect::<Result<_, _>>()?)
+}
+
+impl Sqlite {
+    /// Opens a snapshot and puts the probe to the authorizer.
+    async fn begin_read(&mut self, permit: &ReadPermit<'_>, stamp: &Stamp) -> Result<()> {
+        let probe = permit.sql.probe.clone();
+        let begun = self.handle.run(move |db| {
+            db.execute_batch("BEGIN; SELECT 1 FROM sqlite_schema LIMIT 0")?;
+            Ok((catalog::schema_version(db)?, authorizer::record_probe(db, &probe)?))
+        });
+        let (version, requests) = begun.await?;
+        if !self.is_stamp(stamp, version) {
+            return Err(schema_changed());
+        }
+        authorizer::judge(&requests, &permit.sql.probe, &permit.reach, false)
+    }
+
+    pub(super) async fn end_read(&mut self) -> Result<()> {
+        if self.handle.is_idle() {
+            Ok(())
+        } else {
+            self.handle.run(|db| Ok(db.execute_batch("ROLLBACK")?)).await
+        }
+    }
+
+    async fn large_tables<'a>(&mut self, reach: &Reach<'a>) -> Result<Vec<&'a Relation>> {
+        let tables = reach
+            .relations
+            .iter()
+            .copied()
+            .filter(|table| table.kind == RelationKind::Table && !table.system);
+        let tables: Vec<_> = tables.collect();
+        let names: Vec<_> = tables.iter().map(|table| table.name.clone()).collect();
+        let (most, (mut known, known_for)) =
+            (self.limits.scan_rows, std::mem::take(&mut self.large));
+        let is_writing = self.parked.is_some();
+        let measured = self.handle.run(move |db| {
+            let version =
+                db.prepare_cached("PRAGMA data_version")?.query_row([], |row| row.get(0))?;
+            // Versions of two handles do not compare.
+            let now = (if is_writing { -1 } else { version }, most);
+            if now != known_for || is_writing {
+                known.clear();
+            }
+            for name in
+                names.into_iter().filter(|name| !known.contains_key(name)).collect::<Vec<_>>()
+            {
+                known.insert(name.clone(), catalog::has_more_than(db, &name, most)?);
+            }
+            Ok((known, now))
+        });
+        self.large = measured.await?;
+        Ok(tables
+            .into_iter()
+            .filter(|table| self.large.0.get(&table.name) == Some(&true))
+            .collect())
+    }
+
+    async fn plan_of(&mut self, text: &str) -> Result<Vec<String>> {
+        let text = text.to_owned();
+        self.handle.run(move |db| query_plan(db, &text)).await
+    }
+
+    pub(super) async fn shape<'a>(
+        &mut self,
+        text: &str,
+        reach: &'a Reach<'a>,
+        with_plan: bool,
+    ) -> Result<Shaped<'a>> {
+        let large = self.large_tables(reach).await?;
+        let mut shaper = Shaper { reach, large, hints: BTreeMap::new(), uncounted: None };
+        // An automatic index sorts its rows by every column that it carries.
+        let automatic = !reach.protects_any() || !self.carries_protected(text, reach).await?;
+        self.handle
+            .run(move |db| Ok(db.pragma_update(None, "automatic_index", automatic)?))
+            .await?;
+        if shaper.large.is_empty() && !reach.protects_any() && !with_plan {
+            return Ok(Shaped {
+                text: text.to_owned(),
+                plan: Vec::new(),
+                large: Vec::new(),
+                uncounted: None,
+            });
+        }
+        let mut shaped = shaper.rewrite(text, false)?;
+        let mut plan = self.plan_of(&shaped).await?;
+        while let Some(table) = shaper.telling_table(&plan) {
+            // The table that a statement changes takes no hint, and its rows are sorted for the preview.
+            if shaper.hints.contains_key(&*table.name)
+                && Script::parse(text, Dialect::Sqlite)?.require_writes().is_ok()
+            {
+                break;
+            } else if shaper.hints.contains_key(&*table.name) {
+                let message =
+                    "the database can only return these rows in the order of a masked column";
+                return Err(Rule::MaskedColumn
+                    .refuse(message, "list the columns in place of `*`, or leave out `rowid`"));
+            }
+            let safe = table
+                .indexes
+                .iter()
+                .filter(|index| !reach.is_telling(table, index) && index.name != "primary key");
+            let choices: Vec<_> = safe.map(|index| Some(&index.name)).chain([None]).collect();
+            for index in choices {
+                shaper.hints.insert(
+                    &table.name,
+                    index.map_or("NOT INDEXED".into(), |index| {
+                        format!("INDEXED BY {}", name(index))
+                    }),
+                );
+                shaped = shaper.rewrite(text, false)?;
+                let tried = self.plan_of(&shaped).await;
+                let searches = |plan: &Vec<String>| {
+                    index.is_none_or(|index| {
+                        plan.iter().any(|step| step.contains(&format!("INDEX {index} (")))
+                    })
+                };
+                if index.is_none() || tried.as_ref().is_ok_and(searches) {
+                    plan = tried?;
+                    break;
+                }
+            }
+        }
+        Ok(Shaped { text: shaped, plan, large: shaper.large, uncounted: shaper.uncounted })
+    }
+
+    /// Whether the statement as it runs reads a protected column at all.
+    async fn carries_protected(&mut self, text: &str, reach: &Reach<'_>) -> Result<bool> {
+        let text = text.to_owned();
+        let requests = self.handle.run(move |db| authorizer::record(db, &text)).await?;
+        Ok(requests.iter().any(|request| {
+            let authorizer::Action::Read { table, column } = &request.action else { return false };
+            reach
+                .catalog
+                .find(None, table)
+                .is_some_and(|table| reach.protected(table).any(|(name, _)| name == column))
+        }))
+    }
+
+    pub(super) async fn run_shaped(
+        &mut self,
+        shaped: &Shaped<'_>,
+        reach: &Reach<'_>,
+        sink: Sink,
+    ) -> Result<Sink> {
+        if let Some(table) = shaped.certain_scan() {
+            return Err(reach.full_scan(table));
+        }
+        let (meter, most) = (self.handle.meter.clone(), self.limits.scan_rows);
+        *meter.rows_left.lock() = vec![most; shaped.large.len()];
+        let looks = shaped
+            .uncounted
+            .map_or(u64::MAX, |_| most.saturating_mul(STEPS_PER_ROW) / STEPS_PER_LOOK + 1);
+        meter.looks_left.store(looks, Relaxed);
+        let text = shaped.text.clone();
+        let fetched = self.handle.run(move |db| fetch(&mut db.prepare(&text)?, sink)).await;
+        let ran_out = meter.looks_left.swap(u64::MAX, Relaxed) > looks;
+        let exceeded = meter.exceeded.lock().take().and_then(|at| shaped.large.get(at).copied());
+        exceeded
+            .or(shaped.uncounted.filter(|_| ran_out))
+            .map_or(fetched, |table| Err(reach.full_scan(table)))
+    }
+
+    pub(super) async fn read_rows(
+        &mut self,
+        permit: &ReadPermit<'_>,
+        text: &str,
+        stamp: &Stamp,
+        sink: Sink,
+    ) -> Result<Sink> {
+        self.begin_read(permit, stamp).await?;
+        let shaped = self.shape(text, &permit.reach, false).await?;
+        self.run_shaped(&shaped, &permit.reach, sink).await
+    }
+
+    pub(super) async fn read_plan(
+        &mut self,
+        permit: &ReadPermit<'_>,
+        stamp: &Stamp,
+    ) -> Result<Vec<String>> {
+        self.begin_read(permit, stamp).await?;
+        let reach = &permit.reach;
+        let shaped = self.shape(&permit.sql.text, reach, true).await?;
+        // A step names a table by any alias, so beneath a view only its kind is shown.
+        let hides_tables = reach.relations.iter().any(|table| !reach.is_readable(table));
+        let show = |step: &String| match [
+            "SCAN ",
+            "SEARCH ",
+            "BLOOM FILTER ",
+            "MATERIALIZE ",
+            "CO-ROUTINE ",
+            "RIGHT-JOIN ",
+        ]
+        .iter()
+        .find_map(|verb| Some(step.find(verb)? + verb.len()))
+        {
+            Some(end) if hides_tables => format!("{}a table or a part of a view", &step[..end]),
+            _ => step.replace("main.", ""),
+        };
+        let mut lines: Vec<_> = shaped.plan.iter().map(show).collect();
+        if permit.explain == Some(Explain::Measured) {
+            let started = Instant::now();
+            let rows = self.run_shaped(&shaped, reach, Sink::Count(0)).await?.into_count();
+            lines.push(format!(
+                "Execution Time: {:.3} ms, rows={rows}",
+                started.elapsed().as_secs_f64() * 1e3
+            ));
+        }
+        lines.extend(
+            shaped
+                .certain_scan()
+                .map(|table| format!("db_query would be {}", reach.full_scan(table))),
+        );
+        Ok(lines)
+    }
+}
+
+impl<'a> Shaped<'a> {
+    /// A large table that the plan reads from end to end, with nothing that could stop it early.
+    fn certain_scan(&self) -> Option<&'a Relation> {
+        let tokens = lex(&self.text, Dialect::Sqlite).ok().filter(|_| !self.large.is_empty())?;
+        let may_stop = tokens.iter().any(|token| token.is_any(&["limit", "exists", "min", "max"]));
+        let scans = |table: &&Relation| {
+            self.plan.iter().filter_map(|step| step.trim_start().strip_prefix("SCAN ")).any(
+                |rest| {
+                    let is_partial = table
+                        .indexes
+                        .iter()
+                        .any(|index| index.predicate.is_some() && rest.ends_with(&index.name));
+                    let rest = rest.strip_prefix("main.").unwrap_or(rest).strip_prefix(&table.name);
+                    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(' ')) && !is_partial
+                },
+            )
+        };
+        self.large.iter().copied().find(scans).filter(|_| !may_stop)
+    }
+}

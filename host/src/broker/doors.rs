@@ -1,0 +1,97 @@
+//! What a plugin reaches through its imports, bound to one call on one connection.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use async_trait::async_trait;
+use leine_policy::Result;
+use leine_policy::proposal::Intent;
+use leine_policy::sql::Purpose;
+use leine_sandbox::{Doors, Reply};
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::Arguments;
+use crate::desk::{self, Effect};
+use crate::entry::Entry;
+
+pub struct CallDoors {
+    pub entry: Entry,
+    pub arguments: Arguments,
+    /// The rights that the call has used.
+    pub used: Mutex<Vec<String>>,
+    pub is_first: AtomicBool,
+}
+
+impl CallDoors {
+    /// The call's own record covers its first operation, if that is just what the agent asked for.
+    async fn audit(&self, argument: &str, operation: &str) -> Result<()> {
+        let asked = self.arguments.get(argument).and_then(Value::as_str).unwrap_or_default();
+        if self.is_first.swap(false, Ordering::Relaxed) && asked == operation {
+            return Ok(());
+        }
+        self.entry.audit(if operation.is_empty() { "list the tables" } else { operation }).await
+    }
+
+    async fn read(&self, sql: &str, purpose: Purpose) -> Result<String> {
+        self.audit("sql", sql).await?;
+        let parsed = self.entry.parse(sql).await?;
+        parsed.script.require_read()?;
+        let answer =
+            self.entry.link.reader(&parsed.access).await?.read(parsed.job(), purpose).await?;
+        if !answer.issued.is_empty() {
+            self.entry.ledger.remember(&self.entry.link.scope, answer.issued).await?;
+        }
+        self.used.lock().extend(answer.used);
+        Ok(answer.json)
+    }
+
+    pub async fn propose(&self, effect: Effect, intent: Intent) -> Result<String> {
+        let (answer, used) = Box::pin(desk::propose(&self.entry, effect, intent)).await?;
+        self.used.lock().extend(used);
+        Ok(answer)
+    }
+}
+
+#[async_trait]
+impl Doors for CallDoors {
+    async fn sql_tables(&self, search: Option<&str>) -> Result<String> {
+        self.audit("search", search.unwrap_or_default()).await?;
+        let access = self.entry.access()?;
+        self.entry.link.reader(&access).await?.tables(&access, search).await
+    }
+
+    async fn sql_describe(&self, table: &str) -> Result<String> {
+        self.audit("table", table).await?;
+        let access = self.entry.access()?;
+        let (description, table) =
+            self.entry.link.reader(&access).await?.describe(&access, table).await?;
+        self.used.lock().push(table);
+        Ok(description)
+    }
+
+    async fn sql_query(&self, sql: &str) -> Result<String> {
+        self.read(sql, Purpose::Query).await
+    }
+
+    async fn sql_explain(&self, sql: &str) -> Result<String> {
+        self.read(sql, Purpose::Explain).await
+    }
+
+    async fn sql_propose(&self, sql: &str, intent: Intent) -> Result<String> {
+        self.audit("sql", sql).await?;
+        self.propose(Effect::Change { sql: sql.into() }, intent).await
+    }
+
+    async fn sql_propose_export(&self, sql: &str, intent: Intent) -> Result<String> {
+        self.audit("sql", sql).await?;
+        self.propose(Effect::Export { sql: sql.into() }, intent).await
+    }
+
+    async fn http_fetch(&self, route: &str, parameters: &str) -> Result<Box<dyn Reply>> {
+        super::http::fetch(self, route, parameters).await
+    }
+
+    async fn http_propose(&self, route: &str, parameters: &str, intent: Intent) -> Result<String> {
+        super::http::propose(self, route, parameters, intent).await
+    }
+}

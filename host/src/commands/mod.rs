@@ -1,0 +1,112 @@
+//! The command line.
+
+mod accept;
+mod audit;
+mod grants;
+mod passphrase;
+mod preview;
+mod proposals;
+mod serve;
+mod stand_in;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::{Parser, Subcommand};
+use leine_ledger::{Approver, Ledger};
+
+use crate::guard::GuardFile;
+use crate::host::Host;
+use crate::terminal;
+
+/// An MCP server through which an agent reads within limits and writes nothing without a person.
+#[derive(Parser)]
+#[command(name = "leine", version)]
+pub struct Cli {
+    /// The record of rights
+    #[arg(long, global = true, value_name = "PATH", default_value = "guard.toml")]
+    config: PathBuf,
+    /// Who you are, where several people have a passphrase
+    #[arg(long = "as", global = true, value_name = "APPROVER")]
+    approver: Option<String>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve MCP over standard input and output
+    Serve(serve::Serve),
+    /// Set or change the passphrase that approves
+    Passphrase,
+    /// Show what changed in guard.toml, and put it into force
+    Accept,
+    /// List the proposals that wait for a decision
+    Proposals(proposals::List),
+    /// Show what a proposal would do now, and commit it
+    #[command(after_help = "Example:\n  leine approve 7kq2m9xw --reveal")]
+    Approve(proposals::Approve),
+    /// Turn a proposal down
+    #[command(after_help = "Example:\n  leine reject 7kq2m9xw --reason \"Wrong customer\"")]
+    Reject(proposals::Reject),
+    /// Open a table or capability in `ask` for a while
+    #[command(
+        after_help = "Examples:\n  leine grant shop hr.salaries --for 1h\n  leine grant shop hr.salaries --until 18:00"
+    )]
+    Grant(grants::Grant),
+    /// End grants early
+    Revoke(grants::Revoke),
+    /// Stop every call and commit until `resume`
+    Pause,
+    /// End a pause
+    Resume,
+    /// Search the audit log, or check it with `audit verify`
+    #[command(
+        after_help = "Examples:\n  leine audit --since 2h --outcome refused\n  leine audit verify"
+    )]
+    Audit(audit::Audit),
+    /// Turn a value that you type into its token, to paste into the chat
+    #[command(after_help = "Example:\n  leine stand-in shop customers.email")]
+    StandIn(stand_in::StandIn),
+}
+
+/// What every command starts from.
+pub struct Context {
+    pub file: Arc<GuardFile>,
+    pub approver: Option<String>,
+}
+
+impl Context {
+    /// The ledger that guard.toml names. Where there is no such file, the embedded one.
+    pub async fn ledger(&self) -> anyhow::Result<Ledger> {
+        if !self.file.path.exists() {
+            return Ok(self.file.host.local.clone());
+        }
+        Ok(self.file.current()?.ledger().await?)
+    }
+
+    pub async fn confirm(&self, ledger: &Ledger) -> anyhow::Result<Approver> {
+        terminal::confirm(ledger, self.approver.as_deref()).await
+    }
+}
+
+impl Cli {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let file = Arc::new(GuardFile::new(Host::from_environment()?, &self.config));
+        let context = &Context { file, approver: self.approver };
+        match self.command {
+            Command::Serve(command) => command.run(context).await,
+            Command::Passphrase => passphrase::run(context).await,
+            Command::Accept => accept::run(context).await,
+            Command::Proposals(command) => command.run(context).await,
+            Command::Approve(command) => command.run(context).await,
+            Command::Reject(command) => command.run(context).await,
+            Command::Grant(command) => command.run(context).await,
+            Command::Revoke(command) => command.run(context).await,
+            Command::Pause => grants::pause(context).await,
+            Command::Resume => grants::resume(context).await,
+            Command::Audit(command) => command.run(context).await,
+            Command::StandIn(command) => command.run(context).await,
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! The kinds of effect, and the two things that each can do: be tried out, and be carried out.
+
+use leine_db::Uncommitted;
+use leine_policy::http::{self, Draft};
+use leine_policy::proposal::{Outcome, Preview};
+use leine_policy::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{export, request};
+use crate::entry::Entry;
+
+/// As the ledger stores it. Tokens stay tokens here.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Effect {
+    Change { sql: String },
+    Export { sql: String },
+    Request(Box<http::Effect>),
+}
+
+/// What an effect would do now.
+#[derive(Default)]
+pub struct Tried {
+    pub masked: Preview,
+    pub revealed: Preview,
+    /// All that must be the same at the commit; none if only a reviewer may try the effect.
+    pub evidence: Option<String>,
+    /// The real one.
+    pub recipient: Option<String>,
+    pub used: Vec<String>,
+    /// What to store in place of the effect, if trying it filled in defaults.
+    pub completed: Option<Effect>,
+}
+
+/// An effect one step short of taking place. Dropping it leaves no trace.
+pub enum Staged {
+    Change(Box<Uncommitted>),
+    Export(export::Written),
+    Request(Box<Draft>),
+}
+
+impl Effect {
+    /// Checks what needs no backend. The result is equal for two spellings of one effect.
+    pub async fn payload(&self, entry: &Entry) -> Result<String> {
+        entry.access()?.require_approver()?;
+        Ok(match self {
+            Self::Change { sql } => {
+                let script = entry.parse(sql).await?.script;
+                script.require_writes()?;
+                format!("change {}", script.canonical())
+            }
+            Self::Export { sql } => {
+                let script = entry.parse(sql).await?.script;
+                script.require_read()?;
+                format!("export {}", script.canonical())
+            }
+            Self::Request(effect) => {
+                format!("request {}", request::draft(entry, effect).await?.payload())
+            }
+        })
+    }
+
+    /// Decides again under the rights of now, and changes nothing.
+    pub async fn try_out(&self, entry: &Entry, for_reviewer: bool) -> Result<Tried> {
+        match self {
+            Self::Change { sql } => {
+                let parsed = entry.parse(sql).await?;
+                let tried = entry
+                    .link
+                    .writer(&parsed.access)
+                    .await?
+                    .rehearse(parsed.job(), for_reviewer)
+                    .await?;
+                let evidence = (!tried.is_withheld).then_some(tried.evidence);
+                Ok(Tried {
+                    masked: tried.masked,
+                    revealed: tried.revealed,
+                    evidence,
+                    used: tried.used,
+                    ..Tried::default()
+                })
+            }
+            Self::Export { sql } => export::try_out(entry, sql).await,
+            Self::Request(effect) => request::try_out(entry, effect).await,
+        }
+    }
+
+    /// Returns the evidence too, to be compared with what the person saw.
+    pub async fn stage(&self, entry: &Entry, id: &str) -> Result<(Staged, String)> {
+        match self {
+            Self::Change { sql } => {
+                let parsed = entry.parse(sql).await?;
+                let mut open = entry.link.writer(&parsed.access).await?.stage(parsed.job()).await?;
+                let evidence = std::mem::take(&mut open.rehearsal.evidence);
+                Ok((Staged::Change(Box::new(open)), evidence))
+            }
+            Self::Export { sql } => export::stage(entry, sql, id).await,
+            Self::Request(effect) => request::stage(entry, effect).await,
+        }
+    }
+
+    /// A dry run does work there even when it fails, so each attempt counts.
+    pub fn runs_on_a_database(&self) -> bool {
+        !matches!(self, Self::Request(_))
+    }
+
+    pub fn sql_mut(&mut self) -> Option<&mut String> {
+        match self {
+            Self::Change { sql } | Self::Export { sql } => Some(sql),
+            Self::Request(_) => None,
+        }
+    }
+
+    pub fn read(stored: &serde_json::Value) -> Result<Self> {
+        Self::deserialize(stored)
+            .map_err(|_| Error::failed("this Leine cannot read the proposal; a later one may"))
+    }
+}
+
+impl Staged {
+    /// What the backend can be asked about the commit after a crash.
+    pub fn marker(&self) -> Option<String> {
+        if let Self::Change(open) = self { open.marker.clone() } else { None }
+    }
+
+    pub async fn commit(self, entry: &Entry) -> Outcome {
+        match self {
+            Self::Change(open) => open.commit().await,
+            Self::Export(written) => written.publish(),
+            Self::Request(draft) => request::send(entry, &draft).await,
+        }
+    }
+}

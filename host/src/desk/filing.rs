@@ -1,0 +1,123 @@
+//! The agent's side: filing a proposal, or finding that it was filed before.
+
+use leine_ledger::{Dedupe, Filed, NewProposal, Proposal, ProposalLimits};
+use leine_policy::proposal::{Intent, Preview};
+use leine_policy::{Error, Result, Rule};
+use serde_json::{Value, json};
+
+use super::Effect;
+use super::status::{settle, status};
+use crate::entry::{Entry, redacted};
+
+const LONGEST_REASON: usize = 2000;
+/// Marks SQL that lies encrypted in the vault, under the name that follows.
+const SEALED: &str = "sealed:";
+
+/// Returns the agent's answer and the rights that it took.
+pub async fn propose(
+    entry: &Entry,
+    effect: Effect,
+    intent: Intent,
+) -> Result<(String, Vec<String>)> {
+    let (link, ledger) = (&entry.link, &entry.ledger);
+    let limits = &link.connection.limits;
+    if intent.reason.trim().is_empty() || intent.reason.len() > LONGEST_REASON {
+        let message = format!("`reason` must have 1 to {LONGEST_REASON} bytes");
+        return Err(Rule::Parameter
+            .refuse(message, "tell the reviewer in a sentence or two why this is needed"));
+    }
+    let digest = entry.keyed("payloads", &effect.payload(entry).await?).await?;
+    let dedupe = || Dedupe {
+        scope: &link.scope,
+        agent: link.agent.as_deref(),
+        digest: &digest,
+        key: intent.dedupe_key.as_deref(),
+    };
+    if let Some(earlier) = ledger.find_duplicate(dedupe()).await? {
+        // A commit that a crash left open may turn out to have failed, which frees its key.
+        settle(&entry.guard, ledger, earlier).await?;
+        if let Some(earlier) = ledger.find_duplicate(dedupe()).await? {
+            return Ok((answer(&earlier, &earlier.preview, true, limits.bytes), Vec::new()));
+        }
+    }
+    if effect.runs_on_a_database() {
+        ledger.spend_attempt(&link.scope, "proposals_per_hour", limits.proposals_per_hour).await?;
+    }
+    let tried = effect.try_out(entry, false).await?;
+    let (mut effect, mut preview) = (tried.completed.unwrap_or(effect), tried.masked.clone());
+    seal(entry, &mut effect, &mut preview).await?;
+    let new = NewProposal {
+        config: entry.guard.path.clone(),
+        connection: link.connection.name.clone(),
+        scope: link.scope.clone(),
+        target: link.connection.target(),
+        agent: link.agent.clone(),
+        tool: entry.tool.clone(),
+        effect: serde_json::to_value(effect).map_err(Error::failed)?,
+        fingerprint: fingerprint(entry, tried.evidence.as_deref()).await?.unwrap_or_default(),
+        recipient: match &tried.recipient {
+            Some(recipient) => Some(entry.keyed("recipients", recipient).await?),
+            None => None,
+        },
+        digest: digest.clone(),
+        intent: intent.clone(),
+        preview,
+    };
+    let Filed { proposal, duplicate } = ledger.file(new, ProposalLimits::from(limits)).await?;
+    Ok((answer(&proposal, &tried.masked, duplicate, limits.bytes), tried.used))
+}
+
+pub(super) async fn fingerprint(entry: &Entry, evidence: Option<&str>) -> Result<Option<String>> {
+    match evidence {
+        Some(evidence) => entry.keyed("fingerprints", evidence).await.map(Some),
+        None => Ok(None),
+    }
+}
+
+/// Keeps a value that the agent looked up out of the ledger's clear text.
+async fn seal(entry: &Entry, effect: &mut Effect, preview: &mut Preview) -> Result<()> {
+    let Some(sql) = effect.sql_mut() else { return Ok(()) };
+    let Some(shown) = redacted(&entry.ledger, &entry.link, sql).await? else { return Ok(()) };
+    let name = format!("{SEALED}{}", entry.keyed("payloads", sql).await?);
+    let text = std::mem::replace(sql, name.clone());
+    preview.statements = vec![shown];
+    entry.ledger.remember(&entry.link.scope, vec![(name, String::new(), text)]).await
+}
+
+pub(super) async fn unseal(entry: &Entry, proposal: &Proposal) -> Result<Effect> {
+    let mut effect = Effect::read(&proposal.effect)?;
+    if let Some(sql) = effect.sql_mut().filter(|sql| sql.starts_with(SEALED)) {
+        let kept =
+            entry.ledger.recall(std::slice::from_ref(sql)).await?.into_values().flatten().next();
+        *sql = kept
+            .ok_or_else(|| Error::failed("the proposal's statements are missing from the ledger"))?
+            .value;
+    }
+    Ok(effect)
+}
+
+/// The proposal with as much of its preview as fits.
+fn answer(proposal: &Proposal, preview: &Preview, duplicate: bool, bytes: usize) -> String {
+    let mut preview = preview.clone();
+    let mut head = status(proposal);
+    head["duplicate"] = duplicate.into();
+    loop {
+        let mut answer = head.clone();
+        if let (Value::Object(answer), Value::Object(members)) = (&mut answer, json!(preview)) {
+            answer.extend(members);
+        }
+        let text = answer.to_string();
+        if text.len() <= bytes || preview == Preview::default() {
+            return text;
+        }
+        head["truncated"] = true.into();
+        if preview.changes.iter().any(|change| !change.rows.is_empty()) {
+            preview
+                .changes
+                .iter_mut()
+                .for_each(|change| change.rows.truncate(change.rows.len() / 2));
+        } else {
+            preview = Preview::default();
+        }
+    }
+}

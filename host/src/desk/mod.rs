@@ -1,0 +1,13 @@
+//! The life of a proposal, whatever its effect: filed by an agent, shown to a person, committed once.
+
+mod effect;
+mod export;
+mod filing;
+pub mod request;
+mod review;
+mod status;
+
+pub use effect::Effect;
+pub use filing::propose;
+pub use review::{Approval, Inspection, approve, inspect};
+pub use status::{settle, status, status_with_follow_up};

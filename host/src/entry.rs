@@ -1,0 +1,176 @@
+//! A connection entered for one call or one review: its rights, its ledger and its stand-ins.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use hmac::{Hmac, KeyInit, Mac};
+use jiff::Timestamp;
+use leine_db::{Job, Lookups};
+use leine_ledger::{Call, Ending, Ledger, StandIn};
+use leine_policy::http::Tokens;
+use leine_policy::rights::{Access, Controls};
+use leine_policy::sql::{ColumnPattern, Script, StandIns, redact_lookups};
+use leine_policy::stand_in::find_tokens;
+use leine_policy::{Error, Result, Rule};
+use sha2::Sha256;
+
+use crate::guard::Guard;
+use crate::link::Link;
+
+pub struct Entry {
+    pub guard: Arc<Guard>,
+    pub link: Arc<Link>,
+    pub ledger: Ledger,
+    /// As they were when the call was admitted.
+    pub controls: Controls,
+    /// The MCP client, or the command that a person ran.
+    pub client: String,
+    pub tool: String,
+}
+
+/// A script with everything that a [`Job`] borrows.
+pub struct Parsed<'a> {
+    entry: &'a Entry,
+    pub access: Access<'a>,
+    pub script: Script<'a>,
+    stand_ins: StandIns,
+}
+
+impl Parsed<'_> {
+    pub fn job(&self) -> Job<'_> {
+        Job {
+            access: &self.access,
+            script: &self.script,
+            stand_ins: &self.stand_ins,
+            lookups: self.entry,
+        }
+    }
+}
+
+impl Entry {
+    /// For a person's command, which no rate limit applies to.
+    pub async fn for_person(guard: Arc<Guard>, link: Arc<Link>, command: &str) -> Result<Self> {
+        let ledger = guard.ledger().await?;
+        let controls = ledger.controls().await?;
+        Ok(Self { guard, link, ledger, controls, client: "leine".into(), tool: command.into() })
+    }
+
+    pub fn access(&self) -> Result<Access<'_>> {
+        self.link.open(&self.controls, Timestamp::now())
+    }
+
+    /// Puts an operation on record, before it acts, if the call's own record does not spell it out.
+    pub async fn audit(&self, operation: &str) -> Result<()> {
+        let operation = redacted(&self.ledger, &self.link, operation)
+            .await?
+            .unwrap_or_else(|| operation.to_owned());
+        let call =
+            Call { operation: &operation, ..call(&self.link, &self.client, &self.tool, "{}") };
+        self.ledger.record(&call, Ending::of(&Ok(()), Duration::ZERO)).await
+    }
+
+    pub async fn parse<'a>(&'a self, sql: &'a str) -> Result<Parsed<'a>> {
+        let (access, script) = (self.access()?, Script::parse(sql, self.link.dialect()?)?);
+        let stand_ins = if self.link.connection.stand_in.is_empty() {
+            StandIns::default()
+        } else {
+            let issued = self.recall(find_tokens(sql)).await?;
+            let usable = issued
+                .into_iter()
+                .filter_map(|(token, places)| Some((token, self.resolvable(places)?)));
+            StandIns::new(&self.stand_in_key().await?, usable.collect())
+        };
+        Ok(Parsed { entry: self, access, script, stand_ins })
+    }
+
+    pub async fn stand_in_key(&self) -> Result<[u8; 32]> {
+        self.ledger.key(&format!("stand-ins of {}", self.link.scope)).await
+    }
+
+    async fn recall(&self, tokens: Vec<&str>) -> Result<BTreeMap<String, Vec<StandIn>>> {
+        if tokens.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        self.ledger.recall(&tokens.into_iter().map(str::to_owned).collect::<Vec<_>>()).await
+    }
+
+    /// The value, if one of the columns that issued its token is this connection's or in its `resolve`.
+    fn resolvable(&self, places: Vec<StandIn>) -> Option<String> {
+        let is_listed = |place: &StandIn| {
+            self.link.connection.resolve.iter().filter_map(|entry| entry.split_once('.')).any(
+                |(source, column)| {
+                    self.guard
+                        .config
+                        .connections
+                        .get(source)
+                        .is_some_and(|source| source.scope() == place.scope)
+                        && ColumnPattern::new(column).covers(ColumnPattern::new(&place.column))
+                },
+            )
+        };
+        places
+            .into_iter()
+            .find(|place| place.scope == self.link.scope || is_listed(place))
+            .map(|place| place.value)
+    }
+
+    /// The values behind `tokens`, all of which this connection must be allowed to resolve.
+    pub async fn resolve(&self, tokens: Vec<&str>) -> Result<Tokens> {
+        let mut issued = self.recall(tokens.clone()).await?;
+        let mut values = Tokens::new();
+        for token in tokens.into_iter().collect::<std::collections::BTreeSet<_>>() {
+            let value = self.resolvable(issued.remove(token).unwrap_or_default()).ok_or_else(|| {
+                Rule::StandIn.refuse(
+                    format!("`{token}` was never issued, or connection `{}` may not resolve its column", self.link.connection.name),
+                    format!("have \"CONNECTION.TABLE.COLUMN\" added to `connections.{}.resolve`", self.link.connection.name),
+                )
+            })?;
+            values.insert(token.to_owned(), value);
+        }
+        Ok(values)
+    }
+
+    /// A hash of `text` that nobody without the ledger's key can test a guess against.
+    pub async fn keyed(&self, purpose: &str, text: &str) -> Result<String> {
+        keyed(&self.ledger.key(purpose).await?, text)
+    }
+}
+
+#[async_trait]
+impl Lookups for Entry {
+    async fn spend(&self, values: &[String]) -> Result<()> {
+        self.ledger
+            .spend(
+                &self.link.scope,
+                "lookups_per_hour",
+                values,
+                self.link.connection.limits.lookups_per_hour,
+            )
+            .await
+    }
+}
+
+fn keyed(key: &[u8; 32], text: &str) -> Result<String> {
+    let hash =
+        Hmac::<Sha256>::new_from_slice(key).map_err(Error::failed)?.chain_update(text).finalize();
+    Ok(hex::encode(&hash.into_bytes()[..16]))
+}
+
+/// `sql` with keyed hashes for its literals, if it mentions a `lookup` column.
+pub async fn redacted(ledger: &Ledger, link: &Link, sql: &str) -> Result<Option<String>> {
+    if link.connection.lookup.is_empty() {
+        return Ok(None);
+    }
+    let key = ledger.key("lookups").await?;
+    Ok(redact_lookups(sql, &link.connection, |literal| {
+        format!("#{}", keyed(&key, literal).unwrap_or_default())
+    }))
+}
+
+/// The record of a call on `link`.
+pub fn call<'a>(link: &'a Link, client: &'a str, tool: &'a str, arguments: &'a str) -> Call<'a> {
+    let (agent, connection, scope) = (link.agent.as_deref(), &link.connection.name, &link.scope);
+    Call { client, agent, connection, scope, tool, arguments, operation: "", right: "" }
+}
