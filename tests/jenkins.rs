@@ -125,7 +125,6 @@ fn a_build_starts_with_the_parameters_that_were_shown() {
         .has("MIGRATE")
         .has("KEY")
         .proposal();
-    assert_eq!(propose(json!({"NOTE": "a&TARGET=live", "MIGRATE": true})).proposal(), id);
     assert!(jenkins.server.writes().is_empty());
 
     jenkins.state.lock().definitions[0]["defaultParameterValue"]["value"] = "live".into();
@@ -146,8 +145,7 @@ fn a_parameter_that_the_reviewer_did_not_see_stops_the_build() {
     let id = agent.propose(START, json!({"job": "shop/deploy"})).proposal();
     let wipe = json!({"name": "WIPE", "defaultParameterValue": {"value": true}});
     jenkins.state.lock().definitions.as_array_mut().unwrap().push(wipe);
-    agent.project.approve(&id).fails();
-    assert_status(&agent.status(&id), "failed", "have changed");
+    agent.project.approve(&id).fails().has("have changed");
     assert!(jenkins.server.writes().is_empty());
 }
 

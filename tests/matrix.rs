@@ -101,7 +101,6 @@ fn a_room_is_read_and_gets_exactly_the_approved_message() {
         synapse.port
     );
     let agent = Agent::new(&connection("chat", "matrix", &keys), &bot);
-    agent.project.run(&["check"]).has("@bot:localhost");
 
     let rooms = agent.call("matrix_channels", json!({})).json();
     assert_eq!(rooms, json!({"channels": [{"id": support, "name": "Support"}]}));
@@ -146,4 +145,5 @@ fn a_room_is_read_and_gets_exactly_the_approved_message() {
     assert_eq!(from_bot()[0]["body"], "Another");
     let refused = agent.send("matrix_propose_message", json!({"to": foreign, "text": "Hello"}));
     assert_status(&refused, "failed", "M_FORBIDDEN");
+    agent.project.run(&["check"]).has("@bot:localhost");
 }

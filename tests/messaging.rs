@@ -186,7 +186,6 @@ fn teams_takes_a_card_and_its_url_stays_secret() {
 #[test]
 fn whatsapp_sends_texts_and_templates() {
     let (server, agent) = whatsapp("only.template = ['refund']");
-    agent.project.run(&["check"]).has("sender: Shop");
     let status = agent.send(TEXT, message("+49 (0)170 123-4567", "Hello"));
     assert_status(&status, "committed", "accepted");
     assert!(!status.to_string().contains("delivered"));
@@ -211,6 +210,7 @@ fn whatsapp_sends_texts_and_templates() {
         server.next("messages", json_fault(400, json!({"error": {"code": code}})));
         assert_status(&agent.send(TEXT, message("+4930901820", &code.to_string())), state, text);
     }
+    agent.project.run(&["check"]).has("sender: Shop");
 }
 
 #[test]

@@ -108,3 +108,20 @@ fn plain_http_and_the_proxy_are_for_other_hosts_only_when_allowed() {
         format!("http://chat.localhost:{}/api/conversations.history", server.port)
     );
 }
+
+#[test]
+fn a_secret_from_a_command_is_fetched_again_once_it_is_turned_down() {
+    let server = chat::slack();
+    let project = crate::project();
+    project.write("token", "outdated");
+    let toml = slack_toml(&server, "read = ['history']");
+    let agent = Agent::within(
+        project,
+        &toml.replace("env = 'SECRET'", "command = ['cat', 'token']"),
+        SECRET,
+    );
+    server.next("history", Fault::Reply(Response::text(401, "")));
+    history(&agent).failed().has("401");
+    agent.project.write("token", SECRET);
+    history(&agent).has("Disk full");
+}

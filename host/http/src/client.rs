@@ -67,7 +67,7 @@ impl Client {
         draft.define(&self.look_up(&request, self.transport.deadline()).await?, &self.scrubber)
     }
 
-    /// Sends an approved draft, once.
+    /// Sends an approved draft, once. [`Self::prepare`] has to have confirmed it just before.
     pub async fn send(&self, draft: &Draft) -> Outcome {
         match self.attempt(draft).await {
             Ok(outcome) => outcome,
@@ -83,8 +83,6 @@ impl Client {
 
     async fn attempt(&self, draft: &Draft) -> Result<Outcome, NoReply> {
         let ready = async {
-            // Only to see that the definitions still hold; what goes out is what was approved.
-            self.prepare(draft).await?;
             let mut unique = [0; 16];
             getrandom::fill(&mut unique).map_err(Error::failed)?;
             Ok((

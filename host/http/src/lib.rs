@@ -4,6 +4,8 @@
 
 mod client;
 mod reply;
+#[cfg(test)]
+mod tests;
 mod transport;
 
 pub use client::Client;

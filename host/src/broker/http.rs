@@ -15,12 +15,16 @@ pub async fn fetch(doors: &CallDoors, route: &str, parameters: &str) -> Result<B
     let access = entry.access()?;
     let request = permit_read(&access, entry.link.service()?, route, parameters)?;
     entry.audit(&request.line()).await?;
-    let reply = entry
-        .link
-        .http(&access)
-        .await?
-        .fetch(&request, &request::sent_tokens(entry).await?)
-        .await?;
+    let sent = request::sent_tokens(entry).await?;
+    let reply = entry.link.http(&access).await?.fetch(&request, &sent).await?;
+    if reply.status() == 401 {
+        entry.link.forget_secrets();
+    }
+    let mut used = doors.used.lock();
+    if let Some(capability) = request.capability().filter(|it| !used.iter().any(|name| name == it))
+    {
+        used.push(capability.to_owned());
+    }
     Ok(Box::new(Scrubbed(reply)))
 }
 

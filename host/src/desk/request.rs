@@ -1,9 +1,8 @@
 //! Proposals that send an HTTP request.
 
-use leine_ledger::ProposalFilter;
 use leine_policy::Result;
 use leine_policy::http::{self, Draft, Tokens};
-use leine_policy::proposal::{Outcome, State};
+use leine_policy::proposal::Outcome;
 use serde_json::{Map, Value, json};
 
 use super::effect::{Effect, Staged, Tried};
@@ -31,7 +30,7 @@ pub async fn try_out(entry: &Entry, effect: &http::Effect) -> Result<Tried> {
         revealed: draft.revealed_preview()?,
         evidence: Some(evidence),
         recipient: draft.recipient(),
-        used: Vec::new(),
+        used: vec![draft.capability().to_owned()],
         completed: Some(Effect::Request(Box::new(draft.effect().clone()))),
     })
 }
@@ -40,6 +39,7 @@ pub async fn stage(entry: &Entry, effect: &http::Effect) -> Result<(Staged, Stri
     // A missing secret must leave the proposal pending.
     entry.link.http(&entry.access()?).await?;
     let (draft, evidence) = prepared(entry, effect).await?;
+    remember_sent(entry, draft.tokens()).await?;
     Ok((Staged::Request(Box::new(draft)), evidence))
 }
 
@@ -56,35 +56,30 @@ pub async fn follow_up(
     effect: &http::Effect,
     told: &Value,
 ) -> Result<Map<String, Value>> {
+    if !effect.has_follow_ups() {
+        return Ok(Map::new());
+    }
     let access = entry.access()?;
     let steps = effect.follow_ups(&access, told)?;
     for step in &steps {
         entry.audit(&step.request().line()).await?;
     }
-    if steps.is_empty() {
-        return Ok(Map::new());
-    }
     entry.link.http(&access).await?.follow_up(&steps, &sent_tokens(entry).await?).await
 }
 
-/// The stand-ins that this connection has sent, whose values must come back as tokens.
+/// The name under which the vault keeps what was sent. It goes by plugin, because a second
+/// connection, or a renamed one, may read the same channel.
+fn sent_through(entry: &Entry) -> String {
+    format!("sent:{}", entry.link.connection.plugin)
+}
+
+async fn remember_sent(entry: &Entry, tokens: &Tokens) -> Result<()> {
+    let row = |(token, value)| (sent_through(entry), token, value);
+    entry.ledger.remember(&entry.link.scope, tokens.clone().into_iter().map(row).collect()).await
+}
+
+/// The stand-ins that have been sent, whose values must come back as tokens.
 pub async fn sent_tokens(entry: &Entry) -> Result<Tokens> {
-    if entry.link.connection.resolve.is_empty() {
-        return Ok(Tokens::new());
-    }
-    let proposals = entry.ledger.proposals(&ProposalFilter::default()).await?;
-    let sent = proposals
-        .iter()
-        .filter(|proposal| proposal.scope == entry.link.scope && proposal.state != State::Pending);
-    let effects: Vec<_> = sent.map(|proposal| proposal.effect.to_string()).collect();
-    let tokens: Vec<_> = effects
-        .iter()
-        .flat_map(|effect| leine_policy::stand_in::find_tokens(effect))
-        .map(str::to_owned)
-        .collect();
-    let issued = entry.ledger.recall(&tokens).await?;
-    Ok(issued
-        .into_iter()
-        .filter_map(|(token, mut places)| Some((token, places.pop()?.value)))
-        .collect())
+    let kept = entry.ledger.recall(&[sent_through(entry)]).await?;
+    Ok(kept.into_values().flatten().map(|sent| (sent.column, sent.value)).collect())
 }

@@ -114,6 +114,10 @@ impl Effect {
         Ok(draft)
     }
 
+    pub fn has_follow_ups(&self) -> bool {
+        self.service.routes.values().any(|route| !route.follow.is_empty())
+    }
+
     /// The reads that tell what became of this effect, given what its commit told.
     pub fn follow_ups(&self, access: &Access, told: &Value) -> Result<Vec<FollowUp>> {
         self.require_granted(access)?;
@@ -145,6 +149,10 @@ impl Service {
 impl Draft {
     pub fn effect(&self) -> &Effect {
         &self.effect
+    }
+
+    pub fn capability(&self) -> &str {
+        self.route.propose.as_deref().unwrap_or_default()
     }
 
     pub fn tokens(&self) -> &Tokens {

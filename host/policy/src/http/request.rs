@@ -21,6 +21,7 @@ pub struct Request {
     /// The content type and the content.
     body: Option<(&'static str, String)>,
     destination: Destination,
+    capability: Option<String>,
     pub(super) reading: Reading,
 }
 
@@ -66,7 +67,8 @@ pub fn permit_read(
     })?;
     access.require_readable(capability, standing(capability))?;
     let values = service.values(connection, route, &values::parse(parameters)?, None)?;
-    service.request(connection, route, &values.real)
+    let request = service.request(connection, route, &values.real)?;
+    Ok(Request { capability: Some(capability.clone()), ..request })
 }
 
 /// Whether an entry of `read`, `ask` or `propose` names `capability`.
@@ -107,6 +109,7 @@ impl Service {
             path: filler.path(&route.path)?,
             query: filler.pairs(&Value::Object(route.query.clone())),
             body: json.or(form),
+            capability: None,
             destination: Destination {
                 connection: connection.name.clone(),
                 url: connection.url.clone().or_else(|| self.url.clone()),
@@ -127,6 +130,11 @@ impl Service {
 }
 
 impl Request {
+    /// The right under which a plugin's read was permitted.
+    pub fn capability(&self) -> Option<&str> {
+        self.capability.as_deref()
+    }
+
     pub fn method(&self) -> Method {
         self.method
     }

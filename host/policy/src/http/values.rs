@@ -169,9 +169,8 @@ fn require_allowed(
         Some(value) => format!("{} is outside `only.{name}`", quoted(&plain(value))),
         None => format!("`{name}` is missing, and `only.{name}` restricts it"),
     };
-    // The entries stay unnamed: next to a token that passes, they would give its value away.
     let help = format!(
-        "use a value that `connections.{}.only.{name}` in guard.toml lists, or have it added there",
+        "use a value that `connections` lists, or have it added to `connections.{}.only.{name}`",
         connection.name
     );
     Err(Rule::NotGranted.refuse(message, help))
