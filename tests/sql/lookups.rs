@@ -28,10 +28,11 @@ fn only_an_exact_match_works(engine: Engine) {
         "email = lower('A')",
         "lower(email) = 'a'",
         "email IN (SELECT note FROM orders)",
-        "email = 0",
     ] {
         find(&shop, condition).refused("masked-column");
     }
+    // As a number, MySQL would find 0 in every address.
+    find(&shop, "email = 0").lacks("Ada");
     shop.project.run(&["rights"]).ok().has("customers.email").has("guess");
 }
 

@@ -86,5 +86,7 @@ fn a_trigger_cannot_raise_a_masked_value() {
     let raise = "RAISE NOTICE '%', OLD.email; RAISE EXCEPTION 'keep %', OLD.email";
     let shop =
         shop().after(&trigger(Engine::Postgres, "keep", "BEFORE DELETE ON customers", raise));
-    shop.writable().propose("DELETE FROM customers WHERE id = 1").failed();
+    let shop = shop.writable();
+    let id = shop.propose("DELETE FROM customers WHERE id = 1").has("only the reviewer").proposal();
+    shop.project.approve(&id).fails().lacks(super::shop::SECRET);
 }

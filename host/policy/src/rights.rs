@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Connection;
-use crate::text::wildcard;
+use crate::text::{nearest, wildcard};
 use crate::{Result, Rule};
 
 /// What people have decided, as the ledger holds it.
@@ -146,10 +146,18 @@ impl<'a> Access<'a> {
                 format!("`{name}` is readable only while a person grants it"),
                 format!("call `request_access` with connection `{connection}`, name `{name}` and a reason"),
             )),
-            Standing::Hidden => Err(Rule::NotGranted.refuse(
-                format!("`{name}` does not exist or is not granted"),
-                format!("use what `connections` lists, or have it added to `connections.{connection}.read`"),
-            )),
+            Standing::Hidden => {
+                let granted = self.connection.read.iter().filter(|entry| !entry.contains('*'));
+                let meant = nearest(name, granted.map(String::as_str)).filter(|meant| *meant != name);
+                let listing = if self.connection.database.is_some() { "db_tables" } else { "connections" };
+                Err(Rule::NotGranted.refuse(
+                    format!("`{name}` does not exist or is not granted"),
+                    format!(
+                        "{}use what `{listing}` lists, or have it added to `connections.{connection}.read`",
+                        meant.map(|meant| format!("did you mean `{meant}`? otherwise ")).unwrap_or_default()
+                    ),
+                ))
+            }
         }
     }
 

@@ -27,14 +27,16 @@ pub const FIND_COLUMN: &str = "SELECT c.relname FROM pg_attribute a JOIN pg_clas
     AND lower(n.nspname) LIKE $1 ESCAPE '!' AND lower(c.relname) LIKE $2 ESCAPE '!' \
     AND lower(a.attname) LIKE $3 ESCAPE '!' ORDER BY c.relispartition LIMIT 1";
 
-/// A never analysed table has no density yet, so its live rows or else its widths stand in.
-const SIZES: &str = "SELECT n.nspname, c.relname, c.reltuples >= 0 AND c.relpages > 0, CASE \
+/// Rows per page are known only from an analysis of enough pages. Otherwise the live rows, which
+/// the server counts with some delay, and the widths of the columns stand in.
+const SIZES: &str = "SELECT n.nspname, c.relname, c.reltuples >= 0 AND pages <= 2 * c.relpages, CASE \
       WHEN c.relkind = 'f' THEN greatest(c.reltuples, 0) \
-      WHEN c.reltuples > 0 AND c.relpages > 0 \
-        THEN c.reltuples::float8 / c.relpages * pg_relation_size(c.oid) / current_setting('block_size')::int \
-      ELSE coalesce(nullif(pg_stat_get_live_tuples(c.oid), 0), pg_relation_size(c.oid) / (SELECT 28 + \
-        coalesce(sum(greatest(attlen, 4)), 0) FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0)) END \
-    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace \
+      WHEN c.reltuples > 0 AND c.relpages >= least(greatest(pages, 1), 10) THEN c.reltuples::float8 / c.relpages * pages \
+      WHEN pg_stat_get_live_tuples(c.oid) >= pages * 10 THEN pg_stat_get_live_tuples(c.oid) \
+      ELSE pages * 8192 / (SELECT 28 + coalesce(sum(CASE WHEN attlen < 0 THEN 8 ELSE attlen END), 0) \
+        FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0) END \
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace, \
+      LATERAL (SELECT pg_relation_size(c.oid) / current_setting('block_size')::int OFFSET 0) AS size (pages) \
     WHERE c.relname = ANY ($1::name[]) AND n.nspname = ANY ($2::name[]) AND c.relkind IN ('r', 'm', 'f')";
 
 /// The sum of a hash of each row's version.

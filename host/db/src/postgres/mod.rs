@@ -30,7 +30,8 @@ const SETTINGS: &str = "SELECT set_config('statement_timeout', $1, $2), \
     set_config('idle_in_transaction_session_timeout', '60s', $2), \
     set_config('max_parallel_workers_per_gather', '0', $2), set_config('jit', 'off', $2), \
     set_config('standard_conforming_strings', 'on', $2), set_config('bytea_output', 'hex', $2), \
-    set_config('extra_float_digits', '1', $2), set_config('synchronize_seqscans', 'off', $2)";
+    set_config('extra_float_digits', '1', $2), set_config('synchronize_seqscans', 'off', $2), \
+    set_config('application_name', 'leine', $2)";
 
 pub struct Postgres {
     wire: Wire,

@@ -57,6 +57,11 @@ impl Postgres {
             settings
                 .iter()
                 .for_each(|setting| self.wire.run(&format!("SET LOCAL {setting} = off"), &[]));
+            // What takes their place may have been turned off for this login.
+            for setting in ["enable_seqscan", "enable_bitmapscan", "enable_sort", "enable_nestloop"]
+            {
+                self.wire.run(&format!("SET LOCAL {setting} = on"), &[]);
+            }
             turned_off.extend(settings);
             self.queue_explain(text);
             plan = parse(self.results(reach).await?.pop())?;

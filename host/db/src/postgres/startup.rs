@@ -19,11 +19,8 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 pub type Stream = Box<dyn Socket>;
 
 /// Poolers pass these on, and the lexer relies on the last.
-const PARAMETERS: [(&str, &str); 3] = [
-    ("application_name", "leine"),
-    ("client_encoding", "UTF8"),
-    ("standard_conforming_strings", "on"),
-];
+const PARAMETERS: [(&str, &str); 2] =
+    [("client_encoding", "UTF8"), ("standard_conforming_strings", "on")];
 
 async fn open(url: &DatabaseUrl, encrypt: bool) -> Result<Stream> {
     let unreachable = |error| Error::failed(format!("cannot reach {}: {error}", url.target()));

@@ -119,7 +119,7 @@ pub fn lex_plan(expression: &str) -> Result<Vec<Token<'_>>> {
 fn tokenize(mut lexer: Lexer<'_>) -> Result<Vec<Token<'_>>> {
     let Lexer { sql, dialect, .. } = lexer;
     let mut tokens: Vec<Token> = Vec::with_capacity(32);
-    let mut open = Vec::new();
+    let (mut open, mut cases) = (Vec::new(), 0_usize);
     loop {
         let after_comment = lexer.skip_blanks()?;
         let start = lexer.at;
@@ -133,13 +133,16 @@ fn tokenize(mut lexer: Lexer<'_>) -> Result<Vec<Token<'_>>> {
         let mut token =
             Token { kind, text, start, name: text.into(), partner: index, after_comment, is_label };
         token.name = comparable_name(&token, dialect);
+        let nests = kind == Kind::Open || token.is("case");
         match kind {
-            Kind::Open if open.len() == MAX_DEPTH && !lexer.in_plan => {
+            _ if nests && open.len() + cases >= MAX_DEPTH && !lexer.in_plan => {
                 return Err(Rule::SizeLimit.refuse(
-                    format!("the SQL nests more than {MAX_DEPTH} levels of brackets"),
+                    format!("the SQL nests more than {MAX_DEPTH} levels of brackets and CASE"),
                     "flatten it, for example with WITH",
                 ));
             }
+            Kind::Word if nests => cases += 1,
+            Kind::Word if token.is("end") => cases = cases.saturating_sub(1),
             Kind::Open => open.push(index),
             Kind::Close => {
                 let opening = open.pop().filter(|&at| (tokens[at].text == "(") == (text == ")"));

@@ -7,7 +7,7 @@ use super::lexer::{Kind, fold};
 use super::protection::{Cover, Protection};
 use super::reach::Reach;
 use super::scope::{Field, Scope, Shape, Source, StarPart, Stop, Taint};
-use super::splice::{Splices, Sql, StandIns, quote};
+use super::splice::{Splices, Sql, StandIns, opaque, quote};
 use super::syntax::{
     Alias, Branch, Clause, Cte, Factor, Item, Joined, Query, Script, Select, Span,
 };
@@ -221,7 +221,7 @@ impl<'a> Analysis<'a> {
         select.clauses.iter().try_for_each(|(clause, expr)| self.clause(*clause, expr, scope))
     }
 
-    fn item(&mut self, item: &Item, scope: &Scope) -> Traced<Shape> {
+    pub fn item(&mut self, item: &Item, scope: &Scope) -> Traced<Shape> {
         let span = item.expr.span.clone();
         let tokens = &self.script.tokens[span.clone()];
         let is_path =
@@ -396,8 +396,27 @@ impl<'a> Analysis<'a> {
             .iter()
             .enumerate()
             .filter(|(at, part)| is_shared(part) || (is_blind && *at >= left));
-        if let Some(taint) = { compared }.find_map(|(_, part)| scope.field(*part)?.taint.as_ref()) {
-            return Err(taint.misused("in a USING or NATURAL join"));
+        let taints: Vec<_> = compared
+            .map(|(_, part)| scope.field(*part).and_then(|field| field.taint.as_ref()))
+            .collect();
+        if let Some(taint) = taints.iter().flatten().next() {
+            let is_stand_in =
+                |taint: &Option<&Taint>| taint.is_some_and(|taint| self.is_comparable(taint));
+            let is_raw = |taint: &Option<&Taint>| taint.is_some_and(|taint| taint.raw);
+            match (&entry.using[..], &taints[..]) {
+                ([column], [a, b])
+                    if is_stand_in(a) && is_stand_in(b) && is_raw(a) == is_raw(b) =>
+                {
+                    let span = column - 2..column + 2;
+                    let probe = format!("ON ({} IS NULL)", opaque(self.script.dialect));
+                    self.handles_values = true;
+                    self.splices.replace(
+                        span.clone(),
+                        Sql { probe, ..Sql::same(self.script.source(span).into_owned()) },
+                    );
+                }
+                _ => return Err(taint.misused("in a USING or NATURAL join")),
+            }
         }
         let merged = |part: &StarPart| match *part {
             StarPart::Column { source, column } if is_shared(part) => {

@@ -335,7 +335,7 @@ impl<'t, 'a> Parser<'t, 'a> {
         Ok(select)
     }
 
-    fn item(&mut self, mut span: Span) -> Result<Item> {
+    pub fn item(&mut self, mut span: Span) -> Result<Item> {
         let tokens = &self.tokens[span.clone()];
         let (alias, length) = match tokens {
             [] => return Err(self.unexpected(span.start)),

@@ -7,7 +7,9 @@ use crate::Result;
 
 impl Parser<'_, '_> {
     pub fn write(&mut self, mut whole: Span) -> Result<Write> {
-        whole.end = self.find(&whole, |at| self.is(at, "returning"));
+        let mut returning = whole.clone();
+        whole = self.take_until(&mut returning, |at| self.is(at, "returning"));
+        self.eat(&mut returning, &["returning"]);
         let mut span = whole.clone();
         let outer_ctes = self.ctes.len();
         let ctes = self.with(&mut span)?;
@@ -44,6 +46,11 @@ impl Parser<'_, '_> {
             filter: Expr::default(),
             rest: Expr::default(),
             is_upsert: false,
+            returning: self
+                .commas(returning)
+                .into_iter()
+                .map(|item| self.item(item))
+                .collect::<Result<_>>()?,
         };
         match verb {
             Verb::Insert => self.insert(span, &mut write)?,

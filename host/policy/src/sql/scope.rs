@@ -191,7 +191,7 @@ impl From<Stop> for Error {
             Cover::Derived => ("computed from a masked column", "selected by itself"),
             Cover::StandIn => (
                 "shown as tokens",
-                "selected, counted, grouped, joined with ON to another such column, or compared with = or IN to \
+                "selected, counted, grouped, joined to another such column, or compared with = or IN to \
                  tokens from earlier answers",
             ),
         };

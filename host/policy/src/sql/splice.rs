@@ -87,7 +87,8 @@ impl StandIns {
 
     /// The token and the value in a cell that was wrapped.
     pub fn unwrap<'c>(&self, cell: &'c str) -> Result<Option<(String, &'c str)>> {
-        match cell.strip_prefix(&self.marker).and_then(|rest| rest.split_at_checked(DIGITS)) {
+        let wrapped = cell.strip_prefix(&self.marker).filter(|_| !self.marker.is_empty());
+        match wrapped.and_then(|rest| rest.split_at_checked(DIGITS)) {
             Some((digits, value)) => Ok(Some((token(digits), value))),
             None if self.shows_in(cell) => Err(Rule::StandIn.refuse(
                 "the result would show a stand-in column inside another value",

@@ -183,6 +183,8 @@ pub struct Write {
     /// `ORDER BY … LIMIT …`, or the conflict target of an upsert.
     pub rest: Expr,
     pub is_upsert: bool,
+    /// Judged like any select list, but never run.
+    pub returning: Vec<Item>,
 }
 
 #[derive(Debug)]

@@ -154,6 +154,7 @@ impl Analysis<'_> {
             if write.verb == Verb::Insert { Clause::Where } else { Clause::OrderBy },
             &scope,
         )?;
+        write.returning.iter().try_for_each(|item| self.item(item, &scope).map(drop))?;
         self.refuse_placeholders(write)
     }
 

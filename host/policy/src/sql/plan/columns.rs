@@ -126,10 +126,10 @@ impl Columns<'_> {
                 if LABELS.contains(&key.as_str()) { Vec::new() } else { node.texts(key) }
             {
                 let tokens = lex_plan(expression)?;
-                let is_handed_up = key == "Output"
-                    && !is_exposed
-                    && tokens.len() <= 3
-                    && !expression.contains(' ');
+                // An index hands up its expressions too.
+                let is_stored = node.kind() == "Index Only Scan"
+                    || matches!(&tokens[..], [_] | [_, Token { kind: Kind::Dot, .. }, _]);
+                let is_handed_up = key == "Output" && !is_exposed && is_stored;
                 if !is_handed_up {
                     self.check_expression(&tokens)?;
                 }
