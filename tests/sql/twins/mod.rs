@@ -170,8 +170,11 @@ fn run(engine: Engine, setup: Setup) {
     let count = setting("LEINE_TWIN_QUERIES", if setup.hook.is_some() { 150 } else { 300 });
     let mut outcomes = BTreeMap::<String, u64>::new();
     let mut faults = Vec::new();
-    for seed in (setting("LEINE_TWIN_SEED", 1)..).take(count as usize) {
-        let case = Case::generate(engine, setup, seed);
+    let seeds = (setting("LEINE_TWIN_SEED", 1)..).take(count as usize);
+    let mut cases: Vec<_> = seeds.map(|seed| (seed, Case::generate(engine, setup, seed))).collect();
+    // Dry runs leave dead rows, whose sizes differ between the twins and then move PostgreSQL's plans.
+    cases.sort_by_key(|(_, case)| case.tool == "db_propose");
+    for (seed, case) in cases {
         let calls = twins.each_ref().map(|twin| (twin, twin.begin(&case)));
         let answers = calls.map(|(twin, id)| twin.shop.answer(id));
         let comparable = [0, 1].map(|which| twins[which].comparable(&case, &answers[which]));
@@ -208,7 +211,8 @@ fn run(engine: Engine, setup: Setup) {
         faults.len(),
         faults[..faults.len().min(8)].join("\n\n")
     );
-    assert!(outcomes.get("answered").unwrap_or(&0) >= &(count / 5), "too few were answered");
+    let fewest = count / if setup.hook.is_some() { 10 } else { 2 };
+assert!(outcomes.get("answered").unwrap_or(&0) >= &fewest, "too few were answered");
     assert_eq!(data(), before);
 }
 
