@@ -8,6 +8,7 @@ mod messaging;
 mod messaging_stand_ins;
 mod messaging_transport;
 mod mocks;
+mod plugins;
 mod process;
 mod sql;
 

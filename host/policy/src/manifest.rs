@@ -67,18 +67,12 @@ impl Manifest {
 
     fn check(&self) -> Result<(), String> {
         let name = &self.name;
-        // With no underscore in a name, no plugin's prefix starts with another's.
-        if !is_word(name, b"-") {
-            return Err(format!("the name `{name}` may hold only a-z, 0-9 and `-`"));
-        }
-        if name == "db" {
-            return Err("the name `db` is taken by the database tools".into());
-        }
+        check_name(name)?;
         check_description(name, &self.description)?;
         if !(1..=MAX_TOOLS).contains(&self.tools.len()) {
             return Err(format!("it must list 1 to {MAX_TOOLS} tools"));
         }
-        let start = if name == "database" { "db_".to_owned() } else { format!("{name}_") };
+        let start = tool_prefix(name);
         for (index, tool) in self.tools.iter().enumerate() {
             tool.check(&start)?;
             if self.tools[..index].iter().any(|earlier| earlier.name == tool.name) {
@@ -134,6 +128,22 @@ impl Tool {
             Some(_) => Ok(()),
         }
     }
+}
+
+/// What the name of each of a plugin's tools starts with.
+pub fn tool_prefix(plugin: &str) -> String {
+    if plugin == "database" { "db_".to_owned() } else { format!("{plugin}_") }
+}
+
+pub fn check_name(name: &str) -> Result<(), String> {
+    // With no underscore in a name, no plugin's prefix starts with another's.
+    if !is_word(name, b"-") {
+        return Err(format!("the name `{name}` may hold only a-z, 0-9 and `-`"));
+    }
+    if name == "db" {
+        return Err("the name `db` is taken by the database tools".into());
+    }
+    Ok(())
 }
 
 fn is_word(text: &str, punctuation: &[u8]) -> bool {

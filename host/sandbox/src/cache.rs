@@ -1,5 +1,4 @@
-//! Keeps what is slow to derive from a plugin: its machine code, and a manifest that only its code
-//! can give. Whatever goes wrong here costs time, never a call.
+//! Keeps the machine code of plugins. Whatever goes wrong here costs time, never a call.
 
 use std::io::{self, Write};
 use std::path::PathBuf;

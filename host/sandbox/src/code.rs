@@ -18,7 +18,8 @@ use crate::engine::Shared;
 use crate::imports::{Plugin as Exports, PluginPre};
 use crate::state::State;
 
-pub(crate) fn sha256(bytes: &[u8]) -> String {
+/// A file's pin.
+pub fn sha256(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 

@@ -26,6 +26,8 @@ pub(crate) struct Outline<'a> {
     pub(crate) imports: Vec<String>,
     exports: Vec<&'a str>,
     manifests: Vec<&'a [u8]>,
+    /// Where the last section ends that is no manifest.
+    pub(crate) code_end: usize,
 }
 
 impl<'a> Outline<'a> {
@@ -71,6 +73,7 @@ impl<'a> Outline<'a> {
             match id {
                 CUSTOM if section.read_string()? == MANIFEST_SECTION => {
                     outline.manifests.push(section.read_bytes(section.bytes_remaining())?);
+                    continue;
                 }
                 IMPORTS => {
                     for import in ComponentImportSectionReader::new(section)? {
@@ -88,6 +91,7 @@ impl<'a> Outline<'a> {
                 }
                 _ => {}
             }
+            outline.code_end = reader.current_position();
         }
         Ok(outline)
     }

@@ -15,6 +15,7 @@ mod sandbox;
 mod state;
 mod ticker;
 
+pub use code::sha256;
 pub use doors::{Doors, Reply};
 pub use plugin::Plugin;
 pub use sandbox::Sandbox;

@@ -11,7 +11,7 @@ use leine_policy::{Error, Result, Rule};
 use serde::de::IgnoredAny;
 use wasmtime::Store;
 
-use crate::code::{Code, sha256};
+use crate::code::Code;
 use crate::component::Outline;
 use crate::engine::Shared;
 use crate::imports::{Plugin as Exports, types};
@@ -26,31 +26,29 @@ pub struct Plugin {
 }
 
 impl Plugin {
-    /// Compiles nothing, unless the manifest is neither in its section nor in the cache.
-    pub(crate) fn load(
-        shared: &Arc<Shared>,
-        label: &str,
-        bytes: Cow<'static, [u8]>,
-    ) -> Result<Self, String> {
+    /// Compiles nothing, and runs none of its code.
+    pub(crate) fn load(shared: &Arc<Shared>, bytes: Cow<'static, [u8]>) -> Result<Self, String> {
         let outline = Outline::read(&bytes)?;
+        let json = outline
+            .manifest()
+            .ok_or("it has no manifest section, which `leine plugin add` adds")?;
         // Checking routes compiles their patterns, which would take longer than all the rest of a
         // start. Bytes inside the binary passed that check when they were packed.
-        let embedded = outline.manifest().map(|json| match bytes {
+        let manifest: Manifest = match bytes {
             Cow::Borrowed(_) => serde_json::from_slice(json).map_err(|error| error.to_string()),
             Cow::Owned(_) => parse_manifest(json),
-        });
+        }?;
         let uses_wasi = outline.uses_wasi();
-        let imports = outline.imports;
-        let found = embedded.ok_or_else(|| format!("{}.manifest", sha256(&bytes)));
-        let code = Arc::new(Code::new(Arc::clone(shared), bytes, uses_wasi));
-        let manifest = found.unwrap_or_else(|entry| match shared.cache.read(&entry) {
-            Some(json) => parse_manifest(&json),
-            None => {
-                let json = code.exported_manifest(label)?;
-                parse_manifest(json.as_bytes())
-                    .inspect(|_| shared.cache.write(&entry, json.as_bytes()))
+        let Outline { imports, code_end, .. } = outline;
+        // Without its manifest it is what packing compiled, so that is found in the cache.
+        let code = match bytes {
+            Cow::Borrowed(bytes) => Cow::Borrowed(&bytes[..code_end]),
+            Cow::Owned(mut bytes) => {
+                bytes.truncate(code_end);
+                Cow::Owned(bytes)
             }
-        })?;
+        };
+        let code = Arc::new(Code::new(Arc::clone(shared), code, uses_wasi));
         Ok(Self { name: manifest.name.as_str().into(), manifest, imports, code })
     }
 

@@ -65,7 +65,7 @@ impl Sandbox {
 
     /// Loads `folder/NAME.wasm` if it has the pinned SHA-256. It reads the file every time.
     ///
-    /// The first sight of a component that was not [packed](Self::pack) blocks while it compiles.
+    /// It must be [packed](Self::pack), so that no code runs before a call is permitted.
     pub fn dropped(&self, folder: &Path, name: &str, pin: &str) -> Result<Arc<Plugin>> {
         let file = format!("{name}.wasm");
         let fault =
@@ -87,8 +87,7 @@ impl Sandbox {
         if let Some((_, plugin)) = self.loaded.lock().get(name).filter(|(known, _)| known == pin) {
             return Ok(Arc::clone(plugin));
         }
-        let plugin =
-            Plugin::load(&self.shared, name, bytes).map_err(|cause| unusable(name, &cause))?;
+        let plugin = Plugin::load(&self.shared, bytes).map_err(|cause| unusable(name, &cause))?;
         let own_name = &plugin.manifest().name;
         if own_name != name {
             return Err(unusable(name, &format!("its manifest names it `{own_name}`")));
@@ -98,10 +97,10 @@ impl Sandbox {
         Ok(plugin)
     }
 
-    /// Loads and compiles a file that is not pinned yet, which finds every fault that a first call
+    /// Loads and compiles a packed file that is not pinned yet, which finds every fault that a first call
     /// would. `label` names it in errors. Blocks.
     pub fn inspect(&self, label: &str, bytes: &[u8]) -> Result<Plugin> {
-        Plugin::load(&self.shared, label, Cow::Owned(bytes.to_vec()))
+        Plugin::load(&self.shared, Cow::Owned(bytes.to_vec()))
             .and_then(|plugin| plugin.code.link().map(drop).map(|()| plugin))
             .map_err(|cause| unusable(label, &cause))
     }

@@ -6,7 +6,7 @@ pub mod init;
 pub mod install;
 pub mod plugin;
 pub mod rights;
-mod table;
+pub mod table;
 mod toml;
 mod words;
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use leine_ledger::{Call, CallOutcome, Ending, Ledger};
-use leine_policy::manifest::{HOST_TOOLS, Tool};
+use leine_policy::manifest::{HOST_TOOLS, Tool, tool_prefix};
 use leine_policy::{Error, Result, Rule};
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
@@ -114,10 +114,7 @@ fn tool_of<'l>(link: &'l Link, name: &str) -> Option<&'l Tool> {
 fn choose(links: &[Arc<Link>], request: &Request) -> Result<Option<Arc<Link>>> {
     let could_serve = |link: &&Arc<Link>| match &link.plugin {
         Ok(plugin) => plugin.manifest().tool(request.tool).is_some(),
-        Err(_) => {
-            request.tool.starts_with(&link.connection.plugin.replace('-', "_"))
-                || request.tool.starts_with(&link.connection.plugin)
-        }
+        Err(_) => request.tool.starts_with(&tool_prefix(&link.connection.plugin)),
     };
     let candidates: Vec<_> = links.iter().filter(could_serve).collect();
     let is_allowed = |link: &&&Arc<Link>| {

@@ -4,6 +4,7 @@ mod accept;
 mod audit;
 mod grants;
 mod passphrase;
+mod plugin;
 mod preview;
 mod proposals;
 mod serve;
@@ -68,6 +69,12 @@ enum Command {
     /// Turn a value that you type into its token, to paste into the chat
     #[command(after_help = "Example:\n  leine stand-in shop customers.email")]
     StandIn(stand_in::StandIn),
+    /// Write, build and admit connectors
+    #[command(
+        subcommand,
+        after_help = "Examples:\n  leine plugin new tickets\n  leine plugin add tickets/tickets.wasm"
+    )]
+    Plugin(plugin::Plugin),
 }
 
 /// What every command starts from.
@@ -106,6 +113,7 @@ impl Cli {
             Command::Pause => grants::pause(context).await,
             Command::Resume => grants::resume(context).await,
             Command::Audit(command) => command.run(context).await,
+            Command::Plugin(command) => command.run(context).await,
             Command::StandIn(command) => command.run(context).await,
         }
     }

@@ -71,6 +71,14 @@ pub fn path_with_node() -> String {
     format!("{}:{}", cache().join("node/bin").display(), std::env::var("PATH").unwrap())
 }
 
+/// Runs one of the scripts that build the guest in `folder` and print its path, and reads that.
+pub fn build_guest(script: &str, folder: &str) -> Vec<u8> {
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../scripts").join(script);
+    let run = std::process::Command::new(script).arg(folder).output().unwrap();
+    assert!(run.status.success(), "{}", String::from_utf8_lossy(&run.stderr));
+    std::fs::read(String::from_utf8(run.stdout).unwrap().trim()).unwrap()
+}
+
 /// Every file below `folder`.
 pub fn files(folder: &Path) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(folder).into_iter().flatten();

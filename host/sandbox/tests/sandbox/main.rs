@@ -6,6 +6,4 @@ mod calls;
 mod loading;
 mod logs;
 mod misbehaviour;
-mod python;
 mod support;
-mod tutorial;

@@ -1,7 +1,6 @@
 //! Guests, fake doors and shorthands.
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -9,33 +8,23 @@ use async_trait::async_trait;
 use leine_policy::config::Limits;
 use leine_policy::proposal::Intent;
 use leine_policy::{Error, Result, Rule};
+pub use leine_sandbox::sha256;
 use leine_sandbox::{Doors, Plugin, Reply, Sandbox};
+use leine_testkit::build_guest;
 use parking_lot::Mutex;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
 
 pub const DATABASE: &[u8] = include_bytes!("../../../../plugins/built/database.wasm");
 pub const ROWS: &str = r#"{"columns":["name"],"rows":[["Zaphod-7431"]],"truncated":false}"#;
 
 /// The core module of the misbehaving guest.
-pub static ROGUE: LazyLock<Vec<u8>> = LazyLock::new(|| build("build-guest", "tests/guests/rogue"));
-
-/// Runs one of the scripts that print the path of what they built.
-pub fn build(script: &str, folder: &str) -> Vec<u8> {
-    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../scripts").join(script);
-    let output = Command::new(script).arg(folder).output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    std::fs::read(String::from_utf8(output.stdout).unwrap().trim()).unwrap()
-}
+pub static ROGUE: LazyLock<Vec<u8>> =
+    LazyLock::new(|| build_guest("build-guest", "tests/guests/rogue"));
 
 /// A sandbox whose compiled code outlasts the test run.
 pub fn sandbox() -> Sandbox {
     Sandbox::new(PathBuf::from(env!("CARGO_TARGET_TMPDIR")).join("plugin-cache"))
-}
-
-pub fn sha256(bytes: &[u8]) -> String {
-    hex::encode(Sha256::digest(bytes))
 }
 
 /// Drops `bytes` in as `name` and pins them.
