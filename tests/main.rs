@@ -11,6 +11,7 @@ mod mocks;
 mod plugins;
 mod process;
 mod sql;
+mod teams;
 
 use leine_testkit::Project;
 

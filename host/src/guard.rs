@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use leine_ledger::Ledger;
-use leine_policy::config::{self, Config, Place};
+use leine_policy::config::{self, Config, Login, Place};
 use leine_policy::rights::Acceptance;
 use leine_policy::text::nearest;
 use leine_policy::{Error, Result, Rule};
@@ -148,11 +148,25 @@ impl Guard {
                 return Ok(self.host.local.clone());
             }
         }
-        let open = || async {
-            let password = secrets::resolve(login.secret.as_ref(), &self.place.folder).await?;
-            Ok(Ledger::new(&self.host.home, Some((login.database.clone(), password))))
-        };
-        self.shared_ledger.get_or_try_init(open).await.cloned()
+        self.shared_ledger.get_or_try_init(|| self.open_ledger(login)).await.cloned()
+    }
+
+    /// Like [`Self::ledger`], but the embedded one never stands in for a shared one.
+    pub async fn named_ledger(&self) -> Result<Ledger> {
+        let ledger = self.ledger().await?;
+        if self.config.ledger.is_some() && !ledger.is_shared() {
+            return Err(Rule::NotAccepted.refuse(
+                "guard.toml has changed, and its shared ledger is closed until that is accepted",
+                "run `leine accept`",
+            ));
+        }
+        Ok(ledger)
+    }
+
+    /// Resolves the ledger's secret, so a person must have agreed to `login`.
+    pub async fn open_ledger(&self, login: &Login) -> Result<Ledger> {
+        let password = secrets::resolve(login.secret.as_ref(), &self.place.folder).await?;
+        Ok(Ledger::new(&self.host.home, Some((login.database.clone(), password))))
     }
 
     /// What `accept` puts into force.

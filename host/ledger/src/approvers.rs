@@ -138,7 +138,36 @@ async fn set_hash(store: &Store, name: &str, hash: &str, by: Option<&Approver>) 
     })
 }
 
+async fn remove(store: &Store, name: &str, by: &Approver) -> Result<()> {
+    transaction!(store, PowerLoss, |tx| {
+        tx.require(by).await?;
+        let mut accounts: Accounts = tx.document(DOCUMENT).await?;
+        accounts.remove(&choose(&accounts, Some(name))?);
+        if accounts.is_empty() {
+            return Err(Rule::Parameter.refuse(
+                format!("`{name}` is the last approver"),
+                "add another first, with `leine passphrase --as NAME`",
+            ));
+        }
+        let record = Record::decision("remove-approver", Some(&by.name), json!({ "name": name }));
+        tx.save_accounts(&accounts, record).await
+    })
+}
+
 impl Ledger {
+    /// Any approver may remove any other, or themselves, but not the last one.
+    pub async fn remove_approver(&self, name: &str, by: &Approver) -> Result<()> {
+        remove(&self.store, name, by).await?;
+        if self.is_shared() {
+            // The home follows where it knows both of them.
+            match remove(&self.local, name, by).await {
+                Err(error) if error.rule() == Some(Rule::Ledger) => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
     /// A home that has seen a shared ledger's passphrase keeps it, with or without that ledger.
     pub(crate) async fn adopt_approvers(&self) -> Result<()> {
         copy_accounts(&self.store, &self.local).await

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::record::{Record, sha256};
 use crate::{Approver, Ledger, clock, keys};
 
-const DOCUMENT: &str = "tokens";
+pub(crate) const DOCUMENT: &str = "tokens";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Token {

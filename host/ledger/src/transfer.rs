@@ -9,7 +9,7 @@ use crate::keys::KEY_DOCUMENT;
 use crate::record::Record;
 use crate::store::{Param, Row, Transaction, decode};
 use crate::vault::{VaultRow, vault_params};
-use crate::{Ledger, Verified};
+use crate::{Ledger, Verified, tokens};
 
 const PAGE: i64 = 1000;
 
@@ -75,7 +75,8 @@ fn document_params(row: &(String, String)) -> [Param<'_>; 2] {
 impl Ledger {
     /// Copies this embedded ledger, with its key, into an empty shared one and verifies the copy.
     ///
-    /// Pending proposals are withdrawn here, so that they cannot be committed from both.
+    /// Pending proposals are withdrawn here, so that they cannot be committed from both. Tokens
+    /// end here, so that one revoked over there does not come back.
     pub async fn move_to(&self, other: &Ledger) -> Result<Verified> {
         if self.is_shared() || !other.is_shared() {
             return Err(Rule::Config.refuse(
@@ -108,7 +109,7 @@ impl Ledger {
                 proposal.end(State::Withdrawn, Some("it moved to the shared ledger"), from.now);
                 from.record_state(&proposal, "withdraw", None).await?;
             }
-            Ok(())
+            from.save(tokens::DOCUMENT, &json!([])).await
         })?;
         other.verify().await
     }

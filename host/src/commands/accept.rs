@@ -11,6 +11,10 @@ pub async fn run(context: &Context) -> anyhow::Result<()> {
     // What is shown is what is accepted, whatever happens to the file meanwhile.
     let guard = context.file.current()?;
     let ledger = &guard.host.local;
+    if ledger.approvers().await?.is_empty() {
+        // A new host takes over the approvers of its shared ledger as it reads the controls.
+        guard.ledger().await?.controls().await?;
+    }
     let earlier = ledger.controls().await?.accepted.remove(&guard.path);
     let old = earlier
         .and_then(|earlier| config::parse(&earlier.text, &guard.place).ok())

@@ -3,12 +3,14 @@
 mod accept;
 mod audit;
 mod grants;
+mod ledger;
 mod passphrase;
 mod plugin;
 mod preview;
 mod proposals;
 mod serve;
 mod stand_in;
+mod token;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -36,10 +38,11 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Serve MCP over standard input and output
+    /// Serve MCP over standard input and output, or over HTTP
     Serve(serve::Serve),
     /// Set or change the passphrase that approves
-    Passphrase,
+    #[command(after_help = "Examples:\n  leine passphrase\n  leine passphrase --as ops")]
+    Passphrase(passphrase::Passphrase),
     /// Show what changed in guard.toml, and put it into force
     Accept,
     /// List the proposals that wait for a decision
@@ -75,6 +78,12 @@ enum Command {
         after_help = "Examples:\n  leine plugin new tickets\n  leine plugin add tickets/tickets.wasm"
     )]
     Plugin(plugin::Plugin),
+    /// Create, list and revoke the tokens with which agents call over HTTP
+    #[command(subcommand)]
+    Token(token::Token),
+    /// Move the ledger into PostgreSQL, where hosts share it
+    #[command(subcommand)]
+    Ledger(ledger::Ledger),
 }
 
 /// What every command starts from.
@@ -103,7 +112,9 @@ impl Cli {
         let context = &Context { file, approver: self.approver };
         match self.command {
             Command::Serve(command) => command.run(context).await,
-            Command::Passphrase => passphrase::run(context).await,
+            Command::Passphrase(command) => command.run(context).await,
+            Command::Token(command) => command.run(context).await,
+            Command::Ledger(command) => command.run(context).await,
             Command::Accept => accept::run(context).await,
             Command::Proposals(command) => command.run(context).await,
             Command::Approve(command) => command.run(context).await,

@@ -1,10 +1,37 @@
 //! `leine passphrase`.
 
+use leine_ledger::Ledger;
+use leine_policy::text::visible_line;
+
 use super::Context;
 use crate::terminal::{self, ask_hidden, say};
 
-pub async fn run(context: &Context) -> anyhow::Result<()> {
-    let ledger = context.ledger().await?;
+#[derive(clap::Args)]
+pub struct Passphrase {
+    /// List the approvers instead
+    #[arg(long, conflicts_with = "remove")]
+    list: bool,
+    /// Take an approver's passphrase away instead
+    #[arg(long, value_name = "APPROVER")]
+    remove: Option<String>,
+}
+
+impl Passphrase {
+    pub async fn run(self, context: &Context) -> anyhow::Result<()> {
+        let ledger = context.ledger().await?;
+        if self.list {
+            ledger.approvers().await?.iter().for_each(|name| say(visible_line(name)));
+            return Ok(());
+        }
+        let Some(name) = self.remove else { return set(context, ledger).await };
+        say(format!("Remove the approver {}.", visible_line(&name)));
+        ledger.remove_approver(&name, &context.confirm(&ledger).await?).await?;
+        say("Removed. The tokens that they created last until they expire or are revoked.");
+        Ok(())
+    }
+}
+
+async fn set(context: &Context, ledger: Ledger) -> anyhow::Result<()> {
     let (approvers, name) = (ledger.approvers().await?, context.approver.as_deref());
     let is_newcomer = name.is_some_and(|name| !approvers.iter().any(|known| known == name));
     let by = if approvers.is_empty() {

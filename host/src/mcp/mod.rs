@@ -1,11 +1,13 @@
 //! MCP. Nothing else knows the protocol.
 
+pub mod http;
 pub mod stdio;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use leine_policy::text::{prefix, visible};
+use parking_lot::Mutex;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
     ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, SubscriptionFilter,
@@ -13,7 +15,7 @@ use rmcp::model::{
 };
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::broker::{self, Listed, Request};
 use crate::guard::GuardFile;
@@ -25,15 +27,20 @@ const WATCH_PAUSE: Duration = Duration::from_secs(1);
 /// An error may quote what the agent sent.
 const LONGEST_ERROR: usize = 8000;
 
-#[derive(Clone)]
 pub struct Server {
     pub file: Arc<GuardFile>,
     pub agent: Option<String>,
     /// Ends every call, as the client's own cancellation would.
     pub closing: CancellationToken,
+    /// Stops the watch for new tools when the session ends.
+    watch: Mutex<Option<DropGuard>>,
 }
 
 impl Server {
+    pub fn new(file: Arc<GuardFile>, agent: Option<String>, closing: CancellationToken) -> Self {
+        Self { file, agent, closing, watch: Mutex::default() }
+    }
+
     fn tools(&self) -> Vec<Listed> {
         let links =
             self.file.last_sound().and_then(|guard| guard.links_for(self.agent.as_deref()).ok());
@@ -121,8 +128,10 @@ impl ServerHandler for Server {
     }
 
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
-        let (server, mut known) = (self.clone(), self.tools());
-        tokio::spawn(self.closing.clone().run_until_cancelled_owned(async move {
+        let (ended, mut known) = (self.closing.child_token(), self.tools());
+        let server = Self::new(self.file.clone(), self.agent.clone(), ended.clone());
+        *self.watch.lock() = Some(ended.clone().drop_guard());
+        tokio::spawn(ended.run_until_cancelled_owned(async move {
             loop {
                 server.next_change(&mut known).await;
                 if context.peer.notify_tool_list_changed().await.is_err() {

@@ -69,10 +69,7 @@ impl Client {
         };
         let mut response = match lifecycle {
             Lifecycle::Stateless => client.request("server/discover", json!({})),
-            Lifecycle::Handshake => client.request(
-                "initialize",
-                json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": identity()}),
-            ),
+            Lifecycle::Handshake => client.request("initialize", hello()),
         };
         assert!(response["result"].is_object(), "{response}");
         client.greeting = response["result"].take();
@@ -95,10 +92,7 @@ impl Client {
     /// Sends a request without waiting, and gives its id.
     pub fn send(&self, method: &str, mut params: Value) -> u64 {
         if self.lifecycle == Lifecycle::Stateless {
-            let meta = &mut params["_meta"];
-            meta["io.modelcontextprotocol/protocolVersion"] = "2026-07-28".into();
-            meta["io.modelcontextprotocol/clientCapabilities"] = json!({});
-            meta["io.modelcontextprotocol/clientInfo"] = identity();
+            describe_client(&mut params);
         }
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let request = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
@@ -224,6 +218,19 @@ impl Drop for Client {
         let _ = child.kill();
         let _ = child.wait();
     }
+}
+
+/// The parameters of `initialize`.
+pub(crate) fn hello() -> Value {
+    json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": identity()})
+}
+
+/// Adds what each stateless request carries.
+pub(crate) fn describe_client(params: &mut Value) {
+    let meta = &mut params["_meta"];
+    meta["io.modelcontextprotocol/protocolVersion"] = "2026-07-28".into();
+    meta["io.modelcontextprotocol/clientCapabilities"] = json!({});
+    meta["io.modelcontextprotocol/clientInfo"] = identity();
 }
 
 fn identity() -> Value {

@@ -125,6 +125,20 @@ impl Project {
         self.confirm(&["approve", proposal])
     }
 
+    /// A new token for `agent`.
+    #[track_caller]
+    pub fn token(&self, agent: &str, lifetime: &str) -> String {
+        let text = self.confirm(&["token", "create", agent, "--for", lifetime]).ok().text();
+        text.split_whitespace().find(|word| word.starts_with("leine_")).unwrap().to_owned()
+    }
+
+    /// `leine` as on another machine, which has the same guard.toml and a home of its own.
+    pub fn command_on(&self, machine: usize, arguments: &[&str]) -> Command {
+        let mut command = self.command(arguments);
+        command.env("LEINE_HOME", self.root.path().join(format!("home-{machine}")));
+        command
+    }
+
     /// The records that a command prints with `--json`.
     #[track_caller]
     pub fn records(&self, arguments: &[&str]) -> Vec<Value> {

@@ -42,7 +42,10 @@ impl Config {
                 agent.map_or("guard.toml defines agents, and none was named".into(), |name| {
                     format!("guard.toml has no `[agents.{name}]`")
                 }),
-                format!("start `leine serve --agent NAME` with one of: {}", names.join(", ")),
+                match names.is_empty() {
+                    true => "add it, or leave out `--agent`".into(),
+                    false => format!("give `--agent` one of: {}", names.join(", ")),
+                },
             ));
         };
         Ok(self.connections.values().filter_map(|connection| agent.narrow(connection)).collect())

@@ -8,7 +8,7 @@ use crate::bed::{Bed, RIGHTS, people};
 use crate::server::Server;
 use crate::{figure, median, millis};
 
-fn row(work: &str, measured: &str, target: &str) {
+pub fn row(work: &str, measured: &str, target: &str) {
     println!("| {work} | {measured} | {target} |");
 }
 

@@ -6,6 +6,7 @@ mod bed;
 mod load;
 mod peers;
 mod server;
+mod teams;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -26,6 +27,8 @@ enum Section {
     Concurrent,
     /// CPU while nothing happens
     Idle,
+    /// Calls per second over HTTP, with one host and with three on a shared ledger
+    Teams,
     /// Many mixed calls, then a call and a search on the ledger that they filled
     Soak,
 }
@@ -65,6 +68,7 @@ fn main() {
         (Section::Huge, load::huge),
         (Section::Concurrent, load::concurrent),
         (Section::Idle, load::idle),
+        (Section::Teams, teams::throughput),
         (Section::Soak, load::soak),
     ];
     for (n, (_, measure)) in under_load.iter().filter(|(section, _)| wanted(*section)).enumerate() {
