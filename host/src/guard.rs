@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use leine_ledger::Ledger;
-use leine_policy::config::{self, Config, Login, Place};
+use leine_policy::config::{self, Config, Login, Place, Secret};
 use leine_policy::rights::Acceptance;
 use leine_policy::text::nearest;
 use leine_policy::{Error, Result, Rule};
@@ -34,7 +34,8 @@ pub struct Guard {
     pub config: Config,
     plugin_files: Vec<FileState>,
     links: Mutex<HashMap<Option<String>, Links>>,
-    shared_ledger: OnceCell<Ledger>,
+    /// With the password that it logs in with.
+    shared_ledger: OnceCell<Mutex<(Option<String>, Ledger)>>,
 }
 
 pub type Links = Arc<[Arc<Link>]>;
@@ -148,7 +149,18 @@ impl Guard {
                 return Ok(self.host.local.clone());
             }
         }
-        self.shared_ledger.get_or_try_init(|| self.open_ledger(login)).await.cloned()
+        let resolve = || secrets::resolve(login.secret.as_ref(), &self.place.folder);
+        let open = |password: Option<String>| (password.clone(), self.ledger_at(login, password));
+        let first = || async { resolve().await.map(open).map(Mutex::new) };
+        let kept = self.shared_ledger.get_or_try_init(first).await?;
+        // A file is read for each call, so that a rotated secret applies at once.
+        if let Some(Secret::File(_)) = login.secret {
+            let password = resolve().await?;
+            if kept.lock().0 != password {
+                *kept.lock() = open(password);
+            }
+        }
+        Ok(kept.lock().1.clone())
     }
 
     /// Like [`Self::ledger`], but the embedded one never stands in for a shared one.
@@ -163,10 +175,8 @@ impl Guard {
         Ok(ledger)
     }
 
-    /// Resolves the ledger's secret, so a person must have agreed to `login`.
-    pub async fn open_ledger(&self, login: &Login) -> Result<Ledger> {
-        let password = secrets::resolve(login.secret.as_ref(), &self.place.folder).await?;
-        Ok(Ledger::new(&self.host.home, Some((login.database.clone(), password))))
+    pub fn ledger_at(&self, login: &Login, password: Option<String>) -> Ledger {
+        Ledger::new(&self.host.home, Some((login.database.clone(), password)))
     }
 
     /// What `accept` puts into force.

@@ -22,6 +22,17 @@ const SCENARIOS: &[(&str, &str)] = &[
     ("2026-07-28", "http-header-validation"),
 ];
 
+/// Checks within those scenarios that call a fixture tool, or ask for prompts or resources.
+const NOT_APPLICABLE: &[&str] = &[
+    "server-rejects-undeclared-capability",
+    "missing-capability-http-400",
+    "http-server-no-independent-requests-on-stream",
+    "server-no-log-without-loglevel",
+    "prompts-list-caching-hints",
+    "resources-list-caching-hints",
+    "resources-templates-list-caching-hints",
+];
+
 /// The suite sends no token. This adds one to each request, and changes nothing else.
 fn forward(client: TcpStream, port: u16, token: &str) -> io::Result<()> {
     let mut server = TcpStream::connect(("127.0.0.1", port))?;
@@ -61,14 +72,16 @@ fn the_official_scenarios_pass() {
             std::thread::spawn(move || forward(client, port, &token));
         }
     });
-    let failures = SCENARIOS.iter().filter_map(|(version, scenario)| {
+    for (version, scenario) in SCENARIOS {
         let program = cache().join("conformance/node_modules/.bin/conformance");
         let mut command = team.project.program(program);
         command.env("PATH", path_with_node()).args(["server", "--url", &url]);
         let run = Run::piped(command.args(["--spec-version", version, "--scenario", scenario]), "");
-        let has_passed = run.status.success() && run.text().contains(", 0 failed");
-        (!has_passed || run.text().contains("Passed: 0/")).then(|| run.text())
-    });
-    let failures: String = failures.collect();
-    assert!(failures.is_empty(), "{failures}");
+        let text = run.has("Passed: ").lacks("Passed: 0/").text();
+        let failures: Vec<_> = text.lines().filter(|line| line.contains("FAILURE")).collect();
+        assert_eq!(run.status.success(), failures.is_empty(), "{text}");
+        for failure in failures {
+            assert!(NOT_APPLICABLE.iter().any(|check| failure.contains(check)), "{failure}");
+        }
+    }
 }

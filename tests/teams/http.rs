@@ -122,3 +122,18 @@ fn a_signal_lets_short_calls_finish_and_cancels_long_ones() {
         assert_eq!(team.audit(&["--tool", "proposal_status", "--outcome", outcome]).len(), 1);
     }
 }
+
+#[test]
+fn both_lifecycles_hear_of_new_tools() {
+    let (team, host, token) = served();
+    let [mut session, mut listener] =
+        [Lifecycle::Handshake, Lifecycle::Stateless].map(|kind| host.client(&token, kind));
+    session.send("GET", "").unwrap();
+    let news = json!({"notifications": {"toolsListChanged": true}});
+    listener.begin("subscriptions/listen", news).unwrap();
+    assert_eq!([session.status(), listener.status()], [200, 200]);
+    team.project.edit(r#"propose = ["orders"]"#, "");
+    for mut client in [session, listener] {
+        client.expect("notifications/tools/list_changed");
+    }
+}

@@ -23,7 +23,7 @@ fn a_ledger_moves_whole() {
     project.confirm(&["ledger", "move"]).fails().has("already in use");
     project.accept();
 
-    assert!(team.audit(&[]).ends_with(&before));
+    assert_eq!(team.audit(&[])[..before.len()], before);
     remote.query("SELECT amount FROM salaries").has("100");
     assert_eq!(night.call("db_propose", wish).proposal(), id);
     project.approve(&id).ok();

@@ -4,6 +4,7 @@ use anyhow::Context as _;
 use leine_policy::text::visible_line;
 
 use super::Context;
+use crate::secrets;
 use crate::terminal::say;
 
 #[derive(clap::Subcommand)]
@@ -19,19 +20,20 @@ impl Ledger {
         let (local, login) = (&guard.host.local, guard.config.ledger.as_ref());
         let login =
             login.context("guard.toml names no shared ledger; add `[ledger]` with a `url`")?;
-        let password =
+        let source =
             login.secret.as_ref().map(|secret| format!(" with the password from {secret}"));
         say(visible_line(&format!(
             "Move everything in the ledger of {}, and its key, to {}{}.",
             guard.host.home.display(),
             login.database.target(),
-            password.unwrap_or_default()
+            source.unwrap_or_default()
         )));
         let has_passphrase = local.controls().await?.has_passphrase;
         if has_passphrase {
             context.confirm(local).await?;
         }
-        let copy = local.move_to(&guard.open_ledger(login).await?).await?;
+        let password = secrets::resolve(login.secret.as_ref(), &guard.place.folder).await?;
+        let copy = local.move_to(&guard.ledger_at(login, password)).await?;
         say(format!("Moved {} records, and the copy verifies.", copy.records));
         if has_passphrase {
             say("Servers use it once you have run `leine accept`.");

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::Instant;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
@@ -164,6 +165,15 @@ impl HttpClient {
     /// Waits until a reply begins, and gives its status without taking it.
     pub fn status(&mut self) -> u16 {
         status_of(&String::from_utf8_lossy(self.stream.as_mut().unwrap().fill_buf().unwrap()))
+    }
+
+    /// Reads on in a stream until a line holds `text`.
+    #[track_caller]
+    pub fn expect(&mut self, text: &str) {
+        let (stream, start) = (self.stream.as_mut().unwrap(), Instant::now());
+        while !line(stream).unwrap().contains(text) {
+            assert!(start.elapsed() < PATIENCE, "`{text}` did not come");
+        }
     }
 
     /// Reads a reply to its end.
