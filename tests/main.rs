@@ -15,7 +15,11 @@ mod teams;
 
 use leine_testkit::Project;
 
-const LEINE: &str = env!("CARGO_BIN_EXE_leine");
+/// Long runs can name a release build, which lacks the test hooks.
+const LEINE: &str = match option_env!("LEINE_TEST_BINARY") {
+    Some(path) => path,
+    None => env!("CARGO_BIN_EXE_leine"),
+};
 
 fn project() -> Project {
     Project::new(LEINE)

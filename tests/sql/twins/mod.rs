@@ -212,7 +212,7 @@ fn run(engine: Engine, setup: Setup) {
         faults[..faults.len().min(8)].join("\n\n")
     );
     let fewest = count / if setup.hook.is_some() { 10 } else { 2 };
-assert!(outcomes.get("answered").unwrap_or(&0) >= &fewest, "too few were answered");
+    assert!(outcomes.get("answered").unwrap_or(&0) >= &fewest, "too few were answered");
     assert_eq!(data(), before);
 }
 

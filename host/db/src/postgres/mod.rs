@@ -31,7 +31,7 @@ const SETTINGS: &str = "SELECT set_config('statement_timeout', $1, $2), \
     set_config('max_parallel_workers_per_gather', '0', $2), set_config('jit', 'off', $2), \
     set_config('standard_conforming_strings', 'on', $2), set_config('bytea_output', 'hex', $2), \
     set_config('extra_float_digits', '1', $2), set_config('synchronize_seqscans', 'off', $2), \
-    set_config('application_name', 'leine', $2)";
+    set_config('application_name', 'leine', $2), set_config('default_transaction_read_only', 'on', $2)";
 
 pub struct Postgres {
     wire: Wire,
@@ -39,8 +39,8 @@ pub struct Postgres {
     /// The time limit for which a connection of our own has its settings.
     settled: Option<std::time::Duration>,
     default_schema: String,
-    /// Key lookups whose plan has passed, by shape and stamp.
-    checked: HashSet<(String, i64)>,
+    /// Key lookups whose plan has passed, by shape.
+    checked: HashSet<String>,
     /// Rows changed per table when the open transaction began.
     baseline: Texts,
 }

@@ -1,7 +1,7 @@
 //! Checking a statement's plan, and running a query.
 
 use leine_policy::sql::plan::{self, Plan, Scans};
-use leine_policy::sql::{Explain, Reach, ReadPermit};
+use leine_policy::sql::{Explain, KeyLookup, Reach, ReadPermit};
 use leine_policy::{Result, Rule};
 
 use super::wire::Texts;
@@ -108,32 +108,55 @@ impl Postgres {
         stamp: &Stamp,
         mut sink: Sink,
     ) -> Result<Sink> {
+        if let Some(lookup) = &permit.key_lookup {
+            return self.look_up(permit, lookup, stamp, sink).await;
+        }
         self.begin_read();
-        // A key lookup cannot scan and calls nothing, so its plan may come with its row: one round trip.
-        let lookup = permit
-            .key_lookup
-            .clone()
-            .map(|shape| (format!("{shape} {}", permit.reach.protection_key()), stamp.sum));
-        let unchecked = match lookup {
-            Some(lookup) => Some(lookup).filter(|lookup| !self.checked.contains(lookup)),
-            None => self.check_read(permit, text, true).await.map(|_| None)?,
-        };
+        let _ = self.check_read(permit, text, true).await?;
         // Binding locks the tables, so nothing can change between the stamp's check and the rows.
         self.wire.bind("query", text, &[], false);
         self.queue_stamp_check(stamp);
-        if unchecked.is_some() {
+        self.wire.fetch("query", sink.rows_wanted());
+        self.wire
+            .exchange(Some(&mut sink), true)
+            .await
+            .map_err(self.explain_failure(Some(&permit.reach)))?;
+        Ok(sink)
+    }
+
+    /// A key lookup cannot scan and calls nothing, so its plan may come with its row, in one round trip.
+    async fn look_up(
+        &mut self,
+        permit: &ReadPermit<'_>,
+        lookup: &KeyLookup,
+        stamp: &Stamp,
+        mut sink: Sink,
+    ) -> Result<Sink> {
+        // With the stamp and the masks in its text, neither its plan nor its check outlives them.
+        let shape =
+            format!("{} /* {} {} */", lookup.shape, stamp.sum, permit.reach.protection_key());
+        let is_known = self.checked.contains(&shape);
+        // A connection of our own is read-only by default, and a lookup leaves nothing to roll back.
+        let is_bare = self.settled == Some(self.limits.time);
+        if !is_bare {
+            self.begin_read();
+        }
+        let values: Vec<_> = lookup.values.iter().map(String::as_str).collect();
+        self.wire.bind("query", &shape, &values, is_known);
+        self.queue_stamp_check(stamp);
+        if !is_known {
             self.queue_explain(&permit.sql.probe);
         }
         self.wire.fetch("query", sink.rows_wanted());
-        let results = self.wire.exchange(Some(&mut sink), true).await;
+        let results = self.wire.exchange(Some(&mut sink), !is_bare).await;
         let results = results.map_err(self.explain_failure(Some(&permit.reach)))?;
-        if let Some(lookup) = unchecked {
+        if !is_known {
             let plan = parse(results.into_iter().rfind(|rows| !rows.is_empty()))?;
             plan::check_probe(&plan, &permit.sql.probe, &permit.reach)?;
             if self.checked.len() == MOST_CHECKED {
                 self.checked.clear();
             }
-            self.checked.insert(lookup);
+            self.checked.insert(shape);
         }
         Ok(sink)
     }

@@ -19,7 +19,7 @@ use crate::rows::{Cell, CellKind, Sink};
 const WHOLE_MESSAGE: usize = 1 << 20;
 /// After this much of rows that nobody wants, a new connection is cheaper than reading on.
 const UNWANTED_BYTES: usize = 4 << 20;
-const MOST_PREPARED: usize = 64;
+const MOST_PREPARED: usize = 100;
 
 pub struct Wire {
     /// None once it is broken.
@@ -84,9 +84,7 @@ impl Wire {
         // Encoding fails only for a NUL in the text, which the server then refuses as a broken message.
         let name = known.unwrap_or_else(|| {
             let mut name = String::new();
-            if recurs
-                && self.prepared.as_ref().is_some_and(|prepared| prepared.len() < MOST_PREPARED)
-            {
+            if recurs && self.prepared.is_some() {
                 self.names_used += 1;
                 name = format!("leine_{}", self.names_used);
                 self.preparing.push((sql.to_owned(), name.clone()));
@@ -134,7 +132,7 @@ impl Wire {
     ) -> Result<Vec<Texts>, Failure> {
         self.sync();
         if then_roll_back {
-            self.run("ROLLBACK", &[]);
+            self.rerun("ROLLBACK", &[]);
             self.sync();
         }
         self.flush().await?;
@@ -193,7 +191,14 @@ impl Wire {
                 .for_each(|(_, name)| drop(frontend::close(b'S', name, &mut self.outgoing)));
             return Err(Failure::Server(error));
         }
-        self.prepared.iter_mut().for_each(|prepared| prepared.extend(preparing.iter().cloned()));
+        if let Some(prepared) = &mut self.prepared {
+            prepared.extend(preparing);
+            if prepared.len() > MOST_PREPARED {
+                prepared
+                    .drain()
+                    .for_each(|(_, name)| drop(frontend::close(b'S', &name, &mut self.outgoing)));
+            }
+        }
         Ok(results)
     }
 

@@ -2,6 +2,7 @@
 
 mod cache;
 mod connection;
+mod direct;
 mod open;
 mod transaction;
 
@@ -21,7 +22,8 @@ pub(crate) use open::Location;
 pub(crate) use transaction::{Durability, Transaction};
 
 use crate::clock;
-use crate::record::Record;
+use crate::home::Home;
+use crate::record::{Head, Record};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 const RECORDS_PER_CHECKPOINT: i64 = 1024;
@@ -57,7 +59,18 @@ pub(crate) struct Store {
 #[derive(Default)]
 struct Slot {
     connection: Option<Connection>,
+    direct: Option<direct::Direct>,
     cache: Cache,
+}
+
+impl Slot {
+    /// Any trouble, such as another writer's lock, is left to the path that can wait and report it.
+    fn append_directly(&mut self, home: &Home, record: &Record, after: &Head) -> bool {
+        if self.direct.is_none() {
+            self.direct = direct::Direct::open(&home.path(open::SQLITE_FILE)).ok();
+        }
+        self.direct.as_mut().is_some_and(|direct| direct.append(record, after).unwrap_or(false))
+    }
 }
 
 /// Runs `$step`, which is harmless to repeat, on the kept connection, or else on a new one.
@@ -143,7 +156,11 @@ impl Store {
                 let now = clock::now();
                 let (mut record, value) = write(&mut slot.cache, now);
                 record.seal(&head, now);
-                match connection.append(&record, &head).await {
+                let appended = match &self.location {
+                    Location::Embedded(home) => Ok(slot.append_directly(home, &record, &head)),
+                    Location::Shared(..) => connection.append(&record, &head).await,
+                };
+                match appended {
                     Ok(appended) => {
                         slot.connection = Some(connection);
                         if appended {

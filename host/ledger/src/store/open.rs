@@ -6,7 +6,7 @@ use leine_policy::config::{DatabaseUrl, Dialect, TlsMode};
 use leine_policy::{Result, Rule};
 use sqlx::ConnectOptions;
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
-use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode};
 
 use super::{Connection, Durability, bounded, trouble};
 use crate::home::Home;
@@ -21,6 +21,16 @@ const HEAD: &str = "
     CREATE TABLE IF NOT EXISTS head (
         format BIGINT NOT NULL, seq BIGINT NOT NULL, hash {BYTES} NOT NULL, stamp BIGINT NOT NULL
     )";
+
+pub(super) const SQLITE_FILE: &str = "ledger.db";
+
+pub(super) const SQLITE_PRAGMAS: [(&str, &str); 4] = [
+    ("synchronous", "NORMAL"),
+    ("fullfsync", "ON"),
+    ("temp_store", "MEMORY"),
+    // Checkpoints in the background do most of the work; this one lets the log start over.
+    ("wal_autocheckpoint", "8000"),
+];
 
 pub(crate) enum Location {
     Embedded(Home),
@@ -47,19 +57,16 @@ impl Location {
 async fn open_sqlite(home: &Home) -> Result<Connection> {
     // SQLite does not wait for its own lock while it switches a new file to WAL.
     let _opening = home.lock("ledger.lock").await?;
-    home.create_once("ledger.db", &[])?;
-    let path = home.path("ledger.db");
+    home.create_once(SQLITE_FILE, &[])?;
+    let path = home.path(SQLITE_FILE);
     let options = SqliteConnectOptions::new()
         .filename(&path)
         .journal_mode(SqliteJournalMode::Wal)
-        .synchronous(SqliteSynchronous::Normal)
         .busy_timeout(Duration::from_secs(8))
-        .pragma("fullfsync", "ON")
-        .pragma("temp_store", "MEMORY")
-        // Checkpoints in the background do most of the work; this one lets the log start over.
-        .pragma("wal_autocheckpoint", "8000")
         .row_buffer_size(1024)
         .disable_statement_logging();
+    let options =
+        SQLITE_PRAGMAS.iter().fold(options, |options, (name, value)| options.pragma(*name, *value));
     let sqlite = options.connect().await;
     sqlite
         .map(Connection::Sqlite)

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::MutexGuard;
 
-use super::{Cache, Connection, Slot, decode, encode, placeholders, trouble};
+use super::{Cache, Connection, Param, Slot, decode, encode, placeholders, trouble};
 use crate::clock;
 use crate::record::{Head, Record};
 
@@ -16,6 +16,25 @@ use crate::record::{Head, Record};
 const POSTGRES_LOCK: &str = "pg_advisory_xact_lock(465557089893)";
 
 pub(super) const READ_DOCUMENT: &str = "SELECT body FROM documents WHERE name = $1";
+
+/// For SQLite and for PostgreSQL.
+pub(super) static APPEND: LazyLock<[String; 2]> = LazyLock::new(|| {
+    let insert = format!("INSERT INTO audit SELECT {}", placeholders(1, Record::WIDTH));
+    [
+        format!("{insert} FROM head WHERE hash = $16"),
+        format!(
+            "WITH moved AS (UPDATE head SET seq = $1, hash = $15 FROM {POSTGRES_LOCK} \
+                     WHERE hash = $16 RETURNING 1) {insert} FROM moved"
+        ),
+    ]
+});
+
+pub(super) fn append_params<'a>(
+    record: &'a Record,
+    after: &'a Head,
+) -> impl Iterator<Item = Param<'a>> {
+    record.params().into_iter().chain([(&after.hash).into()])
+}
 
 /// What a change must survive once it is committed.
 #[derive(Clone, Copy, PartialEq)]
@@ -52,18 +71,8 @@ impl Connection {
 
     /// Appends `record` and moves the head in one statement, unless the head is no longer `after`.
     pub(super) async fn append(&mut self, record: &Record, after: &Head) -> Result<bool> {
-        static SQL: LazyLock<[String; 2]> = LazyLock::new(|| {
-            let insert = format!("INSERT INTO audit SELECT {}", placeholders(1, Record::WIDTH));
-            [
-                format!("{insert} FROM head WHERE hash = $16"),
-                format!(
-                    "WITH moved AS (UPDATE head SET seq = $1, hash = $15 FROM {POSTGRES_LOCK} \
-                     WHERE hash = $16 RETURNING 1) {insert} FROM moved"
-                ),
-            ]
-        });
-        let params: Vec<_> = record.params().into_iter().chain([(&after.hash).into()]).collect();
-        Ok(self.execute(self.pick(&SQL[0], &SQL[1]), &params).await? == 1)
+        let params: Vec<_> = append_params(record, after).collect();
+        Ok(self.execute(self.pick(&APPEND[0], &APPEND[1]), &params).await? == 1)
     }
 }
 

@@ -4,24 +4,32 @@ use super::catalog::{Relation, RelationKind};
 use super::keywords::is_reserved;
 use super::lexer::{Kind, Token, fold};
 use super::reach::Reach;
+use super::splice::{Splices, Sql};
 use super::syntax::{Branch, Clause, Query, Script, Span};
 
-/// The text without literals, if it selects plain columns of one table by a whole unique key.
+/// A query for plain columns of one table by a whole unique key.
 ///
-/// No literal can change what such a statement reaches, so the engine's check of one holds for all.
-pub(super) fn key_lookup_shape(
+/// No value can change what it reaches, so the engine's check of one holds for all of its shape.
+pub struct KeyLookup {
+    /// The permit's text, with `$1`, `$2` and so on for the values.
+    pub shape: String,
+    pub values: Vec<String>,
+}
+
+pub(super) fn key_lookup(
     script: &Script,
     query: &Query,
     span: Span,
     reach: &Reach,
-) -> Option<String> {
+    mut splices: Splices,
+) -> Option<KeyLookup> {
     let ([Branch::Select(select)], [table], [_]) =
         (&query.branches[..], &reach.relations[..], &script.tables[..])
     else {
         return None;
     };
     let [(Clause::Where, filter)] = &select.clauses[..] else { return None };
-    let tokens = &script.tokens[span];
+    let tokens = &script.tokens[span.clone()];
     let is_plain = table.kind == RelationKind::Table
         && table.policies.is_empty()
         && select.from.len() == 1
@@ -40,15 +48,22 @@ pub(super) fn key_lookup_shape(
     let by_key = keys.any(|key| {
         !reach.is_telling(table, key) && key.columns.iter().all(|c| fixed.contains(&c.as_str()))
     });
-    (is_plain && by_key).then(|| {
-        let in_filter = |token: &Token| token.start >= script.tokens[filter.span.start].start;
-        let words = tokens.iter().map(|token| match token.kind {
-            Kind::Number if in_filter(token) => "0",
-            Kind::Text if in_filter(token) => "''",
-            _ => token.text,
-        });
-        words.collect::<Vec<_>>().join(" ")
-    })
+    let literals = filter
+        .span
+        .clone()
+        .filter(|at| matches!(script.tokens[*at].kind, Kind::Number | Kind::Text));
+    // A token or a looked-up value is spliced over, and its column is left to the full check.
+    if !is_plain || !by_key || literals.clone().any(|at| splices.covers(at)) {
+        return None;
+    }
+    let mut values = Vec::new();
+    for at in literals {
+        let token = &script.tokens[at];
+        values.push(token.unquoted().into_owned());
+        let cast = if token.kind == Kind::Number { "::bigint" } else { "" };
+        splices.replace(at..at + 1, Sql::same(format!("${}{cast}", values.len())));
+    }
+    Some(KeyLookup { shape: splices.render(script, span).text, values })
 }
 
 fn is_path_part(token: &Token) -> bool {
@@ -63,10 +78,10 @@ fn fixed_column<'t>(term: &[Token], table: &'t Relation, script: &Script) -> Opt
     };
     let column =
         table.columns.iter().find(|column| fold(&column.name, script.dialect) == name.name)?;
+    let is_plain_text = value.text.starts_with('\'') && !value.text.contains(['\n', '\r']);
     let is_integer = || {
         ["smallint", "integer", "bigint"].contains(&&*column.type_name)
             && value.text.parse::<i64>().is_ok()
     };
-    (name.is_name() && equals.is("=") && (value.text.starts_with('\'') || is_integer()))
-        .then_some(&column.name)
+    (name.is_name() && equals.is("=") && (is_plain_text || is_integer())).then_some(&column.name)
 }

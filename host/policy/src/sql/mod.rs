@@ -35,6 +35,7 @@ pub use catalog::{
     RelationKind,
 };
 pub use describe::{describe, list_tables, split_table_name};
+pub use key_lookup::KeyLookup;
 pub use lexer::{Kind, Token, lex};
 pub use protection::{ColumnPattern, Cover, Protection, mentions};
 pub use reach::{Reach, Shield};

@@ -145,10 +145,16 @@ impl<'a> Reach<'a> {
         self.public_label(self.catalog.find(Some(schema), name).unwrap_or(&outline)).is_some()
     }
 
-    /// Equal for two reaches over the same catalog only if they protect the same columns.
+    /// A letter for each column, so equal over one catalog only if the same columns are protected.
     pub fn protection_key(&self) -> String {
-        let protected = self.relations.iter().flat_map(|relation| self.protected(relation));
-        protected.map(|(column, protection)| format!("{column:?}{:?}", protection.cover)).collect()
+        let columns = self
+            .relations
+            .iter()
+            .filter_map(|relation| self.shield(relation))
+            .flat_map(|shield| &shield.columns);
+        columns
+            .map(|protection| protection.as_ref().map_or('-', |p| char::from(b'a' + p.cover as u8)))
+            .collect()
     }
 
     /// The names of the tables whose rights a statement uses.

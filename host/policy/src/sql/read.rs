@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use super::catalog::Catalog;
-use super::key_lookup::key_lookup_shape;
+use super::key_lookup::{KeyLookup, key_lookup};
 use super::lineage::Analysis;
 use super::reach::Reach;
 use super::scope::Shape;
 use super::splice::{Sql, StandIns};
 use super::syntax::{Explain, Script, Statement};
+use crate::config::Dialect;
 use crate::rights::Access;
 use crate::{Error, Result, Rule, hooks};
 
@@ -34,8 +35,7 @@ pub struct ReadPermit<'a> {
     pub stand_ins: Option<&'a StandIns>,
     /// For each column of the result, as far as they are known, the stand-in column behind it.
     pub origins: Vec<Option<Arc<str>>>,
-    /// For a lookup by a unique key: its text without the literals.
-    pub key_lookup: Option<String>,
+    pub key_lookup: Option<KeyLookup>,
 }
 
 impl<'a> ReadPermit<'a> {
@@ -59,9 +59,11 @@ impl<'a> ReadPermit<'a> {
             known.map(|column| Some(column.taint.as_ref()?.protection.origin.clone())).collect();
         let sql = analysis.splices.render(script, span.clone());
         let unmasked = (purpose == Purpose::Export).then(|| sql.unmasked.clone());
-        let (lookups, handles_values) = (analysis.lookups, analysis.handles_values);
+        let Analysis { lookups, handles_values, splices, .. } = analysis;
         Ok(Self {
-            key_lookup: key_lookup_shape(script, query, span, &reach),
+            key_lookup: (script.dialect == Dialect::Postgres && purpose == Purpose::Query)
+                .then(|| key_lookup(script, query, span, &reach, splices))
+                .flatten(),
             reach,
             sql,
             explain: explain.or((purpose == Purpose::Explain).then_some(Explain::Plan)),

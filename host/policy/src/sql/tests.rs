@@ -218,7 +218,9 @@ fn masks_hold_in_proposals() {
 fn only_a_whole_unique_key_makes_a_key_lookup() {
     let shape = |sql: &str| {
         judge(sql, Dialect::Postgres, |script, catalog, access, stand_ins| {
-            Ok(ReadPermit::new(script, Purpose::Query, catalog, access, stand_ins)?.key_lookup)
+            Ok(ReadPermit::new(script, Purpose::Query, catalog, access, stand_ins)?
+                .key_lookup
+                .map(|lookup| lookup.shape))
         })
         .unwrap()
     };
