@@ -24,7 +24,7 @@ fn slow_query(engine: Engine) -> &'static str {
         "WITH RECURSIVE n(i) AS (SELECT min(id) FROM orders UNION ALL SELECT i + 1 FROM n)
          SELECT count(*) AS slow_one FROM n",
         "SELECT pg_sleep(600) AS slow_one",
-        "SELECT SLEEP(600) AS slow_one",
+        "SELECT SLEEP(600) AS slow_one FROM salaries",
     )
 }
 
@@ -39,7 +39,7 @@ fn is_running(shop: &Shop) -> bool {
             "pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'"
         }
         Engine::MariaDb => {
-            "information_schema.processlist WHERE db = database() AND state = 'User sleep'"
+            "information_schema.processlist WHERE instr(info, concat(database(), '`')) AND state = 'User sleep'"
         }
     };
     shop.db.value(&format!("SELECT count(*) FROM {sleepers}")) != 0

@@ -74,6 +74,7 @@ impl Cache {
         mut names: Names,
         connection: &Connection,
     ) -> Result<Known> {
+        session.scope(connection);
         let mut known = Known { catalog: session.empty_catalog(), stamp: Stamp::default() };
         for pattern in ColumnPattern::all(connection) {
             names

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use async_trait::async_trait;
-use leine_policy::config::{Dialect, Limits, Login};
+use leine_policy::config::{Connection, Dialect, Limits, Login};
 use leine_policy::proposal::{Outcome, RowChange, SideEffect};
 use leine_policy::sql::{
     Catalog, Change, ColumnPattern, Name, Names, ReadPermit, Relation, WritePermit,
@@ -23,6 +23,9 @@ pub trait Session: Send {
 
     /// Applies the limits of the calls that follow.
     fn limit(&mut self, limits: &Limits);
+
+    /// Tells an engine whose login spans databases which of them the calls that follow concern.
+    fn scope(&mut self, _connection: &Connection) {}
 
     /// An empty catalog that knows how this database compares names.
     fn empty_catalog(&self) -> Catalog;
@@ -120,7 +123,7 @@ pub async fn connect(login: &Login, password: Option<&str>) -> Result<Box<dyn Se
             Box::new(crate::postgres::Postgres::connect(&login.database, password).await?)
         }
         Dialect::Sqlite => Box::new(crate::sqlite::Sqlite::open(&login.database).await?),
-        Dialect::MySql => return Err(Error::failed("this build has no MySQL backend")),
+        Dialect::MySql => Box::new(crate::mysql::MySql::connect(&login.database, password).await?),
     })
 }
 

@@ -208,6 +208,10 @@ impl<'a> Lexer<'a> {
         loop {
             self.skip_while(|b| b.is_ascii_whitespace());
             match self.rest() {
+                // With a space in place of the comment, the two signs would start one.
+                [b'-', b'-', b'#', ..] | [b'-', b'-', b'/', b'*', ..] if mysql => {
+                    return Err(syntax_error("`--` touches a comment", "put a space after `--`"));
+                }
                 [b'-', b'-', next, ..] if mysql && *next > b' ' => return Ok(comment),
                 [b'-', b'-', ..] => self.skip_line(),
                 [b'#', ..] if mysql => self.skip_line(),

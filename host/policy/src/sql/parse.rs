@@ -301,7 +301,7 @@ impl<'t, 'a> Parser<'t, 'a> {
         self.is(at, "from") && !(before(1, "distinct") && (before(2, "is") || before(2, "not")))
     }
 
-    fn select(&mut self, mut span: Span) -> Result<Select> {
+    pub fn select(&mut self, mut span: Span) -> Result<Select> {
         let mut select =
             Select { distinct: false, items: Vec::new(), from: Vec::new(), clauses: Vec::new() };
         let mysql = self.dialect == Dialect::MySql;

@@ -324,6 +324,7 @@ impl<'a> Reach<'a> {
         let definition = view.definition.as_deref().unwrap_or_default();
         if !definition.is_empty()
             && !parts.is_empty()
+            && (parts.len() == view.depends.len() || self.catalog.dialect != Dialect::MySql)
             && parts.iter().all(|part| self.shield(part).is_none())
         {
             return;

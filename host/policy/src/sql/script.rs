@@ -106,7 +106,7 @@ impl<'a> Script<'a> {
     }
 
     /// A subquery's alias has no schema, so `shop.orders.id` must become `orders.id`.
-    fn drop_schemas_from_columns(&self, splices: &mut Splices) {
+    pub(super) fn drop_schemas_from_columns(&self, splices: &mut Splices) {
         for (at, run) in self.tokens.windows(4).enumerate() {
             if run[0].is_name()
                 && run[1].kind == Kind::Dot

@@ -1,0 +1,230 @@
+//! MariaDB and MySQL.
+
+mod cascades;
+mod catalog;
+mod errors;
+mod functions;
+mod link;
+mod observe;
+mod plan;
+mod read;
+mod scans;
+mod shape;
+mod statement;
+mod stops;
+mod triggers;
+mod value;
+mod write;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use leine_policy::config::{Connection, DatabaseUrl, Dialect, Limits};
+use leine_policy::proposal::{Outcome, RowChange};
+use leine_policy::sql::{
+    Catalog, Change, ColumnPattern, Name, Names, ReadPermit, Relation, WritePermit,
+};
+use leine_policy::{Error, Result};
+
+use crate::catalog::{Entries, Stamp};
+use crate::rows::Sink;
+use crate::session::{Session, Tally, Triggers};
+use errors::Failure;
+use link::Link;
+use value::literal;
+
+/// Under these the server would read quotes, backslashes or whole statements unlike the lexer.
+const FOREIGN_MODES: &[&str] = &[
+    "ANSI",
+    "ANSI_QUOTES",
+    "DB2",
+    "EMPTY_STRING_IS_NULL",
+    "MAXDB",
+    "MSSQL",
+    "NO_BACKSLASH_ESCAPES",
+    "ORACLE",
+    "POSTGRESQL",
+];
+
+/// Ends any transaction, and undoes what one statement may have set.
+const RESET: &str = "ROLLBACK; \
+    SET sql_select_limit = 18446744073709551615, max_join_size = 18446744073709551615, sql_big_selects = 1";
+
+/// The host's clock stops a statement first: the server's would cut `SLEEP` short without an error.
+const GRACE: Duration = Duration::from_millis(250);
+
+pub struct MySql {
+    link: Link,
+    is_mariadb: bool,
+    case_sensitive: bool,
+    database: String,
+    limits: Limits,
+    /// The time limit that the server has been told.
+    settled: Option<Duration>,
+    /// The entries of guard.toml that name a database, as its pattern and the table's.
+    elsewhere: BTreeSet<(String, String)>,
+    /// Estimated rows, as of the last look at the catalog.
+    sizes: BTreeMap<Name, u64>,
+    /// Names that are known to be the server's own functions or keywords.
+    built_in: BTreeSet<String>,
+    /// Whether the last call changed how the optimizer reads ranges.
+    sorts_ranges: bool,
+    trial: write::Trial,
+}
+
+impl MySql {
+    pub async fn connect(url: &DatabaseUrl, password: Option<&str>) -> Result<Self> {
+        let mut link = Link::open(url, password).await?;
+        let facts = "SELECT VERSION(), @@lower_case_table_names, @@sql_mode";
+        let facts = link.rows(facts).await?.concat();
+        let [version, folds_case, modes] = &facts[..] else { return Err(Failure::lost().into()) };
+        let (is_mariadb, modes) = (version.text().contains("MariaDB"), modes.text());
+        let modes: Vec<_> = modes.split(',').filter(|mode| !FOREIGN_MODES.contains(mode)).collect();
+        let own = if is_mariadb {
+            // The warning that a bound was reached comes last.
+            "idle_transaction_timeout = 60, max_error_count = 65535"
+        } else {
+            "information_schema_stats_expiry = 0"
+        };
+        link.batch(&format!(
+            "SET sql_mode = {}, autocommit = 1, completion_type = 0, sql_auto_is_null = 0, \
+             sql_safe_updates = 0, foreign_key_checks = 1, innodb_lock_wait_timeout = 2, {own}; \
+             SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ; {RESET}",
+            literal(&modes.join(","))
+        ))
+        .await?;
+        let named = format!(
+            "SELECT schema_name FROM information_schema.schemata WHERE schema_name = {}",
+            literal(&url.name)
+        );
+        let database = link.rows(&named).await?.concat().pop().ok_or_else(|| {
+            Error::failed(format!("{} does not exist, or the login may not use it", url.target()))
+        })?;
+        Ok(Self {
+            link,
+            is_mariadb,
+            case_sensitive: folds_case.text() == "0",
+            database: database.text(),
+            limits: Limits::default(),
+            settled: None,
+            elsewhere: BTreeSet::new(),
+            sizes: BTreeMap::new(),
+            built_in: BTreeSet::new(),
+            sorts_ranges: false,
+            trial: write::Trial::default(),
+        })
+    }
+
+    async fn start_transaction(&mut self, mode: &str) -> Result<(), Failure> {
+        let time = self.limits.time + GRACE;
+        let mut setting = match self.settled.replace(time) {
+            Some(settled) if settled == time => String::new(),
+            _ if self.is_mariadb => format!("SET max_statement_time = {:.3}; ", time.as_secs_f64()),
+            _ => format!("SET max_execution_time = {}; ", time.as_millis()),
+        };
+        if std::mem::take(&mut self.sorts_ranges) {
+            setting += "SET optimizer_switch = DEFAULT; ";
+        }
+        self.link.batch(&format!("{setting}START TRANSACTION {mode}")).await.map(drop)
+    }
+}
+
+#[async_trait]
+impl Session for MySql {
+    fn is_usable(&self) -> bool {
+        self.link.is_usable()
+    }
+
+    fn limit(&mut self, limits: &Limits) {
+        self.limits = *limits;
+    }
+
+    fn scope(&mut self, connection: &Connection) {
+        let entries = connection.read.iter().chain(&connection.ask).chain(&connection.propose);
+        let qualified = entries.filter_map(|entry| entry.split_once('.'));
+        self.elsewhere = qualified.map(|(schema, table)| (schema.into(), table.into())).collect();
+    }
+
+    fn empty_catalog(&self) -> Catalog {
+        Catalog {
+            default_schema: self.database.clone(),
+            ..Catalog::new(Dialect::MySql, self.case_sensitive)
+        }
+    }
+
+    async fn load(&mut self, names: &Names) -> Result<Entries> {
+        Ok(self.load_entries(names, true).await?)
+    }
+
+    async fn is_current(&mut self, stamp: &Stamp) -> Result<bool> {
+        Ok(self.holds(stamp).await?)
+    }
+
+    async fn list(&mut self) -> Result<Vec<Relation>> {
+        Ok(self.list_relations().await?)
+    }
+
+    async fn find_column(&mut self, pattern: ColumnPattern<'_>) -> Result<Option<String>> {
+        Ok(self.table_with_column(pattern).await?)
+    }
+
+    async fn estimate_rows(&mut self, _: &Catalog, relation: &Relation) -> Result<Option<u64>> {
+        Ok(self.sizes.get(&catalog::name_of(relation)).copied())
+    }
+
+    async fn read(
+        &mut self,
+        permit: &ReadPermit<'_>,
+        text: &str,
+        stamp: &Stamp,
+        sink: Sink,
+    ) -> Result<Sink> {
+        let read = self.read_rows(permit, text, stamp, sink).await;
+        if read.is_err() {
+            let _ = self.link.batch(RESET).await;
+        }
+        read.map_err(|failure| failure.explain(&permit.reach, false))
+    }
+
+    async fn explain(&mut self, permit: &ReadPermit<'_>, stamp: &Stamp) -> Result<Vec<String>> {
+        let lines = self.read_plan(permit, stamp).await;
+        let _ = self.link.batch(RESET).await;
+        lines.map_err(|failure| failure.explain(&permit.reach, false))
+    }
+
+    async fn begin(&mut self, permit: &WritePermit<'_>) -> Result<Triggers> {
+        self.begin_write(permit).await.map_err(|failure| failure.explain(&permit.reach, true))
+    }
+
+    async fn apply(
+        &mut self,
+        permit: &WritePermit<'_>,
+        change: &Change<'_>,
+        most: u64,
+    ) -> Result<Vec<RowChange>> {
+        let rows = self.apply_change(permit, change, most).await;
+        rows.map_err(|failure| failure.explain(&permit.reach, true))
+    }
+
+    async fn tally(&mut self, _: &WritePermit<'_>) -> Result<Vec<Tally>> {
+        Ok(std::mem::take(&mut self.trial).tallies)
+    }
+
+    async fn roll_back(&mut self) -> Result<()> {
+        self.trial = write::Trial::default();
+        Ok(self.link.batch(RESET).await.map(drop)?)
+    }
+
+    async fn commit(&mut self, told: serde_json::Value) -> Outcome {
+        const DEADLOCK: u16 = 1213;
+        match self.link.batch("COMMIT").await.map_err(|failure| failure.number()) {
+            Ok(_) => Outcome::Committed(told),
+            Err(Some(DEADLOCK)) => Outcome::Failed("another transaction got in the way".into()),
+            Err(Some(number)) => {
+                Outcome::Unknown(format!("the database reported error {number} during the commit"))
+            }
+            Err(None) => Outcome::Unknown("the connection was lost during the commit".into()),
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! The rows of `EXPLAIN`, and which indexes they would read in a telling order.
+
+use leine_policy::sql::{Index, Relation};
+
+use super::shape::{Shaper, Use};
+use super::value::Row;
+
+pub struct Step {
+    pub select: String,
+    /// Such as `PRIMARY` or `DEPENDENT SUBQUERY`.
+    pub role: String,
+    pub alias: String,
+    /// Such as `ALL`, `index`, `range` or `ref`.
+    pub access: String,
+    pub keys: String,
+    /// What each part of the key is compared with.
+    references: String,
+    pub rows: f64,
+    /// The share of `rows` that is expected to pass the filter.
+    pub kept: f64,
+    pub extra: String,
+}
+
+impl Step {
+    pub fn parse(mut row: Row) -> Option<Self> {
+        // MySQL lists the partitions after the table.
+        if row.len() == 12 {
+            row.remove(3);
+        }
+        let [select, role, alias, access, _, keys, _, references, rows, kept, extra] = &row[..]
+        else {
+            return None;
+        };
+        Some(Self {
+            select: select.text(),
+            role: role.text(),
+            alias: alias.text(),
+            access: access.text(),
+            keys: keys.text(),
+            references: references.text(),
+            // MariaDB may add a filter's share in brackets.
+            rows: rows.text().split(' ').next().and_then(|rows| rows.parse().ok()).unwrap_or(1.0),
+            kept: kept.number::<f64>().map_or(1.0, |percent| percent / 100.0),
+            extra: extra.text(),
+        })
+    }
+
+    /// The tables that it may be about: several queries can have the same alias.
+    pub fn uses<'s, 'a>(&'s self, shaper: &'s Shaper<'a>) -> impl Iterator<Item = &'s Use<'a>> {
+        let alias = self.alias.to_lowercase();
+        shaper.uses.iter().filter(move |used| used.alias.to_lowercase() == alias)
+    }
+
+    pub fn filters(&self) -> bool {
+        self.extra.contains("Using where") || self.extra.contains("Using index condition")
+    }
+
+    /// An index that it would read in the order of a protected column.
+    pub fn telling_index<'a>(&self, shaper: &Shaper<'a>) -> Option<(&'a Relation, &'a Index)> {
+        let is_sorted = ["Rowid-ordered scan", "Using MRR"].iter().any(|m| self.extra.contains(m));
+        let fixed = match &*self.access {
+            "const" | "system" | "eq_ref" => return None,
+            "range" if is_sorted => return None,
+            "ref" => self.references.split(',').count(),
+            _ => 0,
+        };
+        self.uses(shaper).find_map(|Use { table, .. }| {
+            let is_protected = |key: &String| shaper.reach.involves_protected(table, key);
+            let mut read = shaper.open(table).filter(|index| self.keys.contains(&index.name));
+            Some((*table, read.find(|index| index.columns.iter().skip(fixed).any(is_protected))?))
+        })
+    }
+
+    pub fn render(&self, shaper: &Shaper) -> String {
+        let reach = shaper.reach;
+        let mut line = format!("{} {}:", self.role, self.select).replace(" :", ":");
+        let is_named = self.alias.starts_with('<')
+            || reach.named.iter().all(|relation| !relation.is_view())
+            || (self.uses(shaper).count() > 0
+                && reach.relations.iter().all(|r| reach.is_readable(r)));
+        if !self.alias.is_empty() {
+            let table = if is_named { &self.alias } else { "a part of a view" };
+            line += &format!(" {table}, access {}", self.access);
+            if is_named && !self.keys.is_empty() {
+                line += &format!(" by {}", self.keys);
+            }
+            // An estimate depends on the lengths of all values, the masked ones too.
+            if !reach.protects_any() {
+                line += &format!(", rows={}", self.rows);
+            }
+        }
+        // Brackets hold the names of tables and indexes.
+        let notes = self.extra.split("; ").map(|note| match note.split_once('(') {
+            Some((note, _)) if reach.named.iter().any(|relation| relation.is_view()) => note.trim(),
+            _ => note,
+        });
+        match notes.collect::<Vec<_>>().join("; ") {
+            notes if notes.is_empty() => line,
+            notes => format!("{line} ({notes})"),
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! How many rows of each large table a plan would read.
+
+use std::collections::BTreeMap;
+
+use leine_policy::sql::{Name, Reach, Relation, Token};
+use leine_policy::{Error, Result};
+
+use super::catalog::name_of;
+use super::plan::Step;
+use super::shape::Shaper;
+use super::stops::Stop;
+
+/// The server counts a row again each time that it sorts or stores it.
+const VISITS_PER_ROW: f64 = 4.0;
+
+/// For a plan that reads a part of a large table: the visits after which it was evidently wrong.
+pub struct Budget<'a> {
+    pub table: &'a Relation,
+    pub visits: u64,
+}
+
+/// The refusal for a table that the catalog does not show.
+pub fn beneath_a_view(reach: &Reach) -> Error {
+    reach.full_scan(&Relation { system: true, ..Relation::default() })
+}
+
+pub fn check<'a>(
+    steps: &[Step],
+    tokens: &[Token],
+    shaper: &Shaper<'a>,
+    sizes: &BTreeMap<Name, u64>,
+) -> Result<Option<Budget<'a>>> {
+    let reach = shaper.reach;
+    let limit = reach.connection().limits.scan_rows as f64;
+    let size = |table: &Relation| sizes.get(&name_of(table)).copied().unwrap_or(0) as f64;
+    let mut read: BTreeMap<Name, (&Relation, f64)> = BTreeMap::new();
+    let (mut outer_rows, mut work) = (1.0_f64, 0.0);
+    for block in steps.chunk_by(|a, b| a.select == b.select) {
+        let repeats = ["DEPENDENT", "UNCACHEABLE", "LATERAL"];
+        let is_repeated = repeats.iter().any(|word| block[0].role.contains(word));
+        let mut loops = if is_repeated { outer_rows } else { 1.0 };
+        for (at, step) in block.iter().enumerate() {
+            let table = step.uses(shaper).map(|used| used.table);
+            let table = table.max_by(|a, b| size(a).total_cmp(&size(b)));
+            let mut rows = step.rows;
+            // With a limit, the estimate assumes that the filter passes the first rows.
+            if step.access == "index" && block.iter().any(Step::filters) {
+                rows = rows.max(table.map_or(0.0, size));
+            }
+            if at == 0 {
+                rows = rows.min(early_stop(block, table, tokens, shaper).unwrap_or(rows));
+            }
+            match table {
+                Some(table) if size(table).max(step.rows) > limit => {
+                    read.entry(name_of(table)).or_insert((table, 0.0)).1 += loops * rows;
+                }
+                None if rows > limit && !step.alias.starts_with('<') && has_views(reach) => {
+                    return Err(beneath_a_view(reach));
+                }
+                _ => {}
+            }
+            work += loops * rows;
+            loops *= (rows * step.kept).max(1.0);
+        }
+        if !is_repeated {
+            outer_rows = outer_rows.max(loops);
+        }
+    }
+    if let Some((table, _)) = read.values().find(|(_, rows)| *rows > limit) {
+        return Err(reach.full_scan(table));
+    }
+    let visits = ((limit + work) * VISITS_PER_ROW) as u64;
+    Ok(read.into_values().next().map(|(table, _)| Budget { table, visits }))
+}
+
+fn has_views(reach: &Reach) -> bool {
+    reach.named.iter().any(|relation| relation.is_view())
+}
+
+/// The rows after which a query's first table is left, if nothing sorts or filters them.
+fn early_stop(
+    block: &[Step],
+    table: Option<&Relation>,
+    tokens: &[Token],
+    shaper: &Shaper,
+) -> Option<f64> {
+    let first = &block[0];
+    let sorts = |step: &Step| step.extra.contains("filesort") || step.extra.contains("temporary");
+    if block.iter().any(sorts) {
+        return None;
+    }
+    let stop = match first.uses(shaper).collect::<Vec<_>>()[..] {
+        _ if ["SIMPLE", "PRIMARY"].contains(&&*first.role) => Stop::around(tokens, usize::MAX)?,
+        [only] => only.stop.clone()?,
+        _ => return None,
+    };
+    let index = table.and_then(|t| Some((t, t.indexes.iter().find(|i| i.name == first.keys)?)));
+    // Each entry of an index ends in the primary key.
+    let key = index.filter(|_| first.access != "index").into_iter();
+    let key = key.flat_map(|(table, index)| index.columns.iter().chain(&table.primary_key));
+    let mut views = shaper.reach.relations.iter().filter_map(|view| view.definition.as_ref());
+    let passes_all =
+        stop.passes_all(&key.collect::<Vec<_>>()) && !views.any(|text| text.contains(" where "));
+    (passes_all || !block.iter().any(Step::filters)).then_some(stop.rows)
+}
