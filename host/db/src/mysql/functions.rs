@@ -10,7 +10,7 @@ use super::errors::{Failure, UNKNOWN_COLUMN};
 use super::value::quote;
 
 /// A keyword, or a function of the server's that takes no named argument.
-const BUILT_IN: &[u16] = &[1064, 1582, 1583];
+const BUILT_IN: &[u16] = &[1064, 1582, 1583, 4161];
 /// The server looked for a stored function.
 const NOT_LOADED: &[u16] = &[1046, 1305, 1584, 1630];
 /// MariaDB reads these as constructors of types, before it looks for a loadable function.
