@@ -29,7 +29,7 @@ pub(crate) struct Head {
 }
 
 /// A row of `audit`, in the order of its columns.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Record {
     pub seq: i64,
     pub at: i64,

@@ -62,7 +62,11 @@ impl Ledger {
             rows.push((token, scope.to_owned(), column, sealed));
         }
         let values: Vec<_> = rows.iter().flat_map(vault_params).collect();
-        transaction!(self.store, Kill, |tx| tx.connection.insert("vault", 4, &values).await)
+        transaction!(self.store, Kill, |tx| tx
+            .connection
+            .insert("vault", 4, &values)
+            .await
+            .map(drop))
     }
 
     /// For each known token, every column from which it was issued. Unknown tokens are absent.

@@ -9,10 +9,10 @@ use crate::clock::{MINUTE, SECOND, wait_until};
 /// Calls are counted in slices of this length, so memory does not grow with the rate.
 pub(crate) const SLICE: i64 = SECOND / 10;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Windows(HashMap<String, Window>);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Window {
     /// When each slice stops counting, and its calls. The earliest comes first.
     slices: VecDeque<(i64, u64)>,

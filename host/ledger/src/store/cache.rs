@@ -15,7 +15,7 @@ use crate::windows::{SLICE, Windows};
 const CLOCK_SKEW: i64 = 5 * SECOND;
 
 /// Holds committed facts only, so it stays valid across lost connections and dropped futures.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Cache {
     /// The last record that `windows` accounts for. `controls` is at least as new.
     pub head: Option<Head>,

@@ -156,15 +156,17 @@ impl Connection {
     }
 
     /// Inserts rows of `width` values each, many per statement, skipping keys that exist.
-    pub async fn insert(&mut self, table: &str, width: usize, values: &[Param<'_>]) -> Result<()> {
+    /// Returns how many it inserted.
+    pub async fn insert(&mut self, table: &str, width: usize, values: &[Param<'_>]) -> Result<u64> {
+        let mut inserted = 0;
         for batch in values.chunks(width * 250) {
             let rows: Vec<_> = (0..batch.len() / width)
                 .map(|row| format!("({})", placeholders(row * width + 1, width)))
                 .collect();
             let rows = rows.join(", ");
             let sql = format!("INSERT INTO {table} VALUES {rows} ON CONFLICT DO NOTHING");
-            self.execute(&sql, batch).await?;
+            inserted += self.execute(&sql, batch).await?;
         }
-        Ok(())
+        Ok(inserted)
     }
 }

@@ -1,5 +1,6 @@
 //! One database that holds a ledger, and this process's connection to it.
 
+mod batch;
 mod cache;
 mod connection;
 mod direct;
@@ -53,6 +54,7 @@ pub(crate) struct Store {
     pub location: Location,
     pub master_key: OnceCell<[u8; 32]>,
     slot: Mutex<Slot>,
+    queue: batch::Queue,
 }
 
 /// A user takes the connection out and returns it when done, so a dropped future closes it.
@@ -94,7 +96,12 @@ macro_rules! reconnecting {
 
 impl Store {
     pub fn new(location: Location) -> Self {
-        Self { location, master_key: OnceCell::new(), slot: Mutex::default() }
+        Self {
+            location,
+            master_key: OnceCell::new(),
+            slot: Mutex::default(),
+            queue: batch::Queue::default(),
+        }
     }
 
     /// A short read. Long ones open their own connection, so that calls do not wait for them.
@@ -147,6 +154,9 @@ impl Store {
         self: &Arc<Self>,
         write: impl Fn(&mut Cache, i64) -> (Record, T),
     ) -> Result<(i64, T)> {
+        if matches!(self.location, Location::Shared(..)) && self.slot.try_lock().is_err() {
+            return Box::pin(bounded(self.append_batched(&write))).await;
+        }
         let (seq, value) = bounded(async {
             let mut slot = self.slot.lock().await;
             let mut in_doubt = None;

@@ -113,6 +113,20 @@ impl<'a> Transaction<'a> {
         Ok(self.head.seq)
     }
 
+    /// Appends records that already form a chain from the head on.
+    pub async fn append_sealed(&mut self, records: Vec<Record>) -> Result<()> {
+        let Some(last) = records.last() else { return Ok(()) };
+        let values: Vec<_> = records.iter().flat_map(Record::params).collect();
+        if self.connection.insert("audit", Record::WIDTH, &values).await? != records.len() as u64 {
+            return Err(trouble("it has records beyond its head"));
+        }
+        let sql = "UPDATE head SET seq = $1, hash = $2";
+        self.connection.execute(sql, params![last.seq, &last.hash]).await?;
+        self.head = Head { seq: last.seq, hash: last.hash.clone() };
+        self.appended.extend(records);
+        Ok(())
+    }
+
     pub async fn document<T: DeserializeOwned + Default>(&mut self, name: &str) -> Result<T> {
         let row = self.connection.fetch::<(String,)>(READ_DOCUMENT, params![name]).await?.pop();
         row.map_or_else(|| Ok(T::default()), |(body,)| decode(&body))

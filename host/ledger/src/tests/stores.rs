@@ -122,3 +122,22 @@ fn a_lock_that_is_never_freed_ends_in_a_refusal() {
         ledger.verify().await.unwrap();
     });
 }
+
+#[test]
+fn concurrent_calls_share_a_commit_and_its_fate() {
+    let world = World::shared(Postgres::shared());
+    let ledger = world.process();
+    let calls = || futures_util::future::join_all((0..40).map(|_| call(&ledger, &CALL, 50)));
+    runtime().block_on(async {
+        assert!(calls().await.iter().all(Result::is_ok));
+        world.tamper("ALTER TABLE audit ADD CONSTRAINT shut CHECK (FALSE) NOT VALID").await;
+        calls().await.into_iter().for_each(|result| drop(refused(Rule::Ledger, result)));
+        world.tamper("ALTER TABLE audit DROP CONSTRAINT shut").await;
+        assert_eq!(calls().await.iter().filter(|result| result.is_ok()).count(), 10);
+        assert_eq!(ledger.verify().await.unwrap().records, 2 * 50 + 30);
+        world.tamper("UPDATE head SET seq = 0, hash = ''").await;
+        calls().await.into_iter().for_each(|result| drop(refused(Rule::Ledger, result)));
+    });
+    let commits = world.database.unwrap().value("SELECT count(DISTINCT xmin::text) FROM audit");
+    assert!(commits.as_u64().unwrap() < 65, "{commits}");
+}
