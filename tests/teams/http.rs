@@ -132,6 +132,7 @@ fn both_lifecycles_hear_of_new_tools() {
     let news = json!({"notifications": {"toolsListChanged": true}});
     listener.begin("subscriptions/listen", news).unwrap();
     assert_eq!([session.status(), listener.status()], [200, 200]);
+    assert!(session.twin().request("tools/list", json!({})).unwrap().body.contains("db_propose"));
     team.project.edit(r#"propose = ["orders"]"#, "");
     for mut client in [session, listener] {
         client.expect("notifications/tools/list_changed");

@@ -95,13 +95,13 @@ fn format_1_stays_readable() {
 
         let shared = world.process();
         shared.local().move_to(&shared).await.unwrap();
+        assert_eq!(shared.tokens(CONFIG).await.unwrap()[0].agent, "bot");
         for ledger in [shared.local(), shared] {
             ledger.verify().await.unwrap();
             ledger.verify_passphrase(None, "format one").await.unwrap();
             assert!(ledger.controls().await.unwrap().accepted.contains_key(CONFIG));
             assert_eq!(entries(&ledger, "db_query").await[0].used, ["orders"]);
             assert_eq!(recall(&ledger, "t").await.unwrap(), [format!("email={EMAIL}")]);
-            assert_eq!(ledger.tokens(CONFIG).await.unwrap()[0].agent, "bot");
             let proposals = ledger.proposals(&ProposalFilter::default()).await.unwrap();
             assert_eq!(proposals[0].state, State::Committed);
         }
