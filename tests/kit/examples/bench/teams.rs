@@ -9,8 +9,8 @@ use crate::load::row;
 use crate::{figure, median, millis};
 
 const CLIENTS: usize = 48;
-const WARM_UP: Duration = Duration::from_secs(1);
-const SPAN: Duration = Duration::from_secs(4);
+const WARM_UP_CALLS: usize = 5;
+const SPAN: Duration = Duration::from_secs(3);
 
 pub fn throughput(bed: &Bed) {
     for (hosts, is_shared) in [(1, false), (1, true), (3, true)] {
@@ -46,22 +46,27 @@ pub fn throughput(bed: &Bed) {
 
 /// The milliseconds of each call that ended within the span.
 fn run(clients: usize, servers: &[HttpHost], token: &str) -> Vec<f64> {
-    let from = Instant::now() + WARM_UP;
-    let client = |number: usize| {
-        let mut client = HttpClient::new(servers[number % servers.len()].port, token);
-        let mut times = Vec::new();
-        while from.elapsed() < SPAN {
-            let (key, sent) = (fastrand::u32(1..100_000), Instant::now());
-            let answer = client.query(&format!("SELECT * FROM people WHERE id = {key}"));
-            if (from..from + SPAN).contains(&Instant::now()) {
-                times.push(millis(sent.elapsed()));
-            }
-            answer.has(&format!("Person {key}."));
-        }
-        times
-    };
+    let connect = |n: usize| HttpClient::new(servers[n % servers.len()].port, token);
+    let mut clients: Vec<_> = (0..clients).map(connect).collect();
+    at_once(&mut clients, |client| (0..WARM_UP_CALLS).map(|_| lookup(client)).collect());
+    let start = Instant::now();
+    at_once(&mut clients, |client| {
+        std::iter::repeat_with(|| lookup(client)).take_while(|_| start.elapsed() < SPAN).collect()
+    })
+}
+
+fn lookup(client: &mut HttpClient) -> f64 {
+    let (key, sent) = (fastrand::u32(1..100_000), Instant::now());
+    client.query(&format!("SELECT * FROM people WHERE id = {key}")).has(&format!("Person {key}."));
+    millis(sent.elapsed())
+}
+
+fn at_once(
+    clients: &mut [HttpClient],
+    work: impl Fn(&mut HttpClient) -> Vec<f64> + Sync,
+) -> Vec<f64> {
     std::thread::scope(|scope| {
-        let threads: Vec<_> = (0..clients).map(|n| scope.spawn(move || client(n))).collect();
+        let threads: Vec<_> = clients.iter_mut().map(|c| scope.spawn(|| work(c))).collect();
         threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
     })
 }
