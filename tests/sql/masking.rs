@@ -160,29 +160,26 @@ fn views_and_generated_columns_keep_the_mask(engine: Engine) {
 }
 
 fn an_index_does_not_give_the_order_away(engine: Engine) {
-    let [first, second] =
-        ["", "UPDATE customers SET email = 'aaa.s3cr3t' WHERE id = 1;"].map(|change| {
-            let shop = Shop::new(engine).after(&format!(
-                "{change} CREATE INDEX by_email ON customers (email);
+    let [first, second] = ["zzz", "aaa"].map(|start| {
+        let change = format!("UPDATE customers SET email = '{start}.s3cr3t' WHERE id = 1;");
+        let shop = Shop::new(engine).after(&format!(
+            "{change} CREATE INDEX by_email ON customers (email);
              CREATE INDEX by_plan_and_email ON customers (plan, email, id)"
-            ));
-            shop.analyze("customers");
-            if engine == Engine::Postgres {
-                shop.db.execute(&format!(
-                    "ALTER DATABASE {} SET enable_seqscan = off",
-                    shop.db.name()
-                ));
-            }
-            [
-                "SELECT id FROM customers",
-                "SELECT id, email FROM customers",
-                "SELECT id FROM customers WHERE email IS NOT NULL LIMIT 1",
-                "SELECT id FROM customers WHERE plan = 'pro'",
-                "SELECT id FROM customers ORDER BY plan",
-                "SELECT id, row_number() OVER () FROM customers ORDER BY id",
-            ]
-            .map(|sql| shop.query(sql).rows())
-        });
+        ));
+        shop.analyze("customers");
+        if engine == Engine::Postgres {
+            shop.db.execute(&format!("ALTER DATABASE {} SET enable_seqscan = off", shop.db.name()));
+        }
+        [
+            "SELECT id FROM customers",
+            "SELECT id, email FROM customers",
+            "SELECT id FROM customers WHERE email IS NOT NULL LIMIT 1",
+            "SELECT id FROM customers WHERE plan = 'pro'",
+            "SELECT id FROM customers ORDER BY plan",
+            "SELECT id, row_number() OVER () FROM customers ORDER BY id",
+        ]
+        .map(|sql| shop.query(sql).rows())
+    });
     assert_eq!(first, second);
 }
 

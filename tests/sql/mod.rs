@@ -25,6 +25,7 @@ macro_rules! on_every_engine {
 mod approving;
 mod audit;
 mod connecting;
+mod corners;
 mod exports;
 mod grants;
 mod limits;
@@ -32,6 +33,7 @@ mod lookups;
 mod mariadb;
 mod masking;
 mod once;
+mod ordinary_work;
 mod postgres;
 mod postgres_connecting;
 mod postgres_proposals;

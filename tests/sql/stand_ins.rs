@@ -78,8 +78,14 @@ fn tokens_group_join_and_select(engine: Engine) {
     shop.explain(&format!("SELECT id FROM charges WHERE email = '{ada}'")).ok();
 
     // The order of the values must not show in the order of the groups.
-    let groups =
-        shop.query("SELECT email FROM customers WHERE email IS NOT NULL GROUP BY email").rows();
+    if engine == Engine::Postgres {
+        shop.db.execute(&format!("ALTER DATABASE {} SET enable_hashagg = off", shop.db.name()));
+    }
+    let groups = shop
+        .project
+        .serve()
+        .query("SELECT email FROM customers WHERE email IS NOT NULL GROUP BY email")
+        .rows();
     assert!(groups.as_array().unwrap().iter().map(|row| row[0].as_str()).is_sorted(), "{groups}");
 }
 

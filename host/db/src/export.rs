@@ -43,7 +43,7 @@ impl Export {
             let text = match cell.kind {
                 CellKind::Boolean => (cell.text == "t").to_string().into(),
                 CellKind::Text => {
-                    as_text(self.stand_ins.unwrap(cell.text)?.map_or(cell.text, |(_, value)| value))
+                    as_text(self.stand_ins.unwrap(cell.text).map_or(cell.text, |(_, value)| value))
                 }
                 _ => cell.text.into(),
             };
@@ -78,6 +78,8 @@ impl Task for Exporting<'_> {
 
     async fn run(&self, session: &mut dyn Session, known: &mut Known) -> Result<Exported> {
         let Self(job, file) = *self;
+        let carrying = job.stand_ins.carrying_values();
+        let job = if file.is_some() { Job { stand_ins: &carrying, ..job } } else { job };
         let permit = job.permit_read(Purpose::Export, known).await?;
         if permit.explain.is_some() {
             return Err(Rule::Syntax.refuse("a plan cannot be exported", "leave out EXPLAIN"));

@@ -5,6 +5,7 @@
 mod catalog;
 mod database;
 mod export;
+mod harvest;
 mod mysql;
 mod pool;
 mod postgres;

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use leine_policy::proposal::{Preview, RowChange, SideEffect, TableChange};
 use leine_policy::sql::{Change, Cover, MASKED, Relation, WritePermit};
+use leine_policy::{Result, Rule};
 use serde_json::{Value, json};
 
 use crate::rows::{Cell, CellKind, shortened};
@@ -32,7 +33,7 @@ pub fn build(
     applied: Vec<Vec<RowChange>>,
     tallies: Vec<Tally>,
     triggers: &Triggers,
-) -> Rehearsal {
+) -> Result<Rehearsal> {
     let mut rehearsal = Rehearsal { used: permit.reach.used(), ..Rehearsal::default() };
     let mut evidence = Vec::new();
     for (at, (change, rows)) in permit.changes.iter().zip(&applied).enumerate() {
@@ -48,7 +49,20 @@ pub fn build(
             .iter()
             .map(|c| triggers.words.contains(&c.name.to_lowercase()))
             .collect();
-        let steady = Steady { change, by_trigger, touched, follows_others: at > 0 };
+        let is_stamped =
+            |at: usize| triggers.stamped.contains(&change.table.columns[at].name.to_lowercase());
+        let varying = change
+            .varying
+            .iter()
+            .enumerate()
+            .map(|(at, varies)| *varies || (change.assigned[at] && is_stamped(at)));
+        let steady = Steady {
+            change,
+            varying: varying.collect(),
+            by_trigger,
+            touched,
+            follows_others: at > 0,
+        };
         let mut facts: Vec<_> = rows.iter().map(|row| steady.facts(row).to_string()).collect();
         facts.sort();
         evidence.push(json!([change.written, facts]));
@@ -59,7 +73,7 @@ pub fn build(
         rehearsal.masked.statements.push(change.written.clone());
     }
     rehearsal.revealed.statements = rehearsal.masked.statements.clone();
-    for (relation, counts) in side_effects(permit, &applied, tallies) {
+    for (relation, counts) in side_effects(permit, &applied, tallies)? {
         rehearsal.rows += counts.inserted + counts.updated + counts.deleted;
         let table = permit.reach.public_label(&relation).unwrap_or_else(|| HIDDEN_TABLE.to_owned());
         rehearsal.masked.side_effects.push(SideEffect { table, ..counts.clone() });
@@ -68,12 +82,14 @@ pub fn build(
     rehearsal.masked.side_effects.sort();
     rehearsal.revealed.side_effects.sort();
     rehearsal.evidence = json!([evidence, rehearsal.revealed.side_effects]).to_string();
-    rehearsal
+    Ok(rehearsal)
 }
 
 /// Tells the cells that a later run must repeat from those that the database sets afresh.
 struct Steady<'a> {
     change: &'a Change<'a>,
+    /// For each column, whether the statement or a trigger sets it from the clock or by chance.
+    varying: Vec<bool>,
     /// For each column, whether a trigger mentions it.
     by_trigger: Vec<bool>,
     /// The rows that earlier statements left in the same table.
@@ -96,7 +112,7 @@ impl Steady<'_> {
             .as_ref()
             .filter(|row| !self.touched.iter().any(|earlier| is_same_row(earlier, row)));
         let is_old = |at: usize| !(self.follows_others && self.by_trigger[at]) || self.is_key(at);
-        let is_given = |at: usize| self.change.assigned[at] && !self.change.varying[at];
+        let is_given = |at: usize| self.change.assigned[at] && !self.varying[at];
         let only = |row: Option<&Vec<Value>>, keep: &dyn Fn(usize) -> bool| {
             row.map(|row| {
                 row.iter()
@@ -120,7 +136,7 @@ impl Steady<'_> {
             let is_set_by_database =
                 !self.change.assigned[at] && column.generated.is_none() && is_changed;
             let keeps_old = row.before.is_some() && !self.change.assigned[at];
-            if is_set_by_database || (self.change.varying[at] && !keeps_old) {
+            if is_set_by_database || (self.varying[at] && !keeps_old) {
                 *cell = SET_AT_COMMIT.into();
             }
         }
@@ -171,7 +187,7 @@ fn side_effects(
     permit: &WritePermit,
     applied: &[Vec<RowChange>],
     tallies: Vec<Tally>,
-) -> Vec<(Relation, SideEffect)> {
+) -> Result<Vec<(Relation, SideEffect)>> {
     let catalog = permit.reach.catalog;
     let mut effects: Vec<(Relation, SideEffect)> = Vec::new();
     for Tally { table, root, counts } in tallies {
@@ -206,6 +222,12 @@ fn side_effects(
         };
         for row in rows {
             let own = match (&row.before, &row.after) {
+                (None, _) if counts.inserted == 0 && change.is_upsert => {
+                    return Err(Rule::DryRun.refuse(
+                        "the upsert changes the key by which its old row would be found",
+                        "use an UPDATE for that row",
+                    ));
+                }
                 (None, _) => &mut counts.inserted,
                 (_, None) => &mut counts.deleted,
                 // A row that moves to another partition is counted as deleted and inserted.
@@ -219,5 +241,5 @@ fn side_effects(
         }
     }
     effects.retain(|(_, counts)| counts.inserted + counts.updated + counts.deleted > 0);
-    effects
+    Ok(effects)
 }

@@ -8,12 +8,14 @@ use serde_json::json;
 
 use crate::catalog::Known;
 use crate::database::{Database, Job, Task, discreet};
+use crate::harvest;
 use crate::rows::{Page, Sink};
 use crate::session::Session;
 
 #[derive(Default)]
 pub struct Answer {
     pub json: String,
+    pub(crate) rows: u64,
     /// The tables whose rights it took.
     pub used: Vec<String>,
     /// Each stand-in in the answer as its token, column and real value.
@@ -57,13 +59,19 @@ impl Task for Read<'_> {
                 .await
                 .map(|lines| plan_answer(&lines, limits.bytes))
         } else {
-            let page = Page::new(limits, permit.stand_ins.cloned(), permit.origins.clone());
+            let page = Page::new(limits, permit.stand_ins.cloned());
             let sink =
                 session.read(&permit, &permit.sql.text, &known.stamp, Sink::Page(page)).await;
             sink.map(Sink::into_answer)
         };
         let answer = answer.map_err(|error| discreet(error, &permit.reach, job.stand_ins))?;
-        Ok(Answer { used: permit.reach.used(), ..answer })
+        let issued = match permit.stand_ins {
+            Some(_) if answer.rows > 0 => {
+                Box::pin(harvest::issued(session, job, known, &answer)).await
+            }
+            _ => Vec::new(),
+        };
+        Ok(Answer { used: permit.reach.used(), issued, ..answer })
     }
 }
 

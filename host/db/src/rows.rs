@@ -1,8 +1,5 @@
 //! Where fetched rows go, one at a time, so that limits hold while fetching.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
 use leine_policy::Result;
 use leine_policy::config::Limits;
 use leine_policy::sql::StandIns;
@@ -10,6 +7,7 @@ use leine_policy::text::{prefix, visible};
 use serde_json::Value;
 
 use crate::export::Export;
+use crate::harvest::{Harvest, LONGEST_STAND_IN};
 use crate::read::Answer;
 
 /// JSON parsers that use doubles round larger integers.
@@ -72,6 +70,7 @@ pub enum Sink {
     Values(Vec<Vec<Value>>, u64),
     Export(Box<Export>),
     Count(u64),
+    Harvest(Harvest),
 }
 
 impl Sink {
@@ -84,19 +83,24 @@ impl Sink {
         match self {
             Self::Page(page) => page.rows_left.saturating_add(1),
             Self::Values(_, most) => *most,
+            Self::Harvest(harvest) => harvest.rows_left,
             Self::Export(_) | Self::Count(_) => u64::MAX,
         }
     }
 
     /// How much of one cell is worth keeping.
     pub fn cell_bytes(&self) -> usize {
-        if let Self::Page(page) = self { page.bytes } else { usize::MAX }
+        match self {
+            Self::Page(page) => page.bytes,
+            Self::Harvest(_) => LONGEST_STAND_IN,
+            _ => usize::MAX,
+        }
     }
 
     pub fn columns<'n>(&mut self, names: impl Iterator<Item = &'n str>) -> Result<()> {
         match self {
             Self::Page(page) => page.columns(names),
-            Self::Values(..) | Self::Count(_) => Ok(()),
+            Self::Values(..) | Self::Count(_) | Self::Harvest(_) => Ok(()),
             Self::Export(export) => export.columns(names),
         }
     }
@@ -104,7 +108,8 @@ impl Sink {
     /// Returns whether it wants more.
     pub fn row(&mut self, cells: &[Cell]) -> Result<bool> {
         match self {
-            Self::Page(page) => page.row(cells),
+            Self::Page(page) => Ok(page.row(cells)),
+            Self::Harvest(harvest) => Ok(harvest.row(cells)),
             Self::Values(rows, most) => {
                 rows.push(cells.iter().map(|cell| cell.to_value()).collect());
                 Ok((rows.len() as u64) < *most)
@@ -135,28 +140,20 @@ pub struct Page {
     json: String,
     rows_left: u64,
     bytes: usize,
-    is_empty: bool,
+    rows: u64,
     truncated: bool,
     stand_ins: Option<StandIns>,
-    origins: Vec<Option<Arc<str>>>,
-    issued: BTreeMap<(String, usize), String>,
 }
 
 impl Page {
-    pub fn new(
-        limits: &Limits,
-        stand_ins: Option<StandIns>,
-        origins: Vec<Option<Arc<str>>>,
-    ) -> Self {
+    pub fn new(limits: &Limits, stand_ins: Option<StandIns>) -> Self {
         Self {
             json: String::with_capacity(512),
             rows_left: limits.rows,
             bytes: limits.bytes,
-            is_empty: true,
+            rows: 0,
             truncated: false,
             stand_ins,
-            origins,
-            issued: BTreeMap::new(),
         }
     }
 
@@ -182,42 +179,35 @@ impl Page {
         self.json.len() + TAIL.len() <= self.bytes
     }
 
-    fn row(&mut self, cells: &[Cell]) -> Result<bool> {
+    fn row(&mut self, cells: &[Cell]) -> bool {
         let start = self.json.len();
         // Only a cell that could never fit is shortened, unless no row would fit otherwise.
         let mut longest = self.bytes.saturating_sub(TAIL.len());
         while self.rows_left > 0 {
-            self.push_row(cells, longest)?;
+            self.push_row(cells, longest);
             if self.fits() {
                 self.rows_left -= 1;
-                self.is_empty = false;
-                return Ok(true);
+                self.rows += 1;
+                return true;
             }
             self.json.truncate(start);
             longest /= 2;
-            if !self.is_empty || longest < 8 {
+            if self.rows > 0 || longest < 8 {
                 break;
             }
         }
         self.truncated = true;
-        Ok(false)
+        false
     }
 
-    fn push_row(&mut self, cells: &[Cell], longest: usize) -> Result<()> {
-        self.json.push_str(if self.is_empty { "[" } else { ",[" });
+    fn push_row(&mut self, cells: &[Cell], longest: usize) {
+        self.json.push_str(if self.rows == 0 { "[" } else { ",[" });
         for (at, cell) in cells.iter().enumerate() {
             if at > 0 {
                 self.json.push(',');
             }
             if let Some(literal) = cell.literal() {
                 self.json.push_str(literal);
-            } else if let Some((token, value)) =
-                self.stand_ins.as_ref().map_or(Ok(None), |s| s.unwrap(cell.text))?
-            {
-                push_string(&mut self.json, &token);
-                if cell.length == cell.text.len() {
-                    self.issued.insert((token, at), value.to_owned());
-                }
             } else if cell.length > longest {
                 self.truncated = true;
                 push_string(&mut self.json, &shortened(*cell, longest / 4));
@@ -226,20 +216,11 @@ impl Page {
             }
         }
         self.json.push(']');
-        Ok(())
     }
 
     fn finish(mut self) -> Answer {
         self.json.push_str(if self.truncated { r#"],"truncated":true}"# } else { TAIL });
-        let origin = |at: usize| {
-            self.origins.get(at).cloned().flatten().as_deref().unwrap_or_default().to_owned()
-        };
-        let issued = self
-            .issued
-            .into_iter()
-            .map(|((token, at), value)| (token, origin(at), value))
-            .collect();
-        Answer { json: self.json, used: Vec::new(), issued }
+        Answer { json: self.json, rows: self.rows, ..Answer::default() }
     }
 }
 

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use leine_policy::config::{Connection, Dialect, Limits, Login};
 use leine_policy::proposal::{Outcome, RowChange, SideEffect};
 use leine_policy::sql::{
-    Catalog, Change, ColumnPattern, Name, Names, ReadPermit, Relation, WritePermit,
+    Catalog, Change, ColumnPattern, Name, Names, ReadPermit, Relation, WritePermit, is_varying_word,
 };
 use leine_policy::{Error, Result};
 
@@ -94,11 +94,19 @@ pub trait Session: Send {
 pub struct Triggers {
     /// Every name in the triggers that may fire, in lower case.
     pub words: BTreeSet<String>,
+    /// The names that they set from the clock or by chance.
+    pub stamped: BTreeSet<String>,
 }
 
 impl Triggers {
     pub fn add(&mut self, source: &str) {
         self.words.extend(words(source));
+        for statement in source.split(';') {
+            let sides: Vec<_> = statement.split('=').collect();
+            let stamps =
+                sides.windows(2).filter(|sides| words(sides[1]).any(|word| is_varying_word(&word)));
+            self.stamped.extend(stamps.filter_map(|sides| words(sides[0]).last()));
+        }
     }
 }
 

@@ -105,7 +105,7 @@ impl Trial<'_> {
             applied.push(rows);
         }
         let tallies = session.tally(permit).await?;
-        let rehearsal = preview::build(permit, applied, tallies, &triggers);
+        let rehearsal = preview::build(permit, applied, tallies, &triggers)?;
         within(rehearsal.rows, limit)?;
         Ok(Some(rehearsal))
     }

@@ -1,7 +1,9 @@
 //! Checking a statement's plan, and running a query.
 
-use leine_policy::sql::plan::{self, Plan, Scans};
-use leine_policy::sql::{Explain, KeyLookup, Reach, ReadPermit};
+use std::collections::BTreeMap;
+
+use leine_policy::sql::plan::{self, Plan, Scans, Size};
+use leine_policy::sql::{Explain, KeyLookup, Name, Reach, ReadPermit};
 use leine_policy::{Result, Rule};
 
 use super::wire::Texts;
@@ -43,6 +45,29 @@ impl Postgres {
         if probe != text {
             plan = parse(results.pop())?;
         }
+        let (plan, verdict) = self.judge(plan, text, reach, &sizes).await?;
+        // The planner minds only cost. Where its choice reads too much, another plan may not.
+        for setting in ["enable_seqscan", "enable_indexscan"].iter().filter(|_| verdict.is_err()) {
+            self.wire.run("SAVEPOINT other_plan", &[]);
+            self.wire.run(&format!("SET LOCAL {setting} = off"), &[]);
+            self.queue_explain(text);
+            let other = parse(self.results(reach).await?.pop())?;
+            if let passing @ Ok((_, Ok(()))) = self.judge(other, text, reach, &sizes).await {
+                return passing;
+            }
+            self.wire.run("ROLLBACK TO other_plan", &[]);
+        }
+        Ok((plan, verdict))
+    }
+
+    /// Steers `plan` away from the order of protected columns, and weighs its scans.
+    async fn judge(
+        &mut self,
+        mut plan: Plan,
+        text: &str,
+        reach: &Reach<'_>,
+        sizes: &BTreeMap<Name, Size>,
+    ) -> Result<(Plan, Result<()>)> {
         let mut turned_off = Vec::new();
         loop {
             let settings = plan::telling_settings(&plan, reach);
@@ -54,32 +79,30 @@ impl Postgres {
                     "the database can only return these rows in the order of a masked column";
                 return Err(Rule::MaskedColumn.refuse(message, "join or filter on other columns"));
             }
-            settings
-                .iter()
-                .for_each(|setting| self.wire.run(&format!("SET LOCAL {setting} = off"), &[]));
             // What takes their place may have been turned off for this login.
-            for setting in ["enable_seqscan", "enable_bitmapscan", "enable_sort", "enable_nestloop"]
-            {
-                self.wire.run(&format!("SET LOCAL {setting} = on"), &[]);
+            let replacements =
+                ["enable_seqscan", "enable_bitmapscan", "enable_sort", "enable_nestloop"]
+                    .map(|name| (name, "on"));
+            for (setting, state) in settings.iter().map(|name| (*name, "off")).chain(replacements) {
+                self.wire.run(&format!("SET LOCAL {setting} = {state}"), &[]);
             }
             turned_off.extend(settings);
             self.queue_explain(text);
             plan = parse(self.results(reach).await?.pop())?;
         }
-        let mut scans = Scans::new(text, reach, &sizes);
+        let mut scans = Scans::new(reach, sizes);
         let mut verdict = scans.check(&plan);
         if verdict.is_err() && !scans.questions.is_empty() {
             // A login that may read a view may lack the right to ask about its tables.
-            self.wire.run("SAVEPOINT leine", &[]);
-            scans.questions.iter().for_each(|question| self.queue_explain(question));
+            self.wire.run("SAVEPOINT questions", &[]);
+            scans.questions.iter().for_each(|question| self.wire.run(question, &[]));
             if let Ok(mut answers) = self.results(reach).await {
                 for question in std::mem::take(&mut scans.questions).into_iter().rev() {
                     scans.answers.insert(question, parse(answers.pop())?.rows());
                 }
                 verdict = scans.check(&plan);
             }
-            self.wire.run("ROLLBACK TO leine", &[]);
-            self.results(reach).await?;
+            self.wire.run("ROLLBACK TO questions", &[]);
         }
         Ok((plan, verdict))
     }

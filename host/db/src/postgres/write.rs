@@ -45,12 +45,12 @@ fn returning(change: &Change) -> String {
             let filter = if change.filter.is_empty() { "true" } else { &change.filter };
             format!(
                 "{with} UPDATE {target} SET {assignments} FROM {from}\
-                 (SELECT tableoid AS leine_table, ctid AS leine_row, {} FROM {stored}) AS leine_old \
-                 WHERE ({filter}) AND leine_row = {qualifier}.ctid AND leine_table = {qualifier}.tableoid {} \
+                 (SELECT tableoid AS leine__table, ctid AS leine__row, {} FROM {stored}) AS leine__old \
+                 WHERE ({filter}) AND leine__row = {qualifier}.ctid AND leine__table = {qualifier}.tableoid {} \
                  RETURNING true, {}, {own}",
-                list(&|at, column| format!("{column} AS leine_{at}")),
+                list(&|at, column| format!("{column} AS leine__{at}")),
                 change.rest,
-                list(&|at, _| format!("leine_{at}")),
+                list(&|at, _| format!("leine__{at}")),
             )
         }
         Verb::Insert if change.is_upsert => {
@@ -64,14 +64,14 @@ fn returning(change: &Change) -> String {
                 let equal = key
                     .columns
                     .iter()
-                    .map(|column| format!("leine_old.{0} = {qualifier}.{0}", name(column)));
+                    .map(|column| format!("leine__old.{0} = {qualifier}.{0}", name(column)));
                 format!("({})", equal.collect::<Vec<_>>().join(" AND "))
             });
             let same_row = same_key.chain(["false".to_owned()]).collect::<Vec<_>>().join(" OR ");
             let old = |column: &str| {
-                format!("(SELECT {column} FROM {stored} AS leine_old WHERE {same_row} LIMIT 1)")
+                format!("(SELECT {column} FROM {stored} AS leine__old WHERE {same_row} LIMIT 1)")
             };
-            let columns = list(&|_, column| old(&format!("leine_old.{column}")));
+            let columns = list(&|_, column| old(&format!("leine__old.{column}")));
             format!("{} RETURNING {}, {columns}, {own}", change.sql.text, old("true"))
         }
         Verb::Insert => format!("{} RETURNING false, {own}", change.sql.text),

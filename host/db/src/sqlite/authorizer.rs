@@ -63,8 +63,8 @@ pub fn record(db: &mut Connection, sql: &str) -> Result<Vec<Request>, Failure> {
 /// Compiles twice: the first use of a virtual table asks for things on that table's own behalf.
 pub fn record_probe(db: &mut Connection, probe: &str) -> Result<Vec<Request>, Failure> {
     let requests = record(db, probe)?;
-    let is_set_up = |request: &Request| matches!(&request.action, Action::Write { table } if table.starts_with("sqlite_"));
-    if requests.iter().any(is_set_up) { record(db, probe) } else { Ok(requests) }
+    let only_reads = requests.iter().all(|request| matches!(request.action, Action::Read { .. }));
+    if only_reads { Ok(requests) } else { record(db, probe) }
 }
 
 /// Refuses what the probe itself, as opposed to a view or trigger, may not do.

@@ -146,8 +146,12 @@ pub fn to_value(value: ValueRef<'_>) -> Value {
     Cell::new(kind, &text).to_value()
 }
 
-pub fn fetch(statement: &mut rusqlite::Statement, mut sink: Sink) -> Result<Sink, Failure> {
-    sink.columns(statement.column_names())?;
+pub fn fetch(
+    statement: &mut rusqlite::Statement,
+    named_like: Option<&rusqlite::Statement>,
+    mut sink: Sink,
+) -> Result<Sink, Failure> {
+    sink.columns(named_like.unwrap_or(statement).column_names())?;
     let (count, most) = (statement.column_count(), sink.cell_bytes());
     let mut rows = statement.raw_query();
     while let Some(row) = rows.next()? {

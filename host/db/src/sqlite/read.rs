@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use leine_policy::config::Dialect;
 use leine_policy::sql::{
-    Explain, Reach, ReadPermit, Relation, RelationKind, Script, TableUse, lex, quote,
+    Explain, Reach, ReadPermit, Relation, RelationKind, Replacement, Script, TableUse, lex, quote,
 };
 use leine_policy::{Result, Rule};
 use rusqlite::Connection;
@@ -26,6 +26,8 @@ const STEPS_PER_ROW: u64 = 5;
 /// A statement in the form in which it runs.
 pub struct Shaped<'a> {
     pub text: String,
+    /// A query as it was before, if its columns are wanted and it has changed.
+    original: Option<String>,
     /// Each step of the plan, indented.
     plan: Vec<String>,
     large: Vec<&'a Relation>,
@@ -38,6 +40,8 @@ struct Shaper<'a> {
     large: Vec<&'a Relation>,
     /// `NOT INDEXED` or `INDEXED BY`, for tables whose index of choice would tell.
     hints: BTreeMap<&'a str, String>,
+    /// Whether to read large tables through a counting subquery.
+    counts: bool,
     uncounted: Option<&'a Relation>,
 }
 
@@ -48,46 +52,38 @@ fn name(name: &str) -> String {
 impl<'a> Shaper<'a> {
     fn rewrite(&mut self, text: &str, in_view: bool) -> Result<String> {
         let script = Script::parse(text, Dialect::Sqlite)?;
+        // A subquery has no rowid.
         let uses_rowid =
             script.tokens().iter().any(|token| ["rowid", "oid", "_rowid_"].contains(&&*token.name));
         script.replace_tables(self.reach.catalog, |TableUse { relation, hints }| {
-            let beneath = self.reach.catalog.beneath([relation]);
             let concerns = |table: &&Relation| {
                 self.hints.contains_key(&*table.name) || self.large.iter().any(|l| l.is(table))
             };
-            let stored = format!("main.{}", name(&relation.name));
-            if !beneath.iter().any(concerns) || relation.kind == RelationKind::VirtualTable {
-                // A common table of the agent's must not take the place of a table in a view.
-                return Ok((in_view && !uses_rowid && relation.kind != RelationKind::VirtualTable)
-                    .then(|| format!("SELECT * FROM {stored} {hints}")));
-            }
-            if let Some(definition) = &relation.definition {
+            let is_concerned = self.reach.catalog.beneath([relation]).iter().any(concerns);
+            if let Some(definition) = relation.definition.as_ref().filter(|_| is_concerned) {
                 let columns: Vec<_> =
                     relation.columns.iter().map(|column| name(&column.name)).collect();
                 let query = self.rewrite(definition, true)?;
-                return Ok(Some(format!(
-                    "WITH leine_view({}) AS ({query}) SELECT * FROM leine_view",
+                let source = format!(
+                    "(WITH leine__view({}) AS ({query}) SELECT * FROM leine__view)",
                     columns.join(", ")
-                )));
+                );
+                return Ok(Some(Replacement { source, hints: String::new() }));
             }
+            // With its schema, a table in a view cannot be taken for a common table of the agent's.
+            let source = format!("main.{}", name(&relation.name));
+            let hints = self.hints.get(&*relation.name).map_or(hints, String::as_str).to_owned();
             let counter = self.large.iter().position(|large| large.is(relation));
-            let has_own_rowid =
-                relation.columns.iter().any(|column| column.name.eq_ignore_ascii_case("rowid"));
-            if uses_rowid && !has_own_rowid && script.has_star() {
-                // A subquery has a rowid only as a column, which a star would show.
-                self.uncounted = counter.map(|at| self.large[at]).or(self.uncounted);
-                return Ok(None);
+            if let Some(at) = counter
+                .filter(|_| self.counts && !uses_rowid && relation.kind == RelationKind::Table)
+            {
+                let key = relation.stored_by.first().map_or("_rowid_".to_owned(), |key| name(key));
+                let source =
+                    format!("(SELECT * FROM {source} {hints} WHERE leine_visit({at}, {key}))");
+                return Ok(Some(Replacement { source, hints: String::new() }));
             }
-            let rowid = if uses_rowid && !has_own_rowid {
-                ", _rowid_ AS rowid, _rowid_ AS _rowid_"
-            } else {
-                ""
-            };
-            let hints = self.hints.get(&*relation.name).map_or(hints, String::as_str);
-            let key = relation.stored_by.first().map_or("_rowid_".to_owned(), |key| name(key));
-            let counted =
-                counter.map(|at| format!(" WHERE leine_visit({at}, {key})")).unwrap_or_default();
-            Ok(Some(format!("SELECT *{rowid} FROM {stored} {hints}{counted}")))
+            self.uncounted = counter.map(|at| self.large[at]).or(self.uncounted);
+            Ok((in_view || is_concerned).then_some(Replacement { source, hints }))
         })
     }
 
@@ -97,15 +93,17 @@ impl<'a> Shaper<'a> {
             let mut telling =
                 table.indexes.iter().filter(|index| self.reach.is_telling(table, index));
             telling.any(|index| {
-                let mut uses = plan
-                    .iter()
-                    .filter_map(|step| step.split_once(&format!("INDEX {}", index.name)));
+                // An alias may look like an index, so every occurrence counts.
+                let phrase = format!("INDEX {}", index.name);
+                let mut uses = plan.iter().flat_map(|step| {
+                    step.match_indices(&phrase).map(|(at, _)| &step[at + phrase.len()..])
+                });
                 let mut keys =
                     index.columns.iter().filter(|key| self.reach.involves_protected(table, key));
                 let is_fixed = |terms: &str, key: &str| {
                     [format!("({key}=?"), format!(" {key}=?")].iter().any(|t| terms.contains(t))
                 };
-                uses.any(|(_, terms)| {
+                uses.any(|terms| {
                     (terms.is_empty() || terms.starts_with(' '))
                         && !keys.clone().all(|key| is_fixed(terms, key))
                 }) && keys.next().is_some()
@@ -149,13 +147,18 @@ impl Sqlite {
     }
 
     async fn large_tables<'a>(&mut self, reach: &Reach<'a>) -> Result<Vec<&'a Relation>> {
-        let tables = reach
-            .relations
-            .iter()
-            .copied()
-            .filter(|table| table.kind == RelationKind::Table && !table.system);
+        let tables =
+            reach.relations.iter().copied().filter(|table| !table.is_view() && !table.system);
         let tables: Vec<_> = tables.collect();
-        let names: Vec<_> = tables.iter().map(|table| table.name.clone()).collect();
+        // A full-text index is as large as the table in which it keeps one row for each of its own.
+        let measured_by = |table: &Relation| {
+            let mut shadows = table.depends.iter().map(|shadow| &shadow.name);
+            shadows
+                .find(|name| name.ends_with("_docsize") || name.ends_with("_rowid"))
+                .unwrap_or(&table.name)
+                .clone()
+        };
+        let names: Vec<_> = tables.iter().map(|table| measured_by(table)).collect();
         let (most, (mut known, known_for)) =
             (self.limits.scan_rows, std::mem::take(&mut self.large));
         let is_writing = self.parked.is_some();
@@ -177,7 +180,7 @@ impl Sqlite {
         self.large = measured.await?;
         Ok(tables
             .into_iter()
-            .filter(|table| self.large.0.get(&table.name) == Some(&true))
+            .filter(|table| self.large.0.get(&measured_by(table)) == Some(&true))
             .collect())
     }
 
@@ -193,7 +196,8 @@ impl Sqlite {
         with_plan: bool,
     ) -> Result<Shaped<'a>> {
         let large = self.large_tables(reach).await?;
-        let mut shaper = Shaper { reach, large, hints: BTreeMap::new(), uncounted: None };
+        let mut shaper =
+            Shaper { reach, large, hints: BTreeMap::new(), counts: true, uncounted: None };
         // An automatic index sorts its rows by every column that it carries.
         let automatic = !reach.protects_any() || !self.carries_protected(text, reach).await?;
         self.handle
@@ -202,6 +206,7 @@ impl Sqlite {
         if shaper.large.is_empty() && !reach.protects_any() && !with_plan {
             return Ok(Shaped {
                 text: text.to_owned(),
+                original: None,
                 plan: Vec::new(),
                 large: Vec::new(),
                 uncounted: None,
@@ -209,6 +214,20 @@ impl Sqlite {
         }
         let mut shaped = shaper.rewrite(text, false)?;
         let mut plan = self.plan_of(&shaped).await?;
+        // Where SQLite cannot merge a counting subquery into its query, it would copy the whole table.
+        let copies = |plan: &[String]| {
+            plan.iter()
+                .filter(|step| step.contains("MATERIALIZE ") || step.contains("CO-ROUTINE "))
+                .count()
+        };
+        if !shaper.large.is_empty()
+            && copies(&plan) > 0
+            && copies(&plan) > copies(&self.plan_of(text).await?)
+        {
+            shaper.counts = false;
+            shaped = shaper.rewrite(text, false)?;
+            plan = self.plan_of(&shaped).await?;
+        }
         while let Some(table) = shaper.telling_table(&plan) {
             // The table that a statement changes takes no hint, and its rows are sorted for the preview.
             if shaper.hints.contains_key(&*table.name)
@@ -218,8 +237,7 @@ impl Sqlite {
             } else if shaper.hints.contains_key(&*table.name) {
                 let message =
                     "the database can only return these rows in the order of a masked column";
-                return Err(Rule::MaskedColumn
-                    .refuse(message, "list the columns in place of `*`, or leave out `rowid`"));
+                return Err(Rule::MaskedColumn.refuse(message, "join or filter on other columns"));
             }
             let safe = table
                 .indexes
@@ -246,7 +264,13 @@ impl Sqlite {
                 }
             }
         }
-        Ok(Shaped { text: shaped, plan, large: shaper.large, uncounted: shaper.uncounted })
+        Ok(Shaped {
+            text: shaped,
+            original: None,
+            plan,
+            large: shaper.large,
+            uncounted: shaper.uncounted,
+        })
     }
 
     /// Whether the statement as it runs reads a protected column at all.
@@ -277,8 +301,15 @@ impl Sqlite {
             .uncounted
             .map_or(u64::MAX, |_| most.saturating_mul(STEPS_PER_ROW) / STEPS_PER_LOOK + 1);
         meter.looks_left.store(looks, Relaxed);
-        let text = shaped.text.clone();
-        let fetched = self.handle.run(move |db| fetch(&mut db.prepare(&text)?, sink)).await;
+        let (text, original) = (shaped.text.clone(), shaped.original.clone());
+        let fetched = self
+            .handle
+            .run(move |db| {
+                // SQLite names a column after its text, which should be the text that was written.
+                let original = original.map(|original| db.prepare(&original)).transpose()?;
+                fetch(&mut db.prepare(&text)?, original.as_ref(), sink)
+            })
+            .await;
         let ran_out = meter.looks_left.swap(u64::MAX, Relaxed) > looks;
         let exceeded = meter.exceeded.lock().take().and_then(|at| shaped.large.get(at).copied());
         exceeded
@@ -294,7 +325,8 @@ impl Sqlite {
         sink: Sink,
     ) -> Result<Sink> {
         self.begin_read(permit, stamp).await?;
-        let shaped = self.shape(text, &permit.reach, false).await?;
+        let mut shaped = self.shape(text, &permit.reach, false).await?;
+        shaped.original = (shaped.text != text).then(|| text.to_owned());
         self.run_shaped(&shaped, &permit.reach, sink).await
     }
 
@@ -357,6 +389,12 @@ impl<'a> Shaped<'a> {
                 },
             )
         };
-        self.large.iter().copied().find(scans).filter(|_| !may_stop)
+        let is_indexed_whole = |table: &&Relation| {
+            self.plan
+                .iter()
+                .any(|step| step.contains(&format!("main.{} USING AUTOMATIC", table.name)))
+        };
+        let large = || self.large.iter().copied().filter(|table| table.kind == RelationKind::Table);
+        large().find(scans).filter(|_| !may_stop).or_else(|| large().find(is_indexed_whole))
     }
 }

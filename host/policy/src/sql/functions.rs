@@ -1,11 +1,16 @@
 //! Which functions a statement may call. It works on tokens, so no position escapes it.
 
 use super::catalog::{Catalog, Function, IMPLICIT, Origin};
-use super::keywords::is_reserved;
+use super::keywords::{SET_OPERATORS, is_reserved};
 use super::lexer::{Kind, Token};
 use crate::config::{Connection, Dialect};
 use crate::text::wildcard;
 use crate::{Error, Result, Rule};
+
+/// What the host names in the statements that it builds around the agent's.
+const HOST_PREFIX: &str = "leine__";
+/// Keeps the search in [`is_only_shown`] from growing with the square of a statement's length.
+const MOST_ITEM_TOKENS: usize = 500;
 
 /// PostgreSQL calls these volatile, although they change nothing.
 const POSTGRES_HARMLESS: &[&str] = &[
@@ -115,64 +120,37 @@ const MYSQL_PRYING: &[&str] = &[
     "wsrep_*",
 ];
 
-/// Functions whose result differs between the dry run and the commit.
-const VARYING: &[&str] = &[
-    "now",
-    "current_date",
-    "current_time",
-    "current_timestamp",
-    "localtime",
-    "localtimestamp",
-    "*_timestamp",
-    "sysdate",
-    "curdate",
-    "curtime",
-    "utc_*",
-    "timeofday",
-    "age",
-    "unixepoch",
-    "rand",
-    "random*",
-    "gen_*",
-    "uuid*",
-    "nextval",
-    "currval",
-    "lastval",
-    "last_insert_*",
-];
-
-fn listed(patterns: &[&str], name: &str) -> bool {
+pub(super) fn listed(patterns: &[&str], name: &str) -> bool {
     patterns.iter().any(|pattern| wildcard(pattern, name))
-}
-
-/// Whether the expression gives another value at another time.
-pub(super) fn varies(tokens: &[Token]) -> bool {
-    tokens.iter().enumerate().any(|(at, token)| match token.kind {
-        Kind::Word => {
-            let is_call = tokens.get(at + 1).is_some_and(|next| next.is("("));
-            let takes_nothing = is_call && tokens[at + 1].partner == tokens[at].partner + 2;
-            let is_keyword = token.name.starts_with("current_") || token.name.starts_with("local");
-            ((is_call || is_keyword)
-                && token.name != "to_timestamp"
-                && listed(VARYING, &token.name))
-                || (takes_nothing && token.is_any(&["date", "time", "datetime", "julianday"]))
-        }
-        Kind::Text => {
-            ["now", "today", "tomorrow", "yesterday"].contains(&&*token.unquoted().to_lowercase())
-        }
-        _ => false,
-    })
 }
 
 /// Whether the name at `at` is followed by arguments, and not by a list of columns.
 pub(super) fn is_call(tokens: &[Token], at: usize) -> bool {
     let Some([name, bracket, ..]) = tokens.get(at..) else { return false };
+    if !(name.is_name() && bracket.is("(")) || is_reserved(name) {
+        return false;
+    }
     let mut start = at;
     while start >= 2 && tokens[start - 1].kind == Kind::Dot {
         start -= 2;
     }
-    let declares = start > 0 && tokens[start - 1].is_any(&["as", "into", "::"]);
-    name.is_name() && bracket.is("(") && !declares && !is_reserved(name)
+    !(start > 0 && tokens[start - 1].is_any(&["as", "into", "::"]))
+}
+
+/// Whether the call at `at` is cast to text, or is by itself a column of a plain query.
+fn is_only_shown(tokens: &[Token], at: usize) -> bool {
+    let after = &tokens[tokens[at + 1].partner + 1..];
+    let is_item = || {
+        let is_outermost = tokens[..at].iter().all(|token| token.partner < at);
+        let ends = after.first().is_none_or(|next| next.is_name() || next.is_any(&[",", ";"]));
+        at > 0
+            && tokens[at - 1].is_any(&["select", "distinct", ","])
+            && ends
+            && is_outermost
+            && !tokens.iter().any(|token| token.is_any(SET_OPERATORS))
+    };
+    matches!(after, [cast, text, ..] if cast.is("::") && text.is("text"))
+        || (at < MOST_ITEM_TOKENS && is_item())
 }
 
 pub(super) struct FunctionGuard<'a> {
@@ -182,26 +160,38 @@ pub(super) struct FunctionGuard<'a> {
 
 impl FunctionGuard<'_> {
     pub fn check(&self, tokens: &[Token]) -> Result<()> {
+        self.check_calls(tokens)?;
         let implicit = self.overloads(IMPLICIT);
         for (at, token) in tokens.iter().enumerate() {
-            if is_call(tokens, at) {
-                let schema =
-                    (at >= 2 && tokens[at - 1].kind == Kind::Dot).then(|| &*tokens[at - 2].name);
-                self.check_call(schema, &token.name)?;
-            }
             for function in implicit
                 .iter()
                 .filter(|function| function.called_by.as_deref() == Some(&token.name))
             {
                 self.check_overload(function)?;
             }
-            let is_type = at > 0 && (token.is_label || tokens[at - 1].is("::"));
-            let is_literal = tokens.get(at + 1).is_some_and(|next| next.kind == Kind::Text);
-            if self.catalog.dialect == Dialect::Postgres && (is_type || is_literal) {
+            if token.is_name() && token.name.starts_with(HOST_PREFIX) {
+                let message = format!("names that start with `{HOST_PREFIX}` are the host's own");
+                return Err(super::syntax_error(message, "choose another name"));
+            }
+            if self.catalog.dialect == Dialect::Postgres && token.is_name() {
                 self.check_type(&token.name)?;
+                if token.name == "pg_typeof" && is_call(tokens, at) && !is_only_shown(tokens, at) {
+                    return Err(self.refusal(
+                        "pg_typeof",
+                        "can look types up in the catalog unless it is cast to text",
+                    ));
+                }
             }
         }
         Ok(())
+    }
+
+    pub fn check_calls(&self, tokens: &[Token]) -> Result<()> {
+        (0..tokens.len()).filter(|at| is_call(tokens, *at)).try_for_each(|at| {
+            let schema =
+                (at >= 2 && tokens[at - 1].kind == Kind::Dot).then(|| &*tokens[at - 2].name);
+            self.check_call(schema, &tokens[at].name)
+        })
     }
 
     /// A cast to one of these looks a name up in the catalog, hidden or not.

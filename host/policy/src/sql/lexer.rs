@@ -124,7 +124,14 @@ fn tokenize(mut lexer: Lexer<'_>) -> Result<Vec<Token<'_>>> {
         let after_comment = lexer.skip_blanks()?;
         let start = lexer.at;
         let previous = tokens.last();
-        let Some(kind) = lexer.token(previous)? else { break };
+        let Some(mut kind) = lexer.token(previous)? else { break };
+        // SQLite takes a string for a name on either side of a dot.
+        if dialect == Dialect::Sqlite && sql[start..].starts_with('\'') {
+            let before_dot = sql[lexer.at..].trim_ascii_start().starts_with('.');
+            if before_dot || previous.is_some_and(|previous| previous.kind == Kind::Dot) {
+                kind = Kind::Quoted;
+            }
+        }
         let is_label = previous.is_some_and(|previous| {
             previous.kind == Kind::Dot
                 || (previous.is("as") && !is_keyword_after_as(&sql[start..lexer.at]))

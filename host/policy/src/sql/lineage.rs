@@ -32,6 +32,8 @@ pub(super) struct Analysis<'a> {
     pub lookups: BTreeSet<String>,
     /// Whether the spliced text compares or returns real values.
     pub handles_values: bool,
+    /// How many common tables are being read around the present place.
+    pub open_ctes: usize,
     /// By the token of their name.
     ctes: BTreeMap<usize, Shape>,
     /// The protected columns that each common table had when it was first read.
@@ -54,6 +56,7 @@ impl<'a> Analysis<'a> {
             splices: Splices::default(),
             lookups: BTreeSet::new(),
             handles_values: false,
+            open_ctes: 0,
             ctes: BTreeMap::new(),
             assumed: BTreeMap::new(),
             steps: 0,
@@ -71,7 +74,9 @@ impl<'a> Analysis<'a> {
 
     pub fn ctes(&mut self, ctes: &[Cte], outer: Option<&Scope>) -> Traced<()> {
         for cte in ctes {
+            self.open_ctes += 1;
             let shape = self.query_of(&cte.query, outer, Some(cte))?;
+            self.open_ctes -= 1;
             let shape = self.renamed(shape, &cte.columns)?;
             if let Some(taint) = shape.taints().next()
                 && self
@@ -321,9 +326,15 @@ impl<'a> Analysis<'a> {
                 continue;
             }
             for part in run {
-                let field = scope.field(*part).filter(|field| !field.spelling.is_empty());
+                let is_unique = |field: &&Field| match source.filter(|_| qualifier.is_some()) {
+                    Some(source) => source.shape.named(&field.name).count() == 1,
+                    None => source.is_none() || shape.named(&field.name).count() == 1,
+                };
+                self.spend(shape.columns.len())?;
+                let field =
+                    scope.field(*part).filter(|field| !field.name.is_empty()).filter(is_unique);
                 let field = field.ok_or_else(|| {
-                    raw.misused("through `*` beside unnamed columns; list the columns")
+                    raw.misused("through `*` beside unnamed or repeated columns; list the columns")
                 })?;
                 let name = quote(&field.spelling, self.script.dialect);
                 let column = format!("{}{name}", qualifier.as_deref().unwrap_or_default());
@@ -390,7 +401,8 @@ impl<'a> Analysis<'a> {
             );
         }
         let is_shared = |part: &StarPart| name(part).is_some_and(|name| shared.contains(&name));
-        let is_blind = entry.natural && scope.star[left..].iter().any(|part| name(part).is_none());
+        let is_blind = entry.natural
+            && scope.star[left..].iter().any(|part| name(part).is_none_or(str::is_empty));
         let compared = scope
             .star
             .iter()
@@ -449,8 +461,8 @@ impl<'a> Analysis<'a> {
             }
             Factor::Function { call, alias } => {
                 self.expr(call, Clause::Arguments, scope)?;
-                let name =
-                    call.span.clone().take_while(|at| !self.script.tokens[*at].is("(")).last();
+                // `ROWS FROM (f(…))` is named after its first function too.
+                let name = call.span.clone().find(|at| is_call(&self.script.tokens, *at));
                 self.source(Shape::unknown(), alias, name)?
             }
             Factor::Group { inner, alias } if alias.name.is_none() => {

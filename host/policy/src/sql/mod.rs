@@ -7,6 +7,7 @@
 //! Its probe is the same text with those uses taken out. The engine compiles the probe, and must
 //! find no hidden table and no protected column in it. That is the second layer.
 
+mod assigned;
 mod catalog;
 mod describe;
 mod functions;
@@ -31,6 +32,7 @@ mod tests;
 mod uses;
 mod write;
 
+pub use assigned::is_varying_word;
 pub use catalog::{
     Catalog, Column, ForeignKey, Function, IMPLICIT, Index, Name, Names, Origin, Relation,
     RelationKind,
@@ -42,7 +44,7 @@ pub use protection::{ColumnPattern, Cover, Protection, mentions};
 pub use qualify::Placement;
 pub use reach::{Reach, Shield};
 pub use read::{Purpose, ReadPermit};
-pub use script::{TableUse, names_in_view, redact_lookups};
+pub use script::{Replacement, TableUse, names_in_view, redact_lookups};
 pub use splice::{MASKED, Sql, StandIns, literal, quote};
 pub use syntax::{Explain, Script, Verb};
 pub use write::{Change, WritePermit};

@@ -411,6 +411,12 @@ fn not_a_read(token: &Token) -> Error {
         "begin" | "start" | "commit" | "rollback" | "end" => {
             "leave it out: each call is a transaction of its own"
         }
+        "merge" | "replace" => {
+            "give `db_propose` an INSERT with ON CONFLICT or ON DUPLICATE KEY, or an UPDATE"
+        }
+        "insert" | "update" | "delete" => {
+            "give it to `db_propose` as a statement of its own, outside WITH and EXPLAIN"
+        }
         _ => {
             "send one SELECT; to change rows, give plain INSERT, UPDATE or DELETE statements to `db_propose`"
         }

@@ -21,6 +21,9 @@ impl Parser<'_, '_> {
                     let list =
                         self.brackets(&mut span).ok_or_else(|| self.unexpected(span.start))?;
                     entry.using.extend(self.names(list)?);
+                    if self.eat(&mut span, &["as"]) {
+                        self.name(&mut span)?;
+                    }
                 } else {
                     span.start += 1;
                     let condition = self.take_until(&mut span, |at| self.ends_factor(at));

@@ -103,13 +103,12 @@ impl<'a> Reach<'a> {
                 named.push(table);
             }
         }
-        for token in script.type_names() {
-            let mut namesakes =
-                catalog.relations.get(&*token.name).into_iter().flat_map(|all| all.iter());
+        for name in script.type_names() {
+            let mut namesakes = catalog.relations.get(name).into_iter().flat_map(|all| all.iter());
             if namesakes.any(|table| {
-                catalog.standing(access, table) != Standing::Readable && !is_type(&token.name)
+                catalog.standing(access, table) != Standing::Readable && !is_type(name)
             }) {
-                return Err(Error::failed(format!("type \"{}\" does not exist", token.name)));
+                return Err(Error::failed(format!("type \"{name}\" does not exist")));
             }
         }
         let reach = Self::new(catalog, access, named)?;
@@ -244,8 +243,14 @@ impl<'a> Reach<'a> {
         let limit = self.connection().limits.scan_rows;
         let label = self.public_label(relation);
         let usable = relation.indexes.iter().filter(|index| {
+            // Only PostgreSQL can use an index with a protected column without following its order.
+            let keys = if self.catalog.dialect == Dialect::Postgres { 1 } else { usize::MAX };
             label.is_some()
-                && index.columns.first().is_some_and(|key| !self.involves_protected(relation, key))
+                && !index
+                    .columns
+                    .iter()
+                    .take(keys)
+                    .any(|key| self.involves_protected(relation, key))
         });
         let mut indexes: Vec<_> =
             usable.map(|index| format!("{} ({})", index.name, index.columns.join(", "))).collect();

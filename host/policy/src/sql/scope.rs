@@ -131,16 +131,39 @@ impl<'p> Scope<'p> {
         self.levels().flat_map(|scope| &scope.sources).find(|source| source.name == name)
     }
 
-    pub fn resolve<'s>(&'s self, qualifier: Option<&'s str>, name: &'s str) -> Found<'s> {
-        let column = self.levels().find_map(|scope| {
-            let sources =
+    /// With `looks_further`, a source that lacks the column gives way to an outer one of its name.
+    pub fn resolve<'s>(
+        &'s self,
+        qualifier: Option<&'s str>,
+        name: &'s str,
+        looks_further: bool,
+    ) -> Found<'s> {
+        for scope in self.levels() {
+            let mut sources =
                 scope.sources.iter().filter(|source| qualifier.is_none_or(|q| source.name == q));
-            let alias = || qualifier.map_or_else(|| strictest(scope.output.named(name)), |_| None);
-            strictest(sources.flat_map(|source| source.shape.named(name))).or_else(alias)
-        });
-        column.unwrap_or_else(|| match qualifier {
-            Some(qualifier) => self.source(qualifier).map_or(Found::Nothing, Found::Attribute),
-            None => self.source(name).map_or(Found::Nothing, Found::WholeRow),
+            if let Some(column) =
+                strictest(sources.clone().flat_map(|source| source.shape.named(name)))
+            {
+                return column;
+            }
+            if let Some(source) = sources.next().filter(|_| qualifier.is_some() && !looks_further) {
+                return Found::Attribute(source);
+            }
+        }
+        if let Some(qualifier) = qualifier {
+            return self.source(qualifier).map_or(Found::Nothing, Found::Attribute);
+        }
+        // Engines differ on where aliases count, so none may hide a column or a protected row.
+        let row = self.source(name).filter(|source| source.shape.is_tainted() && !looks_further);
+        let alias = || self.levels().find_map(|scope| strictest(scope.output.named(name)));
+        row.map(Found::WholeRow).or_else(alias).unwrap_or(Found::Nothing)
+    }
+
+    /// A protected column of any source that `qualifier` could mean.
+    pub fn any_taint(&self, qualifier: Option<&str>) -> Option<&Taint> {
+        let mut sources = self.levels().flat_map(|scope| &scope.sources);
+        sources.find_map(|source| {
+            source.shape.taints().next().filter(|_| qualifier.is_none_or(|q| source.name == q))
         })
     }
 }

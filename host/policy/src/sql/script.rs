@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::catalog::{Catalog, IMPLICIT, Names, Relation};
 use super::functions::is_call;
+use super::keywords::{expects_operand, is_reserved};
 use super::lexer::{Kind, Token, fold, lex};
 use super::protection::ColumnPattern;
 use super::splice::{Splices, Sql};
@@ -16,6 +17,13 @@ pub struct TableUse<'a> {
     pub relation: &'a Relation,
     /// Index hints as written.
     pub hints: &'a str,
+}
+
+/// What to read in place of a table. It keeps the table's alias.
+pub struct Replacement {
+    /// A table's name, or a query in brackets.
+    pub source: String,
+    pub hints: String,
 }
 
 impl<'a> Script<'a> {
@@ -49,26 +57,40 @@ impl<'a> Script<'a> {
     }
 
     /// Names in the place of a type. PostgreSQL has a row type for each table, hidden ones too.
-    pub(super) fn type_names(&self) -> impl Iterator<Item = &Token<'a>> {
-        let is_type = move |at: usize| {
-            let start =
-                if self.tokens[at - 1].kind == Kind::Dot { at.saturating_sub(2) } else { at };
-            let ends_cast = self.tokens.get(at + 1).is_some_and(|next| next.is_any(&[")", "["]));
-            let before = self.tokens[..start].last();
-            before.is_some_and(|before| {
-                before.is("::") || (before.is("as") && ends_cast && self.in_cast(start))
-            })
-        };
-        let candidates =
-            if self.dialect == Dialect::Postgres { 1..self.tokens.len() } else { 0..0 };
-        candidates
-            .filter(move |&at| self.tokens[at].is_name() && is_type(at))
-            .map(|at| &self.tokens[at])
-    }
-
-    fn in_cast(&self, at: usize) -> bool {
-        let open = self.tokens[..at].iter().rposition(|token| token.partner > at);
-        open.is_some_and(|open| open > 0 && self.tokens[open - 1].is("cast"))
+    pub(super) fn type_names(&self) -> Vec<&str> {
+        let tokens = &self.tokens;
+        let is =
+            |at: usize, texts: &[&str]| tokens.get(at).is_some_and(|token| token.is_any(texts));
+        let (mut names, mut open) = (Vec::new(), Vec::new());
+        for (at, token) in tokens.iter().enumerate().filter(|_| self.dialect == Dialect::Postgres) {
+            match token.kind {
+                Kind::Open => open.push(at),
+                Kind::Close => drop(open.pop()),
+                _ if at > 0 && token.is_name() && !expects_operand(token) => {
+                    let start = if is(at - 1, &["."]) { at.saturating_sub(2).max(1) } else { at };
+                    let owner = open.last().and_then(|open| open.checked_sub(1));
+                    let in_cast =
+                        is(start - 1, &["as"]) && owner.is_some_and(|at| is(at, &["cast"]));
+                    // `AS t(a some_type)` declares the columns of a function's result.
+                    let in_list = owner.is_some_and(|at| {
+                        tokens[at].is_label || is(at, &["as"]) || is(at.wrapping_sub(1), &[")"])
+                    });
+                    let is_declared = in_list
+                        && tokens[start - 1].is_name()
+                        && is(start.wrapping_sub(2), &["(", ","])
+                        && owner.is_some_and(|at| {
+                            !is_reserved(&tokens[at + 2]) && !is_reserved(&tokens[at])
+                                || is(at, &["as"]) && is(at.wrapping_sub(1), &[")"])
+                        });
+                    let is_literal = tokens.get(at + 1).is_some_and(|next| next.kind == Kind::Text);
+                    if is(start - 1, &["::"]) || in_cast || is_declared || is_literal {
+                        names.extend([&*token.name, token.name.trim_start_matches('_')]);
+                    }
+                }
+                _ => {}
+            }
+        }
+        names
     }
 
     /// What to load from the catalog in order to judge the script.
@@ -77,27 +99,27 @@ impl<'a> Script<'a> {
         names
             .relations
             .extend(self.stored_tables().map(|table| self.object_name(table.name).into_owned()));
-        names.relations.extend(self.type_names().map(|token| token.name.to_string()));
+        names.relations.extend(self.type_names().into_iter().map(str::to_owned));
         names.add_functions(&self.tokens, self.dialect);
         names
     }
 
-    /// The script, with each table for which `replacement` gives a query read through that query.
+    /// The script, with the tables that it reads replaced.
     pub fn replace_tables(
         &self,
         catalog: &Catalog,
-        mut replacement: impl FnMut(TableUse) -> Result<Option<String>>,
+        mut replacement: impl FnMut(TableUse) -> Result<Option<Replacement>>,
     ) -> Result<String> {
         let mut splices = Splices::default();
         for table in self.stored_tables().filter(|table| !table.is_target) {
             let Some(relation) = self.find(table, catalog) else { continue };
-            let Some(text) =
+            let Some(Replacement { source, hints }) =
                 replacement(TableUse { relation, hints: &self.source(table.hints.clone()) })?
             else {
                 continue;
             };
             let alias = self.tokens[table.alias.name.unwrap_or(table.name)].text;
-            splices.replace(table.span.clone(), Sql::same(format!("({text}) AS {alias}")));
+            splices.replace(table.span.clone(), Sql::same(format!("{source} AS {alias} {hints}")));
         }
         if splices.len() > 0 {
             self.drop_schemas_from_columns(&mut splices);
@@ -116,13 +138,6 @@ impl<'a> Script<'a> {
                 splices.replace(at..at + 2, Sql::default());
             }
         }
-    }
-
-    /// Whether a select list has `*` or `t.*`.
-    pub fn has_star(&self) -> bool {
-        self.tokens
-            .windows(2)
-            .any(|run| run[1].is("*") && run[0].is_any(&["select", "distinct", "all", ",", "."]))
     }
 
     pub fn tokens(&self) -> &[Token<'a>] {

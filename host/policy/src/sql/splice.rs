@@ -7,7 +7,6 @@ use sha2::{Digest, Sha256};
 use super::syntax::{Script, Span};
 use crate::config::Dialect;
 use crate::stand_in::{DIGITS, token};
-use crate::{Result, Rule};
 
 pub const MASKED: &str = "[masked]";
 
@@ -43,37 +42,44 @@ impl Sql {
 #[derive(Clone, Default)]
 pub struct StandIns {
     key: String,
-    marker: String,
     pub(super) values: BTreeMap<String, String>,
+    carries_values: bool,
 }
 
 impl StandIns {
     pub fn new(key: &[u8; 32], values: BTreeMap<String, String>) -> Self {
-        let (marker, key) = key.split_at(10);
-        Self { key: hex::encode(key), marker: hex::encode(marker), values }
+        Self { key: hex::encode(key), values, carries_values: false }
     }
 
-    /// The value behind a secret marker and its keyed hash.
-    ///
-    /// The hash leads, so grouping and sorting inside the database follow it and not the value.
+    /// For a run whose result the agent never sees: each token is followed by its value.
+    pub fn carrying_values(&self) -> Self {
+        Self { carries_values: true, ..self.clone() }
+    }
+
+    /// An expression for the token of `value`. Grouping and sorting then follow the token.
     pub(super) fn wrap(&self, value: &str, dialect: Dialect) -> String {
-        let Self { key, marker, .. } = self;
-        match dialect {
-            Dialect::Postgres => format!(
-                "('{marker}' || pg_catalog.left(pg_catalog.encode(pg_catalog.sha256(pg_catalog.convert_to(\
-                 '{key}' || ({value})::text, 'UTF8')), 'hex'), {DIGITS}) || ({value})::text)"
-            ),
+        let key = &self.key;
+        let (text, hash) = match dialect {
+            Dialect::Postgres => {
+                let text = format!("({value})::text");
+                let hash =
+                    format!("pg_catalog.sha256(pg_catalog.convert_to('{key}' || {text}, 'UTF8'))");
+                (text, format!("pg_catalog.left(pg_catalog.encode({hash}, 'hex'), {DIGITS})"))
+            }
             Dialect::Sqlite => {
-                format!(
-                    "('{marker}' || substr(leine_sha256('{key}' || {value}), 1, {DIGITS}) || {value})"
-                )
+                (value.to_owned(), format!("substr(leine_sha256('{key}' || {value}), 1, {DIGITS})"))
             }
             Dialect::MySql => {
                 let text = format!("CONVERT({value} USING utf8mb4)");
-                format!(
-                    "CONCAT('{marker}', LEFT(SHA2(CONCAT('{key}', {text}), 256), {DIGITS}), {text})"
-                )
+                let hash = format!("LEFT(SHA2(CONCAT('{key}', {text}), 256), {DIGITS})");
+                (text, hash)
             }
+        };
+        let parts = ["'[tok_'", &hash, "']'", &text];
+        let parts = &parts[..if self.carries_values { 4 } else { 3 }];
+        match dialect {
+            Dialect::MySql => format!("CONCAT({})", parts.join(", ")),
+            Dialect::Postgres | Dialect::Sqlite => format!("({})", parts.join(" || ")),
         }
     }
 
@@ -85,17 +91,10 @@ impl StandIns {
         )
     }
 
-    /// The token and the value in a cell that was wrapped.
-    pub fn unwrap<'c>(&self, cell: &'c str) -> Result<Option<(String, &'c str)>> {
-        let wrapped = cell.strip_prefix(&self.marker).filter(|_| !self.marker.is_empty());
-        match wrapped.and_then(|rest| rest.split_at_checked(DIGITS)) {
-            Some((digits, value)) => Ok(Some((token(digits), value))),
-            None if self.shows_in(cell) => Err(Rule::StandIn.refuse(
-                "the result would show a stand-in column inside another value",
-                "select the column by itself",
-            )),
-            None => Ok(None),
-        }
+    /// The token and the value in a cell that carries both. Without the key, none can be forged.
+    pub fn unwrap<'c>(&self, cell: &'c str) -> Option<(&'c str, &'c str)> {
+        let (token, value) = cell.split_at(cell.strip_prefix("[tok_")?.find(']')? + "[tok_]".len());
+        (!self.key.is_empty() && self.token_of(value) == token).then_some((token, value))
     }
 
     /// Whether the SQL holds tokens, for which its spliced text holds real values.
@@ -103,9 +102,9 @@ impl StandIns {
         !self.values.is_empty()
     }
 
-    /// Whether `text` quotes part of a wrapped value or of the expression that makes one.
+    /// Whether `text` quotes the expression that makes a token.
     pub fn shows_in(&self, text: &str) -> bool {
-        !self.key.is_empty() && (text.contains(&self.marker[..8]) || text.contains(&self.key[..8]))
+        (0..self.key.len()).step_by(8).any(|at| text.contains(&self.key[at..at + 8]))
     }
 }
 

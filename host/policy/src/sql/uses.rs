@@ -1,7 +1,7 @@
 //! Judges each mention of a protected column in an expression, and splices over the allowed ones.
 
 use super::keywords::is_reserved;
-use super::lexer::{Kind, Token};
+use super::lexer::{Kind, Token, fold};
 use super::lineage::{Analysis, Traced};
 use super::protection::Cover;
 use super::scope::{Field, Found, Scope, Source, Stop, Taint};
@@ -285,17 +285,15 @@ impl<'a> Analysis<'a> {
             None => Ok(None),
         };
         // A row's physical address depends on the lengths of the rows before it.
-        let mut stored =
-            site.scope.sources.iter().filter(|source| qualifier.is_none_or(|q| source.name == q));
-        if let Some(taint) = stored
-            .find_map(|source| source.shape.taints().next())
-            .filter(|_| postgres && name.name == "ctid")
+        if postgres
+            && name.name == "ctid"
+            && let Some(taint) = site.scope.any_taint(qualifier)
         {
             return Err(taint.misused("together with `ctid`"));
         }
-        match site.scope.resolve(qualifier, &name.name) {
+        match site.scope.resolve(qualifier, &name.name, !postgres) {
             Found::Column(taint) => Ok(taint.map(|taint| Mention { span, taint: taint.clone() })),
-            Found::WholeRow(source) if postgres => whole_row(source),
+            Found::WholeRow(source) => whole_row(source),
             Found::Attribute(source) if name.is("*") => whole_row(source),
             Found::Attribute(source) if postgres => {
                 let functions = self.reach.functions();
@@ -303,8 +301,7 @@ impl<'a> Analysis<'a> {
                     ["tableoid", "xmin", "xmax", "cmin", "cmax"].contains(&&*name.name);
                 let is_exact = source.shape.columns.iter().all(|column| !column.name.is_empty())
                     && !source.shape.open;
-                let holds_values =
-                    source.shape.taints().any(|taint| taint.raw || self.is_comparable(taint));
+                let holds_values = source.shape.taints().any(|taint| taint.raw);
                 if !functions.overloads(&name.name).is_empty() || (holds_values && !is_exact) {
                     functions.check_call(None, &name.name)?;
                     whole_row(source)
@@ -317,6 +314,21 @@ impl<'a> Analysis<'a> {
                 } else {
                     Ok(None)
                 }
+            }
+            _ if postgres && qualifier.is_some() => {
+                Ok(self.reach.functions().check_call(None, &name.name).map(|()| None)?)
+            }
+            // A common table may take its columns from wherever it is used.
+            _ if !postgres && self.open_ctes > 0 => {
+                let mut protected =
+                    self.reach.relations.iter().flat_map(|relation| self.reach.protected(relation));
+                let namesake =
+                    protected.find(|(column, _)| fold(column, self.script.dialect) == name.name);
+                let taint = namesake
+                    .map(|(_, protection)| Taint { protection: protection.clone(), raw: true });
+                taint.map_or(Ok(None), |taint| {
+                    Err(taint.misused("from outside the WITH query that names it"))
+                })
             }
             _ => Ok(None),
         }
@@ -511,6 +523,6 @@ fn is_exact(token: &Token, dialect: Dialect) -> bool {
 }
 
 fn not_issued(token: &str) -> Stop {
-    let help = "use a token from an earlier answer of this connection";
+    let help = "use a token from an answer of this connection; if its rows came by chance, select them again by key";
     Rule::StandIn.refuse(format!("`{token}` was not issued for this connection"), help).into()
 }

@@ -1,14 +1,15 @@
 //! The permit to try out, and later commit, a list of changes.
 
+use super::assigned::assigned_columns;
 use super::catalog::{Catalog, Relation, RelationKind};
-use super::functions::varies;
-use super::lexer::{Kind, fold, lex};
+
+use super::lexer::{Kind, fold};
 use super::lineage::{Analysis, Traced};
 use super::protection::mentions;
 use super::reach::Reach;
 use super::scope::{Scope, Shape, Source};
 use super::splice::{MASKED, Splices, Sql, StandIns};
-use super::syntax::{Branch, Clause, Script, Span, Statement, Verb, Write};
+use super::syntax::{Clause, Script, Span, Statement, Verb, Write};
 use crate::rights::{Access, Standing};
 use crate::stand_in::find_tokens;
 use crate::{Error, Result, Rule, hooks};
@@ -196,7 +197,11 @@ impl Analysis<'_> {
                     .zip(&change.varying)
                     .any(|(column, varies)| *varies && names(&column.name))
             });
-        let (assigned, varying) = assigned_columns(script, write, table, follows_varying);
+        let (assigned, varying) =
+            assigned_columns(script, write, table, self.reach, follows_varying);
+        let given = table.columns.iter().zip(&assigned).filter(|(_, assigned)| **assigned);
+        let given: Vec<_> = given.map(|(column, _)| &column.name).collect();
+        let parts = self.reach.catalog.reach([table], |table| table.children.iter());
         let target = &script.tables[write.target];
         let qualifier = script.tokens[target.alias.name.unwrap_or(target.name)].text.to_owned();
         let matching = |splices: &Splices| {
@@ -230,23 +235,16 @@ impl Analysis<'_> {
             matching_query: matching(&Splices::default()).map(|query| query.text),
             qualifier,
             is_blind: !self.reach.is_readable(table)
-                || self.tests_protected(write, table, &assigned),
+                || parts.iter().any(|part| self.tests_protected(write, part, &given)),
             assigned,
             varying,
         }
     }
 
     /// Whether a constraint would weigh the new values against protected ones.
-    fn tests_protected(&self, write: &Write, table: &Relation, assigned: &[bool]) -> bool {
+    fn tests_protected(&self, write: &Write, table: &Relation, given: &[&String]) -> bool {
         let dialect = self.script.dialect;
-        let written = || {
-            table
-                .columns
-                .iter()
-                .zip(assigned)
-                .filter(|(_, assigned)| **assigned)
-                .map(|(column, _)| &column.name)
-        };
+        let written = || given.iter().copied();
         let mixes = |texts: &[String]| {
             texts.iter().any(|text| self.reach.involves_protected(table, text))
                 && texts.iter().any(|text| written().any(|column| mentions(text, column, dialect)))
@@ -277,90 +275,5 @@ impl Analysis<'_> {
             || (write.verb == Verb::Update || write.is_upsert)
                 && (rules.any(|rule| mixes(&rule))
                     || expressions.any(|text| mixes(std::slice::from_ref(text))))
-    }
-}
-
-/// Which columns a statement assigns, and which of them, or of the defaults, depend on the moment.
-///
-/// `follows_varying` says that it may read such a value, like a new id, from an earlier statement.
-fn assigned_columns(
-    script: &Script,
-    write: &Write,
-    table: &Relation,
-    follows_varying: bool,
-) -> (Vec<bool>, Vec<bool>) {
-    let count = table.columns.len();
-    let position = |at: &usize| {
-        table.columns.iter().position(|c| fold(&c.name, script.dialect) == script.tokens[*at].name)
-    };
-    let mut values: Vec<Vec<Span>> = vec![Vec::new(); count];
-    let listed: Vec<_> = match write.columns.is_empty() {
-        true => (0..count).map(Some).collect(),
-        false => write.columns.iter().map(position).collect(),
-    };
-    for branch in write.source.iter().flat_map(|source| &source.branches) {
-        for row in
-            inserted_values(script, branch).unwrap_or_else(|| vec![vec![write.span.clone(); count]])
-        {
-            for (column, value) in listed.iter().zip(row) {
-                column.iter().for_each(|column| values[*column].push(value.clone()));
-            }
-        }
-    }
-    for assignment in &write.assignments {
-        assignment
-            .columns
-            .iter()
-            .filter_map(position)
-            .for_each(|at| values[at].push(assignment.value.span.clone()));
-    }
-    // A value may come from a common table or subquery that is itself computed from the clock.
-    let from_varies =
-        [&write.with, &write.from_span].iter().any(|span| varies(&script.tokens[(*span).clone()]));
-    let varying = table.columns.iter().zip(&values).map(|(column, values)| {
-        let default_varies = || {
-            let default = column.default.as_deref().unwrap_or_default();
-            column.serial || lex(default, script.dialect).map_or(true, |tokens| varies(&tokens))
-        };
-        let value_varies = |span: &Span| match &script.tokens[span.clone()] {
-            [keyword] if keyword.is("default") || (keyword.is("null") && column.serial) => {
-                default_varies()
-            }
-            tokens => {
-                let is_queried =
-                    write.verb == Verb::Insert || tokens.iter().any(|token| token.is("select"));
-                let may_copy = from_varies || (follows_varying && is_queried);
-                varies(tokens) || (may_copy && tokens.iter().any(|token| token.is_name()))
-            }
-        };
-        values.iter().any(value_varies)
-            || (values.is_empty() && write.verb == Verb::Insert && default_varies())
-    });
-    (values.iter().map(|values| !values.is_empty()).collect(), varying.collect())
-}
-
-/// The expression for each column of each row, unless a star hides which is which.
-fn inserted_values(script: &Script, branch: &Branch) -> Option<Vec<Vec<Span>>> {
-    let parser = super::parse::Parser {
-        tokens: &script.tokens,
-        dialect: script.dialect,
-        tables: Vec::new(),
-        ctes: Vec::new(),
-    };
-    match branch {
-        Branch::Values(rows) => parser
-            .commas(rows.span.clone())
-            .into_iter()
-            .map(|mut row| Some(parser.commas(parser.brackets(&mut row)?)))
-            .collect(),
-        Branch::Select(select) => {
-            let spans = select.items.iter().map(|item| item.expr.span.clone());
-            Some(vec![
-                spans
-                    .map(|span| (!script.tokens[span.end - 1].is("*")).then_some(span))
-                    .collect::<Option<_>>()?,
-            ])
-        }
-        Branch::Nested(_) | Branch::Table { .. } => None,
     }
 }

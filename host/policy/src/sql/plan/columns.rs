@@ -48,7 +48,18 @@ const BOUNDARIES: &[&str] = &[
     "Custom Scan",
 ];
 
-/// Refuses a probe whose plan reads a hidden table or needs a protected column.
+impl<'p> Node<'p> {
+    fn members(self) -> impl Iterator<Item = &'p str> {
+        let keys = self.0.as_object().into_iter().flat_map(|members| members.keys());
+        keys.map(String::as_str).filter(|key| !LABELS.contains(key))
+    }
+
+    fn expressions(self) -> impl Iterator<Item = &'p str> {
+        self.members().flat_map(move |key| self.texts(key))
+    }
+}
+
+/// Refuses a probe whose plan calls a refused function, reads a hidden table or needs a protected column.
 pub fn check_probe(plan: &Plan, probe: &str, reach: &Reach) -> Result<()> {
     let mut aliases = BTreeMap::new();
     for node in plan.root().all() {
@@ -56,6 +67,9 @@ pub fn check_probe(plan: &Plan, probe: &str, reach: &Reach) -> Result<()> {
             .text("Relation Name")
             .map(|name| reach.admitted(node.text("Schema"), name))
             .transpose()?;
+        for expression in node.expressions().filter(|text| text.contains('(')) {
+            reach.functions().check_calls(&lex_plan(expression)?)?;
+        }
         aliases.extend(
             node.text("Alias").map(|alias| (alias, relation.filter(|r| reach.shield(r).is_some()))),
         );
@@ -121,10 +135,8 @@ struct Columns<'a> {
 impl Columns<'_> {
     /// A node may hand a column up unused, as long as the node above would name it in turn.
     fn check(&self, node: Node, is_exposed: bool) -> Result<()> {
-        for key in node.0.as_object().into_iter().flat_map(|members| members.keys()) {
-            for expression in
-                if LABELS.contains(&key.as_str()) { Vec::new() } else { node.texts(key) }
-            {
+        for key in node.members() {
+            for expression in node.texts(key) {
                 let tokens = lex_plan(expression)?;
                 // An index hands up its expressions too.
                 let is_stored = node.kind() == "Index Only Scan"

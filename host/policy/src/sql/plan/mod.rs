@@ -80,7 +80,7 @@ impl Plan {
     }
 
     pub fn rows(&self) -> f64 {
-        self.root().rows()
+        self.root().0["Actual Rows"].as_f64().unwrap_or(self.root().rows())
     }
 }
 

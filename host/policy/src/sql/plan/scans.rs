@@ -5,12 +5,15 @@ use std::collections::BTreeMap;
 use super::{Node, Plan};
 use crate::Result;
 use crate::sql::catalog::{Name, Relation};
-use crate::sql::lexer::{Kind, lex, lex_plan};
+use crate::sql::lexer::{Kind, Token, lex_plan};
 use crate::sql::reach::Reach;
 use crate::sql::splice::quote;
 
 /// The least that the planner charges for a row from an index, with its default costs.
 const COST_PER_INDEX_ROW: f64 = 0.005;
+
+const EQUALITY: &[&str] = &["="];
+const ORDERING: &[&str] = &["=", "<>", "<", "<=", ">", ">="];
 
 /// A table's own rows, without its partitions.
 #[derive(Clone, Copy, Debug, Default)]
@@ -22,11 +25,9 @@ pub struct Size {
 pub struct Scans<'a> {
     reach: &'a Reach<'a>,
     sizes: &'a BTreeMap<Name, Size>,
-    /// The planner guesses at a limit that is not a literal.
-    trusts_limits: bool,
-    /// The planner's row estimates for earlier questions.
+    /// The rows that earlier questions gave.
     pub answers: BTreeMap<String, f64>,
-    /// Queries whose row estimate would sharpen the verdict. Until answered, the worst is assumed.
+    /// `EXPLAIN` statements whose rows would sharpen the verdict. Until answered, the worst is assumed.
     pub questions: Vec<String>,
     read: Vec<(&'a Relation, f64)>,
 }
@@ -39,23 +40,8 @@ struct Demand {
 }
 
 impl<'a> Scans<'a> {
-    pub fn new(sql: &str, reach: &'a Reach<'a>, sizes: &'a BTreeMap<Name, Size>) -> Self {
-        let tokens = lex(sql, reach.catalog.dialect).unwrap_or_default();
-        let trusts_limits = tokens.windows(3).all(|run| {
-            let is_limit =
-                run[0].is_any(&["limit", "offset"]) || (run[0].is("fetch") && run[2].is("("));
-            !is_limit
-                || (run[1].kind == Kind::Number && run[2].kind != Kind::Operator)
-                || run[1].is("all")
-        });
-        Self {
-            reach,
-            sizes,
-            trusts_limits,
-            answers: BTreeMap::new(),
-            questions: Vec::new(),
-            read: Vec::new(),
-        }
+    pub fn new(reach: &'a Reach<'a>, sizes: &'a BTreeMap<Name, Size>) -> Self {
+        Self { reach, sizes, answers: BTreeMap::new(), questions: Vec::new(), read: Vec::new() }
     }
 
     pub fn check(&mut self, plan: &Plan) -> Result<()> {
@@ -125,7 +111,12 @@ impl<'a> Scans<'a> {
                         matches!(node.text("Join Type"), Some("Semi" | "Anti")) && !filters;
                     if stops_at_first { 1.0 / child.rows().max(1.0) } else { 1.0 }
                 }
-                (_, "Limit") if self.trusts_limits => limit_share(node, child, share),
+                (_, "Limit") => limit_share(node, child, share),
+                ("Outer", "Nested Loop" | "Hash Join" | "Merge Join")
+                    if may_match_nothing(node) =>
+                {
+                    1.0
+                }
                 (_, "Append") => {
                     let wanted = still_wanted.max(0.0);
                     still_wanted -= if child.text("Filter").is_some() { 0.0 } else { child.rows() };
@@ -153,47 +144,85 @@ impl<'a> Scans<'a> {
             "Bitmap Heap Scan" => {
                 let indexes =
                     node.all().into_iter().filter(|step| step.kind() == "Bitmap Index Scan");
-                return indexes.map(|step| in_index_range(step, table, size, step.rows())).sum();
+                return indexes.map(|step| self.in_index(step, node, table)).sum();
             }
-            "Index Scan" | "Index Only Scan" => match (node.text("Index Cond"), filter) {
-                (None, _) => size.rows,
-                (Some(_), None) => in_index_range(node, table, size, node.rows()),
-                (Some(condition), Some(_)) => {
-                    let estimate = self.ask(node, table, condition).min(size.rows);
-                    in_index_range(node, table, size, estimate)
-                }
-            },
+            "Index Scan" | "Index Only Scan" => self.in_index(node, node, table),
             "Tid Scan" | "Tid Range Scan" => node.rows(),
             "Sample Scan" if node.text("Sampling Method") == Some("system") && filter.is_none() => {
                 node.rows()
             }
             _ => size.rows,
         };
-        // A filter may match nothing, and then a limit stops nothing. Only for a common value is that known.
-        let is_common = |filter| {
-            node.kind().starts_with("Index")
-                && node.rows() > candidates / 50.0
-                && is_equality(filter)
-        };
-        if filter.is_none_or(is_common) { candidates * share } else { candidates }
+        // A filter may match nothing, and then a limit stops nothing. Statistics know better only
+        // for a common value, or where few rows fail the filter.
+        let is_common = size.analysed && node.rows() > candidates / 20.0;
+        match filter {
+            None => candidates * share,
+            Some(filter)
+                if is_common
+                    && (compares_with(filter, EQUALITY) || filter.starts_with("(ROW(")) =>
+            {
+                candidates * share
+            }
+            Some(filter) if is_common && compares_with(filter, ORDERING) => {
+                (candidates - node.rows() * (1.0 - share)).max(0.0)
+            }
+            Some(_) => candidates,
+        }
     }
 
-    /// A plan gives the rows after the filter; those before it take a question of their own.
-    fn ask(&mut self, node: Node, table: &Relation, condition: &str) -> f64 {
-        let alias = node.text("Alias").unwrap_or_default();
-        let tokens = lex_plan(condition).unwrap_or_default();
-        let is_foreign =
-            |run: &[crate::sql::Token]| run[1].kind == Kind::Dot && run[0].name != alias;
-        let at_most = (node.number("Total Cost") / COST_PER_INDEX_ROW).max(node.rows());
-        if tokens.windows(2).any(is_foreign)
-            || tokens.iter().any(|token| token.name.starts_with('$'))
-        {
-            // For each outer row the planner charges about a page, and a quarter of that cost is generous.
-            return node.rows().max(node.number("Total Cost") / 4.0);
+    /// The rows that `step` takes from an index, for the scan `scan`.
+    fn in_index(&mut self, step: Node, scan: Node, table: &Relation) -> f64 {
+        let size = self.size(table);
+        let index =
+            table.indexes.iter().find(|index| Some(&*index.name) == step.text("Index Name"));
+        let conditions = step
+            .text("Index Cond")
+            .into_iter()
+            .chain(index.and_then(|index| index.predicate.as_deref()));
+        let condition =
+            conditions.map(|condition| format!("({condition})")).collect::<Vec<_>>().join(" AND ");
+        let tokens = lex_plan(&condition).unwrap_or_default();
+        let leading =
+            index.and_then(|index| index.columns.first().filter(|_| index.predicate.is_none()));
+        let skips_leading = leading.is_some_and(|key| {
+            table.columns.iter().any(|column| column.name == *key)
+                && tokens.iter().all(|token| token.name != *key)
+        });
+        let is_open = tokens.iter().any(|token| token.is_any(&["<", "<=", ">", ">="]));
+        let has_subquery =
+            tokens.iter().any(|token| token.name.starts_with('$') || token.is("initplan"));
+        let walks_all = skips_leading && step.number("Total Cost") > size.rows * COST_PER_INDEX_ROW;
+        if tokens.is_empty() || walks_all || (is_open && has_subquery) {
+            return size.rows;
+        }
+        let alias = scan.text("Alias").unwrap_or_default();
+        let is_joined = has_subquery
+            || tokens.windows(2).any(|run| run[1].kind == Kind::Dot && run[0].name != alias);
+        let is_filtered = step.text("Filter").is_some();
+        if is_joined {
+            // Rows before a filter are not given, but each costs the planner up to a page of 4.
+            return if is_filtered {
+                step.rows().max(step.number("Total Cost") / 4.0)
+            } else {
+                step.rows()
+            };
+        } else if size.analysed && !is_filtered {
+            return step.rows();
         }
         let [schema, name, alias] =
             [&table.schema, &table.name, alias].map(|name| quote(name, self.reach.catalog.dialect));
-        let question = format!("SELECT FROM ONLY {schema}.{name} AS {alias} WHERE {condition}");
+        let rows = format!("SELECT FROM ONLY {schema}.{name} AS {alias} WHERE {condition}");
+        let (question, at_most) = if size.analysed {
+            (
+                format!("EXPLAIN (FORMAT JSON) {rows}"),
+                (step.number("Total Cost") / COST_PER_INDEX_ROW).min(size.rows),
+            )
+        } else {
+            // Without statistics an estimate is a constant, so the rows are counted, up to the limit.
+            let most = self.reach.connection().limits.scan_rows.saturating_add(1);
+            (format!("EXPLAIN (ANALYZE, TIMING OFF, FORMAT JSON) {rows} LIMIT {most}"), size.rows)
+        };
         self.answers.get(&question).copied().unwrap_or_else(|| {
             self.questions.push(question);
             at_most
@@ -201,27 +230,29 @@ impl<'a> Scans<'a> {
     }
 }
 
-/// `estimate`, unless the condition does not narrow the index or the estimate is a blind guess.
-fn in_index_range(node: Node, table: &Relation, size: Size, estimate: f64) -> f64 {
-    let condition = node.text("Index Cond").unwrap_or_default();
-    let index = table.indexes.iter().find(|index| Some(&*index.name) == node.text("Index Name"));
-    let leading = index
-        .and_then(|index| index.columns.first())
-        .filter(|key| table.columns.iter().any(|c| c.name == **key));
-    let names = |key: &String| {
-        lex_plan(condition).is_ok_and(|tokens| tokens.iter().any(|token| token.name == *key))
-    };
-    let walks_all =
-        !leading.is_none_or(names) && node.number("Total Cost") > size.rows * COST_PER_INDEX_ROW;
-    // Without statistics, or against a subquery, any open range is put at a third of the table.
-    let share = estimate / size.rows.max(1.0);
-    let is_unknown = !size.analysed || condition.contains('$') || condition.contains("InitPlan");
-    if walks_all || (is_unknown && share > 0.1) { size.rows } else { estimate }
+/// Whether a join could drop every outer row without the statistics knowing.
+fn may_match_nothing(join: Node) -> bool {
+    let inner = join.children().filter(|child| child.role() == "Inner").flat_map(Node::all);
+    let is_doubtful =
+        |step: Node| step.text("Filter").is_some_and(|filter| !compares_with(filter, ORDERING));
+    match join.text("Join Type") {
+        Some("Anti") => true,
+        Some("Left" | "Full") => false,
+        _ => { inner }.any(is_doubtful),
+    }
 }
 
 /// The planner prices a limit, with its offset, by the share of its input that it takes.
 fn limit_share(limit: Node, input: Node, wanted: f64) -> f64 {
     let run = |node: Node| node.number("Total Cost") - node.number("Startup Cost");
+    // For a limit or offset that it cannot work out, it assumes a tenth.
+    let skipped = limit.number("Startup Cost") - input.number("Startup Cost");
+    let is_tenth = |part: f64, whole: f64| (part / whole - 0.1).abs() < 0.0005;
+    if input.rows() > 1000.0
+        && (is_tenth(limit.rows(), input.rows()) || is_tenth(skipped, run(input)))
+    {
+        return 1.0;
+    }
     let spent = limit.number("Startup Cost") + wanted * run(limit) - input.number("Startup Cost");
     if run(input) > 0.0 {
         (spent / run(input)).clamp(1.0 / input.rows().max(1.0), 1.0)
@@ -236,7 +267,7 @@ fn streams(node: Node) -> bool {
         "Aggregate" => node.text("Strategy") == Some("Sorted"),
         "WindowAgg" => {
             node.texts("Output").iter().filter(|output| output.contains(" OVER ")).all(|output| {
-                ["row_number(", "rank(", "dense_rank(", "lag("]
+                ["row_number(", "rank(", "dense_rank(", "lag(", "lead("]
                     .iter()
                     .any(|function| output.starts_with(function))
                     && output.matches(" OVER ").count() == 1
@@ -248,15 +279,19 @@ fn streams(node: Node) -> bool {
     }
 }
 
-/// Whether a filter only compares columns with constants, which statistics can judge.
-fn is_equality(filter: &str) -> bool {
+/// Whether a filter only compares columns with constants by `operators`, which statistics can judge.
+fn compares_with(filter: &str, operators: &[&str]) -> bool {
     lex_plan(filter).is_ok_and(|tokens| {
-        let is_call = |run: &[crate::sql::Token]| {
-            run[0].is_name() && !run[0].is_any(&["and", "any"]) && run[1].is("(")
+        let is_call = |run: &[Token]| {
+            run[0].is_name() && !run[0].is_any(&["and", "any", "is"]) && run[1].is("(")
         };
-        tokens.iter().all(|token| {
-            (token.kind != Kind::Operator || token.is_any(&["=", "::"]))
-                && !token.is_any(&["not", "or"])
-        }) && !tokens.windows(2).any(is_call)
+        let is_known = |token: &Token| {
+            token.kind != Kind::Operator || token.is("::") || token.is_any(operators)
+        };
+        let is_indirect = |token: &Token| {
+            token.is_any(&["or", "subplan", "initplan"]) || token.name.starts_with('$')
+        };
+        tokens.iter().all(|token| is_known(token) && !is_indirect(token))
+            && !tokens.windows(2).any(is_call)
     })
 }

@@ -1,0 +1,69 @@
+//! Finds the real values behind the tokens of an answer, so that the agent can use them later.
+//!
+//! The query that makes the answer never holds a value past its splice, so a use that analysis
+//! missed shows only a token. The values come from a second run, of which the agent sees nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use leine_policy::sql::{Purpose, ReadPermit, StandIns};
+use leine_policy::stand_in::find_tokens;
+
+use crate::catalog::Known;
+use crate::database::Job;
+use crate::read::Answer;
+use crate::rows::{Cell, Sink};
+use crate::session::Session;
+
+/// The token of a longer value can be compared by eye, but not used.
+pub const LONGEST_STAND_IN: usize = 64 << 10;
+
+pub struct Harvest {
+    pub rows_left: u64,
+    stand_ins: StandIns,
+    wanted: BTreeSet<String>,
+    /// By token and column.
+    values: BTreeMap<(String, usize), String>,
+}
+
+impl Harvest {
+    pub fn row(&mut self, cells: &[Cell]) -> bool {
+        for (at, cell) in cells.iter().enumerate() {
+            if let Some((token, value)) = self.stand_ins.unwrap(cell.text)
+                && self.wanted.contains(token)
+            {
+                self.values.insert((token.to_owned(), at), value.to_owned());
+            }
+        }
+        self.rows_left = self.rows_left.saturating_sub(1);
+        self.rows_left > 0
+    }
+}
+
+/// Each token of `answer` with its column and value. Errors are dropped, as they could quote one.
+pub async fn issued(
+    session: &mut dyn Session,
+    job: Job<'_>,
+    known: &Known,
+    answer: &Answer,
+) -> Vec<(String, String, String)> {
+    let wanted: BTreeSet<_> = find_tokens(&answer.json).into_iter().map(str::to_owned).collect();
+    let stand_ins = job.stand_ins.carrying_values();
+    let permit =
+        ReadPermit::new(job.script, Purpose::Query, &known.catalog, job.access, &stand_ins);
+    let Some(permit) = permit.ok().filter(|_| !wanted.is_empty()) else { return Vec::new() };
+    let harvest = Harvest {
+        rows_left: answer.rows,
+        stand_ins: stand_ins.clone(),
+        wanted,
+        values: BTreeMap::new(),
+    };
+    let Ok(Sink::Harvest(harvest)) =
+        session.read(&permit, &permit.sql.text, &known.stamp, Sink::Harvest(harvest)).await
+    else {
+        return Vec::new();
+    };
+    let origin = |at: usize| {
+        permit.origins.get(at).and_then(Option::as_deref).unwrap_or_default().to_owned()
+    };
+    harvest.values.into_iter().map(|((token, at), value)| (token, origin(at), value)).collect()
+}
