@@ -1,9 +1,16 @@
 //! TLS as psql means it, and PgBouncer in transaction mode.
 
+use std::io::{Read, Write};
+use std::net::TcpListener;
+use std::sync::Arc;
+
 use leine_testkit::{Certificates, Engine, PgBouncer, Postgres, Session, eventually};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use serde_json::json;
 
-use super::connecting::use_reader;
+use super::connecting::{login, use_reader};
 use super::shop::Shop;
 
 #[test]
@@ -30,6 +37,191 @@ fn sslmode_means_what_it_means_in_psql() {
         shop.set(&format!("url = \"{url}?sslmode={mode}{root}\""));
         let answer = shop.query("SELECT id FROM orders");
         assert_eq!(!answer.is_error, connects, "{url} {mode} {root}: {answer}");
+    }
+}
+
+const CA: &str = "basicConstraints=critical,CA:TRUE";
+const NO_CA: &str = "basicConstraints=CA:FALSE";
+
+/// A server whose certificate changes, asked by both Leine and psql.
+struct Trial {
+    shop: Shop,
+    url: String,
+    server: Postgres,
+    files: Certificates,
+}
+
+impl Trial {
+    fn new() -> Self {
+        let (files, server) = (Certificates::generate(), Postgres::start());
+        files.issue("root", "root", "root", 2, CA);
+        files.issue("namesake", "root", "namesake", 2, CA);
+        files.issue("v1", "localhost", "root", 2, "");
+        let shop = Shop::on(server.database());
+        let url = login(&shop, "reader", "SELECT").replace("127.0.0.1", "localhost");
+        Self { shop, url, server, files }
+    }
+
+    /// A `@` in `options` stands for the folder of the certificates.
+    #[track_caller]
+    fn expect(&mut self, case: &str, options: &str, connects: bool) {
+        let options = options.replace('@', self.files.path("").to_str().unwrap());
+        let url = format!("{}?{options}&application_name={case}", self.url);
+        let psql = Postgres::psql_connects(&url, &self.shop.project.user_home());
+        assert_eq!(psql, connects, "psql, {case} {options}");
+        self.shop.set(&format!("url = {url:?}"));
+        let answer = self.shop.project.serve().query("SELECT id FROM orders");
+        assert_eq!(!answer.is_error, connects, "{case} {options}: {answer}");
+    }
+}
+
+#[test]
+fn a_server_certificate_is_judged_as_psql_judges_it() {
+    let mut trial = Trial::new();
+    let elsewhere = "nameConstraints=permitted;DNS:shop.test";
+    for (name, issuer, days, extensions) in [
+        ("middle", "root", 2, CA),
+        ("old-middle", "root", 0, CA),
+        ("old-root", "old-root", 0, CA),
+        ("v1-root", "v1-root", 2, ""),
+        ("leaf", "root", 2, NO_CA),
+        ("v1-leaf", "root", 2, ""),
+        ("own-leaf", "own-leaf", 2, NO_CA),
+        ("no-signer", "root", 2, &format!("{CA} keyUsage=digitalSignature")),
+        ("short", "short", 2, &format!("{CA},pathlen:0")),
+        ("too-deep", "short", 2, CA),
+        ("fenced", "root", 2, &format!("{CA} {elsewhere}")),
+    ] {
+        trial.files.issue(name, name, issuer, days, extensions);
+    }
+    let named = "subjectAltName=DNS:localhost";
+    let named_ca = &*format!("{CA} {named}");
+    // The last two say whether `verify-ca` and `verify-full` connect.
+    for (name, common_name, issuer, days, extensions, root, chain, full) in [
+        ("version-1", "localhost", "root", 2, "", "root", true, true),
+        ("chained", "localhost", "middle", 2, "", "root", true, true),
+        ("under-v1", "localhost", "v1-root", 2, "", "v1-root", true, true),
+        ("own", "localhost", "own", 2, CA, "own", true, true),
+        ("common-name", "LocalHost", "root", 2, NO_CA, "root", true, true),
+        ("authority", "db", "root", 2, named_ca, "root", true, true),
+        ("inside", "db", "fenced", 2, "subjectAltName=DNS:db.shop.test", "root", true, false),
+        ("wrong-name", "db", "root", 2, "", "root", true, false),
+        ("overruled", "localhost", "root", 2, "subjectAltName=DNS:db", "root", true, false),
+        ("wrong-ca", "localhost", "root", 2, "", "namesake", false, false),
+        ("wrong-signature", "localhost", "namesake", 2, "", "root", false, false),
+        ("wrong-ca-authority", "db", "root", 2, named_ca, "namesake", false, false),
+        ("stranger", "localhost", "stranger", 2, CA, "own", false, false),
+        ("expired", "localhost", "root", 0, "", "root", false, false),
+        ("expired-own", "localhost", "expired-own", 0, named, "expired-own", false, false),
+        ("expired-middle", "localhost", "old-middle", 2, "", "root", false, false),
+        ("expired-root", "localhost", "old-root", 2, named, "old-root", false, false),
+        ("by-leaf", "localhost", "leaf", 2, "", "root", false, false),
+        ("by-v1-leaf", "localhost", "v1-leaf", 2, "", "root", false, false),
+        ("by-own-leaf", "localhost", "own-leaf", 2, named, "own-leaf", false, false),
+        ("by-no-signer", "localhost", "no-signer", 2, "", "root", false, false),
+        ("deep", "localhost", "too-deep", 2, "", "short", false, false),
+        ("outside", "db", "fenced", 2, named, "root", false, false),
+        ("outside-authority", "db", "fenced", 2, named_ca, "root", false, false),
+        ("outside-common-name", "db.other.test", "fenced", 2, NO_CA, "root", false, false),
+        ("client", "localhost", "client", 2, "extendedKeyUsage=clientAuth", "client", false, false),
+        ("crl-signer", "localhost", "root", 2, "keyUsage=cRLSign", "root", false, false),
+        (
+            "critical",
+            "localhost",
+            "critical",
+            2,
+            "1.2.3=critical,DER:0500",
+            "critical",
+            false,
+            false,
+        ),
+    ] {
+        trial.files.issue(name, common_name, issuer, days, extensions);
+        trial.server.present(&trial.files, name, None);
+        for (mode, connects) in [("verify-ca", chain), ("verify-full", full)] {
+            trial.expect(name, &format!("sslmode={mode}&sslrootcert=@{root}.crt"), connects);
+        }
+    }
+}
+
+#[test]
+fn an_address_is_matched_as_psql_matches_it() {
+    let mut trial = Trial::new();
+    trial.url = trial.url.replace("localhost", "127.0.0.1");
+    for (name, common_name, extensions, connects) in [
+        ("address", "db", "subjectAltName=IP:127.0.0.1", true),
+        ("as-domain", "db", "subjectAltName=DNS:127.0.0.1", true),
+        ("common-name", "127.0.0.1", "subjectAltName=DNS:db", true),
+        ("overruled", "127.0.0.1", "subjectAltName=IP:127.0.0.2", false),
+    ] {
+        trial.files.issue(name, common_name, "root", 2, extensions);
+        trial.server.present(&trial.files, name, None);
+        trial.expect(name, "sslmode=verify-full&sslrootcert=@root.crt", connects);
+    }
+}
+
+#[test]
+fn version_1_certificates_serve_on_both_sides() {
+    let mut trial = Trial::new();
+    for version in ["TLSv1.2", "TLSv1.3"] {
+        trial.server.configure(&format!("ssl_max_protocol_version={version}"));
+        trial.server.present(&trial.files, "v1", None);
+        trial.expect(version, "connect_timeout=60&channel_binding=prefer", true);
+        trial.expect(version, "sslmode=require", true);
+    }
+    trial.files.issue("stranger", "reader", "namesake", 2, "");
+    trial.server.present(&trial.files, "v1", Some("root"));
+    trial.expect("client", "sslmode=require&sslcert=@v1.crt&sslkey=@v1.key", true);
+    trial.expect("wrong-key", "sslmode=require&sslcert=@v1.crt&sslkey=@root.key", false);
+    trial.expect("wrong-ca", "sslmode=require&sslcert=@stranger.crt&sslkey=@stranger.key", false);
+    trial.expect("none", "sslmode=require", false);
+}
+
+#[test]
+fn the_roots_in_the_home_folder_count_unless_the_url_names_others() {
+    let mut trial = Trial::new();
+    trial.server.present(&trial.files, "v1", None);
+    let folder = trial.shop.project.user_home().join(".postgresql");
+    std::fs::create_dir_all(&folder).unwrap();
+    for (root, connects) in [("root", true), ("namesake", false)] {
+        std::fs::copy(trial.files.path(&format!("{root}.crt")), folder.join("root.crt")).unwrap();
+        for mode in ["prefer", "require", "verify-full"] {
+            trial.expect(root, &format!("sslmode={mode}"), connects);
+        }
+    }
+    trial.expect("named", "sslmode=verify-full&sslrootcert=@root.crt", true);
+}
+
+/// PostgreSQL does not start with a key that is not its certificate's, so this server is a mock.
+#[test]
+fn a_server_without_the_key_of_its_certificate_is_refused() {
+    let files = Certificates::generate();
+    files.issue("own", "localhost", "own", 2, "");
+    let mut shop = Shop::new(Engine::Postgres);
+    for version in rustls::ALL_VERSIONS {
+        #[expect(deprecated, reason = "the other provider needs CMake to build")]
+        let provider = rustls::crypto::ring::default_provider();
+        let key = PrivateKeyDer::from_pem_file(&files.key).unwrap();
+        let identity = CertifiedKey::new(
+            vec![CertificateDer::from_pem_file(files.path("own.crt")).unwrap()],
+            provider.key_provider.load_private_key(key).unwrap(),
+        );
+        let config = rustls::ServerConfig::builder_with_provider(provider.into())
+            .with_protocol_versions(&[version])
+            .unwrap()
+            .with_no_client_auth()
+            .with_cert_resolver(Arc::new(SingleCertAndKey::from(identity)));
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap();
+        std::thread::spawn(move || {
+            let (mut socket, _) = listener.accept().unwrap();
+            socket.read_exact(&mut [0; 8]).unwrap();
+            socket.write_all(b"S").unwrap();
+            rustls::ServerConnection::new(config.into()).unwrap().complete_io(&mut socket)
+        });
+        shop.set(&format!("url = 'postgres://reader@{address}/shop?sslmode=require'"));
+        let answer = shop.query("SELECT id FROM orders");
+        assert!(answer.is_error && answer.to_string().contains("BadSignature"), "{answer}");
     }
 }
 

@@ -39,6 +39,36 @@ impl Postgres {
         server
     }
 
+    /// Restarts with `NAME.crt` and `NAME.key`. Logins need TLS and no password, and with a
+    /// `client_ca` a certificate from it.
+    pub fn present(&mut self, files: &Certificates, name: &str, client_ca: Option<&str>) {
+        let copy =
+            |from: String, to| self.daemon.write(to, std::fs::read(files.path(&from)).unwrap());
+        copy(format!("{name}.crt"), "data/server.crt");
+        copy(format!("{name}.key"), "data/server.key");
+        let mut rules =
+            "host all postgres 127.0.0.1/32 trust\nhostssl all all 127.0.0.1/32 trust".to_owned();
+        if let Some(ca) = client_ca {
+            copy(format!("{ca}.crt"), "data/root.crt");
+            self.settings.push("ssl_ca_file=root.crt".into());
+            rules.push_str(" clientcert=verify-ca");
+        }
+        self.daemon.write("data/pg_hba.conf", rules + "\n");
+        self.settings.push("ssl=on".into());
+        self.restart();
+    }
+
+    /// Holds from the next restart.
+    pub fn configure(&mut self, setting: &str) {
+        self.settings.push(setting.into());
+    }
+
+    pub fn psql_connects(url: &str, home: &std::path::Path) -> bool {
+        let mut psql = std::process::Command::new(program("psql"));
+        psql.env_clear().env("HOME", home).args(["-Xwc", "SELECT 1", url]);
+        psql.output().unwrap().status.success()
+    }
+
     fn prepare() -> Self {
         let (daemon, port) = (Daemon::new("INT"), free_port());
         let options = "-D data -U postgres -A trust -E UTF8 --locale=C --no-sync";

@@ -12,7 +12,7 @@ pub struct Certificates {
     pub ca: PathBuf,
     pub certificate: PathBuf,
     pub key: PathBuf,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 impl Certificates {
@@ -29,6 +29,35 @@ impl Certificates {
         }
         let [ca, certificate, key] =
             ["ca.pem", "certificate.pem", "key.pem"].map(|name| folder.path().join(name));
-        Self { ca, certificate, key, _folder: folder }
+        Self { ca, certificate, key, folder }
+    }
+
+    pub fn path(&self, file: &str) -> PathBuf {
+        self.folder.path().join(file)
+    }
+
+    /// Makes `NAME.key` and `NAME.crt`, which holds its issuers' certificates too. It signs itself
+    /// if `issuer` is `name`, and is of version 1 without `extensions`. With 0 `days` it has expired.
+    pub fn issue(&self, name: &str, common_name: &str, issuer: &str, days: u8, extensions: &str) {
+        let openssl = |words: String| {
+            succeed(Command::new("openssl").current_dir(&self.folder).args(words.split(' ')))
+        };
+        let kind = if name == "root" { "rsa:2048" } else { "ec -pkeyopt ec_paramgen_curve:P-256" };
+        openssl(format!(
+            "req -new -nodes -newkey {kind} -subj /CN={common_name} -keyout {name}.key -out request"
+        ));
+        let mut sign = format!("x509 -req -in request -days {days} ");
+        let mut issuers = String::new();
+        if issuer == name {
+            sign += &format!("-signkey {name}.key");
+        } else {
+            sign += &format!("-CA {issuer}.crt -CAkey {issuer}.key -CAcreateserial");
+            issuers = std::fs::read_to_string(self.path(&format!("{issuer}.crt"))).unwrap();
+        }
+        if !extensions.is_empty() {
+            std::fs::write(self.path("extensions"), extensions.replace(' ', "\n")).unwrap();
+            sign += " -extfile extensions";
+        }
+        std::fs::write(self.path(&format!("{name}.crt")), openssl(sign) + &issuers).unwrap();
     }
 }

@@ -100,6 +100,13 @@ impl DatabaseUrl {
         for (option, value) in url.query_pairs() {
             parsed.set_option(&option, &value, place)?;
         }
+        if url.query_pairs().any(|(option, value)| option == "sslrootcert" && value == "system") {
+            // Anybody can get a certificate from a public root, so only the name proves anything.
+            parsed.tls = TlsMode::VerifyFull;
+        } else if dialect == Dialect::Postgres && parsed.root_certificate.is_none() {
+            let default = place.user_home.join(".postgresql/root.crt");
+            parsed.root_certificate = default.exists().then_some(default);
+        }
         if url.password().is_some() {
             return Err(PASSWORD_IN_URL.into());
         }
@@ -128,7 +135,7 @@ impl DatabaseUrl {
                     ),
                 }
             }
-            "sslrootcert" if value == "system" => self.tls = TlsMode::VerifyFull,
+            "sslrootcert" if value == "system" => {}
             "sslrootcert" | "ssl-ca" => self.root_certificate = path()?,
             "sslcert" | "ssl-cert" => self.client_certificate = path()?,
             "sslkey" | "ssl-key" => self.client_key = path()?,
@@ -137,6 +144,14 @@ impl DatabaseUrl {
                 self.port = value.parse().map_err(|_| "the url's `port` is not a port number")?
             }
             "user" => self.user = value.to_owned(),
+            // Common in a url that a provider hands out, and they promise no protection.
+            "connect_timeout" | "application_name" => {}
+            "channel_binding" if matches!(value, "prefer" | "disable") => {}
+            "channel_binding" => {
+                return Err("`channel_binding` can only be prefer or disable; to be sure of the \
+                            server, use `sslmode=verify-full`"
+                    .into());
+            }
             "password" => return Err(PASSWORD_IN_URL.into()),
             _ => {
                 return Err(format!(

@@ -150,7 +150,14 @@ fn urls_are_read_as_their_own_clients_read_them() {
     assert_eq!(database("postgres://db:6432/shop?user=me@corp").user, "me@corp");
     assert_eq!(database("mariadb://r@[::1]/l%C3%A4den").name, "läden");
     assert_eq!(database("mysql://r@db/shop?ssl-mode=VERIFY_IDENTITY").tls, TlsMode::VerifyFull);
+    assert_eq!(
+        database("postgres://r@db/a?connect_timeout=9&application_name=x&channel_binding=prefer"),
+        database("postgres://r@db/a?channel_binding=disable")
+    );
+    let system = database("postgres://r@db/a?sslrootcert=system&sslmode=require");
+    assert_eq!(system.tls, TlsMode::VerifyFull);
     assert_refused(&[
+        ("url = 'postgres://r@db/a?channel_binding=require'", "prefer or disable"),
         ("url = 'shop.db'", "starts with"),
         ("url = 'sqlite:a.db?mode=ro'", "no options"),
     ]);

@@ -1,21 +1,23 @@
 //! TLS as libpq's `sslmode` means it.
 
+mod certificate;
+mod trust;
+
 use std::sync::Arc;
 
 use leine_policy::config::{DatabaseUrl, TlsMode};
 use leine_policy::{Error, Result};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{
-    WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature,
-};
+use rustls::crypto::{WebPkiSupportedAlgorithms, ring, verify_tls13_signature_with_raw_key};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, SignatureScheme};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
+
+use self::certificate::Certificate;
 
 pub async fn secure(stream: TcpStream, url: &DatabaseUrl) -> Result<TlsStream<TcpStream>> {
     let name = ServerName::try_from(url.host.clone()).map_err(Error::failed)?;
@@ -39,7 +41,7 @@ fn configure(url: &DatabaseUrl) -> Result<ClientConfig> {
             .map_err(|error| unreadable(path, error))
     };
     let trusted = match &url.root_certificate {
-        Some(path) if url.tls >= TlsMode::Require => Some(certificates(path)?),
+        Some(path) if url.tls >= TlsMode::Require || path.exists() => Some(certificates(path)?),
         _ if url.tls >= TlsMode::VerifyCa => Some(rustls_native_certs::load_native_certs().certs),
         _ => None,
     };
@@ -48,7 +50,7 @@ fn configure(url: &DatabaseUrl) -> Result<ClientConfig> {
         checks_name: url.tls == TlsMode::VerifyFull,
         algorithms: provider.signature_verification_algorithms,
     };
-    let builder = ClientConfig::builder_with_provider(provider)
+    let builder = ClientConfig::builder_with_provider(provider.clone())
         .with_safe_default_protocol_versions()
         .map_err(Error::failed)?
         .dangerous()
@@ -57,8 +59,20 @@ fn configure(url: &DatabaseUrl) -> Result<ClientConfig> {
     else {
         return Ok(builder.with_no_client_auth());
     };
-    let key = PrivateKeyDer::from_pem_file(key).map_err(|error| unreadable(key, error))?;
-    builder.with_client_auth_cert(certificates(certificate)?, key).map_err(Error::failed)
+    let private = PrivateKeyDer::from_pem_file(key).map_err(|error| unreadable(key, error))?;
+    let private = provider.key_provider.load_private_key(private).map_err(Error::failed)?;
+    let chain = certificates(certificate)?;
+    // rustls would compare the two itself, but cannot read a certificate of version 1.
+    let own = chain.first().and_then(|own| Certificate::parse(own).ok());
+    if own.zip(private.public_key()).is_none_or(|(own, public)| *own.key.encoded != *public) {
+        return Err(Error::failed(format!(
+            "`{}` is no certificate for the key `{}`; check `sslcert` and `sslkey` in the url",
+            certificate.display(),
+            key.display()
+        )));
+    }
+    let identity = SingleCertAndKey::from(CertifiedKey::new(chain, private));
+    Ok(builder.with_client_cert_resolver(Arc::new(identity)))
 }
 
 #[derive(Debug)]
@@ -79,21 +93,10 @@ impl ServerCertVerifier for Verifier {
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
         if let Some(trusted) = &self.trusted {
-            let parsed = ParsedCertificate::try_from(certificate)?;
-            // A self-signed server is its own root.
-            if !trusted.contains(certificate) {
-                let mut roots = RootCertStore::empty();
-                roots.add_parsable_certificates(trusted.iter().cloned());
-                verify_server_cert_signed_by_trust_anchor(
-                    &parsed,
-                    &roots,
-                    intermediates,
-                    now,
-                    self.algorithms.all,
-                )?;
-            }
+            let server = Certificate::parse(certificate)?;
+            trust::check_chain(&server, intermediates, trusted, now, self.algorithms.all)?;
             if self.checks_name {
-                verify_server_name(&parsed, name)?;
+                trust::check_name(&server, name)?;
             }
         }
         Ok(ServerCertVerified::assertion())
@@ -105,7 +108,14 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
+        let server = Certificate::parse(certificate)?;
+        let schemes = self.algorithms.mapping.iter();
+        schemes
+            .filter(|(scheme, _)| *scheme == signature.scheme)
+            .flat_map(|(_, algorithms)| *algorithms)
+            .any(|algorithm| server.has_signed(message, signature.signature(), *algorithm))
+            .then(HandshakeSignatureValid::assertion)
+            .ok_or(CertificateError::BadSignature.into())
     }
 
     fn verify_tls13_signature(
@@ -114,7 +124,8 @@ impl ServerCertVerifier for Verifier {
         certificate: &CertificateDer<'_>,
         signature: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, rustls::Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
+        let key = Certificate::parse(certificate)?.key.encoded.into();
+        verify_tls13_signature_with_raw_key(message, &key, signature, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
