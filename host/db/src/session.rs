@@ -11,6 +11,7 @@ use leine_policy::sql::{
 use leine_policy::{Error, Result};
 
 use crate::catalog::{Entries, Stamp};
+use crate::privileges::Privileges;
 use crate::rows::Sink;
 
 /// One connection. Dropping it, also in the middle of a call, stops its work inside the database.
@@ -45,6 +46,11 @@ pub trait Session: Send {
         catalog: &Catalog,
         relation: &Relation,
     ) -> Result<Option<u64>>;
+
+    /// What the login may do to the relations of `catalog`; none on an engine without logins.
+    async fn privileges(&mut self, _catalog: &Catalog) -> Result<Option<Privileges>> {
+        Ok(None)
+    }
 
     /// Puts the probe to the engine, checks scans and row order, then runs `text`, a form of the permit's.
     async fn read(

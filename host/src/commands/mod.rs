@@ -2,12 +2,21 @@
 
 mod accept;
 mod audit;
+mod check;
+mod completions;
+mod demo;
 mod grants;
+mod init;
+mod install;
 mod ledger;
 mod passphrase;
 mod plugin;
 mod preview;
+mod progress;
 mod proposals;
+mod review;
+mod review_desk;
+mod rights;
 mod serve;
 mod stand_in;
 mod token;
@@ -22,9 +31,15 @@ use crate::guard::GuardFile;
 use crate::host::Host;
 use crate::terminal;
 
+const FIRST_STEPS: &str = "First steps:
+  leine demo
+  leine init postgres://reader@localhost/shop
+  leine install claude-code
+  leine check";
+
 /// An MCP server through which an agent reads within limits and writes nothing without a person.
 #[derive(Parser)]
-#[command(name = "leine", version)]
+#[command(name = "leine", version, after_help = FIRST_STEPS)]
 pub struct Cli {
     /// The record of rights
     #[arg(long, global = true, value_name = "PATH", default_value = "guard.toml")]
@@ -40,6 +55,26 @@ pub struct Cli {
 enum Command {
     /// Serve MCP over standard input and output, or over HTTP
     Serve(serve::Serve),
+    /// Show reads, refusals and an approval on a sample shop that is thrown away afterwards
+    Demo,
+    /// Write a guard.toml for a database, and set up the passphrase
+    #[command(
+        after_help = "Examples:\n  leine init postgres://reader@localhost/shop\n  leine init sqlite:shop.db"
+    )]
+    Init(init::Init),
+    /// Add the server to a client's configuration
+    #[command(
+        after_help = "Examples:\n  leine install claude-code\n  leine install codex --name shop"
+    )]
+    Install(install::Install),
+    /// Test every connection, and compare what its credentials can do with what guard.toml needs
+    #[command(after_help = "Examples:\n  leine check\n  leine check --offline --json")]
+    Check(check::Check),
+    /// Say who has which tools, rights and limits, why, and until when
+    #[command(
+        after_help = "Examples:\n  leine rights\n  leine rights --markdown --diff <(git show main:guard.toml)"
+    )]
+    Rights(rights::Rights),
     /// Set or change the passphrase that approves
     #[command(after_help = "Examples:\n  leine passphrase\n  leine passphrase --as ops")]
     Passphrase(passphrase::Passphrase),
@@ -53,6 +88,9 @@ enum Command {
     /// Turn a proposal down
     #[command(after_help = "Example:\n  leine reject 7kq2m9xw --reason \"Wrong customer\"")]
     Reject(proposals::Reject),
+    /// Decide on a local page
+    #[command(after_help = "Example:\n  leine review --port 7878 --no-open")]
+    Review(review::Review),
     /// Open a table or capability in `ask` for a while
     #[command(
         after_help = "Examples:\n  leine grant shop hr.salaries --for 1h\n  leine grant shop hr.salaries --until 18:00"
@@ -84,6 +122,11 @@ enum Command {
     /// Move the ledger into PostgreSQL, where hosts share it
     #[command(subcommand)]
     Ledger(ledger::Ledger),
+    /// Print a shell's completion script
+    #[command(
+        after_help = "Example:\n  leine completions fish > ~/.config/fish/completions/leine.fish"
+    )]
+    Completions { shell: clap_complete::Shell },
 }
 
 /// What every command starts from.
@@ -115,6 +158,13 @@ impl Cli {
             Command::Passphrase(command) => command.run(context).await,
             Command::Token(command) => command.run(context).await,
             Command::Ledger(command) => command.run(context).await,
+            Command::Demo => demo::run().await,
+            Command::Init(command) => command.run(context).await,
+            Command::Install(command) => command.run(context),
+            Command::Check(command) => command.run(context).await,
+            Command::Rights(command) => command.run(context).await,
+            Command::Review(command) => command.run(context).await,
+            Command::Completions { shell } => completions::run(shell),
             Command::Accept => accept::run(context).await,
             Command::Proposals(command) => command.run(context).await,
             Command::Approve(command) => command.run(context).await,

@@ -44,15 +44,19 @@ async fn set(context: &Context, ledger: Ledger) -> anyhow::Result<()> {
         });
         Some(terminal::confirm(&ledger, name.filter(|_| !is_newcomer)).await?)
     };
-    let passphrase = ask_hidden("New passphrase: ")?;
-    anyhow::ensure!(
-        ask_hidden("Repeat the passphrase: ")? == passphrase,
-        "the two passphrases differ; nothing was changed"
-    );
-    ledger.set_passphrase(name, &passphrase, by.as_ref()).await?;
+    ledger.set_passphrase(name, &choose()?, by.as_ref()).await?;
     say("The passphrase is set.");
     if approvers.is_empty() {
         say("From now on a guard.toml applies only after `leine accept`.");
     }
     Ok(())
+}
+
+pub fn choose() -> anyhow::Result<String> {
+    let passphrase = ask_hidden("New passphrase: ")?;
+    anyhow::ensure!(
+        ask_hidden("Repeat the passphrase: ")? == passphrase,
+        "the two passphrases differ; nothing was changed"
+    );
+    Ok(passphrase)
 }

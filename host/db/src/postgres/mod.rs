@@ -19,6 +19,7 @@ use leine_policy::sql::{
 };
 
 use crate::catalog::{Entries, Stamp};
+use crate::privileges::{self, Privileges};
 use crate::rows::Sink;
 use crate::session::{Session, Tally, Triggers};
 use wire::{Failure, Texts, Wire};
@@ -212,6 +213,11 @@ impl Session for Postgres {
             )),
             Err(_) => Outcome::Unknown("the connection was lost during the commit".into()),
         }
+    }
+
+    async fn privileges(&mut self, _: &Catalog) -> Result<Option<Privileges>> {
+        let rows = self.ask(privileges::postgres::QUERY, &[]).await?;
+        Ok(Some(privileges::postgres::from_rows(rows)))
     }
 
     async fn fate(&mut self, marker: &str) -> Result<Option<bool>> {

@@ -53,7 +53,7 @@ pub fn audit(search: &str, records: &[AuditRecord], has_more: bool) -> Html {
     });
     html!(
         r#"<article data-tab="audit"><h1>Audit log</h1><form data-call="audit" class="wide" role="search">
-        <input type="search" name="search" value="{}" aria-label="Search the log" placeholder="A table, rule, agent or proposal" data-key="/" data-focus>
+        <input type="search" name="search" value="{}" aria-label="Search the log" placeholder="Any text, or a tool, connection, agent or outcome" data-key="/" data-focus>
         <button>Search</button></form>{}{}</article>"#,
         Attribute(search),
         table(

@@ -27,8 +27,10 @@ pub struct Facts {
 #[derive(Clone, Debug, Default)]
 pub struct Offer {
     pub tools: Vec<String>,
-    /// The routes behind each capability, such as `GET /api/json`.
-    pub routes: BTreeMap<String, Vec<String>>,
+    /// The routes behind each capability, such as `GET /api/json`, and whether it proposes.
+    pub routes: BTreeMap<(String, bool), Vec<String>>,
+    /// Why every call is refused now, if it is.
+    pub closed: Option<String>,
 }
 
 /// When a table or capability was last read, or named in a proposal.
@@ -56,6 +58,7 @@ pub struct ConnectionReport {
     pub why: String,
     pub expires: String,
     pub expired: bool,
+    pub closed: Option<String>,
     pub login: String,
     pub writer: Option<String>,
     pub tools: Vec<String>,
@@ -133,6 +136,7 @@ fn connection(connection: &Connection, facts: &Facts) -> ConnectionReport {
         writer: connection.writer.as_ref().map(words::login),
         rights: rights(connection, &offer, &facts.uses),
         tools: offer.tools,
+        closed: offer.closed,
         terms: terms(connection),
         limits: words::limits(&connection.limits)
             .into_iter()
@@ -149,7 +153,9 @@ fn rights(connection: &Connection, offer: &Offer, uses: &[Use]) -> Vec<Right> {
                 && used.proposed == (kind == "propose")
                 && covers(entry, &used.name)
         };
-        let routes = offer.routes.iter().filter(|(capability, _)| covers(entry, capability));
+        let routes = offer.routes.iter().filter(|((capability, proposes), _)| {
+            *proposes == (kind == "propose") && covers(entry, capability)
+        });
         Right {
             kind,
             name: entry.clone(),

@@ -1,8 +1,7 @@
-//! A [`Report`] for a terminal, as Markdown and as JSON.
+//! A [`Report`] for a terminal and as Markdown.
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use leine_policy::text::visible;
 
 use super::{AgentReport, ConnectionReport, Report};
 use crate::table;
@@ -46,10 +45,6 @@ impl Report {
         })
     }
 
-    pub fn json(&self) -> serde_json::Result<String> {
-        Ok(format!("{}\n", visible(&serde_json::to_string_pretty(self)?)))
-    }
-
     fn render(&self, zone: &TimeZone, show: impl Fn(Section<'_>) -> String) -> String {
         if self.connections.is_empty() {
             return NOTHING.into();
@@ -67,6 +62,7 @@ fn connection<'a>(report: &'a ConnectionReport, zone: &TimeZone) -> Section<'a> 
     let pin =
         report.plugin_sha256.as_ref().map(|pin| format!(" (sha256 {pin})")).unwrap_or_default();
     let facts = [
+        ("Closed", report.closed.clone().unwrap_or_default()),
         ("Why", report.why.clone()),
         ("Reaches", report.target.clone()),
         ("Plugin", format!("{}{pin}", report.plugin)),

@@ -42,12 +42,15 @@ fn report() -> Report {
     };
     let scope = config.connections["shop"].scope();
     let routes = [
-        ("logs".into(), vec!["GET /a".into(), "GET /b".into()]),
-        ("stop".into(), vec!["POST /c".into()]),
+        (("logs".into(), false), vec!["GET /a".into(), "GET /b".into()]),
+        (("stop".into(), true), vec!["POST /c".into()]),
     ];
     let facts = Facts {
-        offers: [("ci".into(), Offer { tools: vec!["jenkins_log".into()], routes: routes.into() })]
-            .into(),
+        offers: [(
+            "ci".into(),
+            Offer { tools: vec!["jenkins_log".into()], routes: routes.into(), closed: None },
+        )]
+        .into(),
         grants: vec![grant(&scope, 13), grant(&scope, 11), grant("shop elsewhere", 14)],
         uses: vec![
             used("billing.a", false, 9),
@@ -98,7 +101,7 @@ fn markdown_keeps_text_as_text() {
 
 #[test]
 fn json_holds_the_same_report() {
-    let json: serde_json::Value = serde_json::from_str(&report().json().unwrap()).unwrap();
+    let json = serde_json::to_value(report()).unwrap();
     assert_eq!(json["connections"][0]["tools"][0], "jenkins_log");
     assert_eq!(json["connections"][1]["rights"][1]["last_used"], "2027-01-02T10:00:00Z");
     assert_eq!(json["agents"][0]["propose"], serde_json::json!([]));
