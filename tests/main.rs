@@ -8,8 +8,10 @@ mod messaging;
 mod messaging_stand_ins;
 mod messaging_transport;
 mod mocks;
+mod operator;
 mod plugins;
 mod process;
+mod review;
 mod sql;
 mod teams;
 

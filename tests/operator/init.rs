@@ -1,0 +1,106 @@
+use std::os::unix::fs::PermissionsExt;
+
+use leine_testkit::{Database, Engine, PASSPHRASE, Project};
+use serde_json::json;
+
+use super::{PASSWORD, login, url_as};
+
+super::on_servers!(a_typed_password_lands_in_a_private_file, the_printed_role_passes_check);
+
+fn shop(engine: Engine) -> Database {
+    let db = Database::new(engine);
+    db.execute(
+        "CREATE TABLE kunden (id integer PRIMARY KEY, email varchar(80), geburtsdatum date);
+         CREATE TABLE orders (id integer PRIMARY KEY, total integer);
+         INSERT INTO kunden VALUES (1, 'a@example.com', '1990-01-01')",
+    );
+    db
+}
+
+fn guard_toml(project: &Project) -> String {
+    std::fs::read_to_string(project.folder().join("guard.toml")).unwrap()
+}
+
+fn a_typed_password_lands_in_a_private_file(engine: Engine) {
+    let db = shop(engine);
+    let url = login(&db, "reader", &["SELECT ON kunden"]);
+    for is_in_url in [true, false] {
+        let project = crate::project();
+        let typed =
+            if is_in_url { url.replacen('@', &format!(":{PASSWORD}@"), 1) } else { url.clone() };
+        let mut terminal = project.terminal(&["init", &typed]);
+        if !is_in_url {
+            terminal.expect("Password of");
+            terminal.type_secret(PASSWORD);
+        }
+        terminal.confirm(PASSPHRASE).ok().lacks(PASSWORD);
+        let (text, secret) = (guard_toml(&project), project.home().join("secrets").join(db.name()));
+        assert!(!text.contains(PASSWORD) && text.contains("read = [\"kunden\"]"), "{text}");
+        assert_eq!(secret.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+        let rows = project.serve().query("SELECT * FROM kunden").rows();
+        assert_eq!(rows, json!([[1, "[masked]", "[masked]"]]));
+    }
+}
+
+fn the_printed_role_passes_check(engine: Engine) {
+    let (db, mut project) = (shop(engine), crate::project());
+    let role = format!("least_{}", db.name());
+    let printed = project.run(&["init", db.url()]).ok().stdout.replace("leine_reader", &role);
+    printed
+        .lines()
+        .filter(|line| line.ends_with(';') && !line.starts_with("--"))
+        .for_each(|sql| db.execute(sql));
+    db.execute(&match engine {
+        Engine::Postgres => format!("ALTER ROLE {role} PASSWORD '{PASSWORD}'"),
+        _ => format!("ALTER USER {role} IDENTIFIED BY '{PASSWORD}' ACCOUNT UNLOCK"),
+    });
+    let least = format!("{}\"\nsecret = {{ env = \"SECRET\" }}", url_as(&db, &role));
+    project.env("SECRET", PASSWORD).edit(&format!("{}\"", db.url()), &least);
+    project.run(&["check"]).ok().has("0 errors, 0 warnings");
+    project.serve().query("SELECT total FROM orders").ok();
+}
+
+#[test]
+fn an_existing_file_is_neither_replaced_nor_used() {
+    let (db, project) = (shop(Engine::Postgres), crate::project());
+    project.configure("").set_passphrase();
+    project
+        .configure(&db.connection("old", "read = ['*']\nsecret = { command = ['touch', 'ran'] }"));
+    let before = guard_toml(&project);
+    project.confirm(&["init", db.url()]).fails().has("exists already");
+    assert!(guard_toml(&project) == before && !project.folder().join("ran").exists());
+}
+
+#[test]
+fn once_there_is_a_passphrase_a_new_file_needs_it() {
+    let (db, project) = (shop(Engine::Sqlite), crate::project());
+    project.confirm(&["passphrase"]).ok();
+    project.terminal(&["init", db.url()]).confirm("not the passphrase").fails().has("not in force");
+    project.serve().query("SELECT total FROM orders").refused("not-accepted");
+    std::fs::remove_file(project.folder().join("guard.toml")).unwrap();
+    project.confirm(&["init", db.url()]).ok().has("may read kunden, orders");
+    project.serve().query("SELECT total FROM orders").ok();
+}
+
+#[test]
+fn a_failed_login_leaves_nothing_behind() {
+    let (db, project) = (shop(Engine::Postgres), crate::project());
+    project
+        .run(&["init", &url_as(&db, "stranger:hunter22")])
+        .fails()
+        .has("cannot log in")
+        .lacks("hunter22");
+    project.run(&["init", "sqlite:typo.db"]).fails().has("typo.db");
+    assert!(leine_testkit::files(&project.folder()).is_empty());
+    project.assert_home_lacks("hunter22");
+}
+
+#[test]
+fn a_relative_path_keeps_its_meaning_in_another_folder() {
+    let project = crate::project();
+    let file = project.write("my data.db", "");
+    leine_testkit::Session::open(&format!("sqlite:{}", file.display()))
+        .execute("CREATE TABLE t (n integer)");
+    project.run(&["init", "my data.db", "--config", "sub/guard.toml"]).ok();
+    project.run(&["check", "--config", "sub/guard.toml"]).ok().has("tables to read: 1");
+}
