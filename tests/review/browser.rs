@@ -63,7 +63,7 @@ impl Browser {
         let target = browser.call("Target.createTarget", json!({"url": "about:blank"}));
         let attach = json!({"targetId": target["targetId"], "flatten": true});
         browser.tab = Some(browser.call("Target.attachToTarget", attach)["sessionId"].take());
-        let window = json!({"width": 1100, "height": 600, "deviceScaleFactor": 1, "mobile": false});
+        let window = json!({"width": 1200, "height": 660, "deviceScaleFactor": 1, "mobile": false});
         browser.call("Emulation.setDeviceMetricsOverride", window);
         browser.call("Page.navigate", json!({"url": url}));
         eventually("the page has loaded", || {

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use crate::html::{Html, html};
 use crate::sessions::Sessions;
 use crate::views::{self, Tone, notice};
-use crate::{Desk, DeskError};
+use crate::{Desk, DeskError, Inspection};
 
 const AUDIT_PAGE: usize = 100;
 
@@ -216,7 +216,11 @@ async fn approve<D: Desk>(
             let text = html!(
                 "It changed while you read, so nothing was committed. This is how it stands now."
             );
-            return tell(Tone::Warn, text, views::proposal(&current));
+            return tell(
+                Tone::Warn,
+                text,
+                views::proposal(&Inspection { differs: false, ..current }),
+            );
         }
         Err(error) => return Err(error.into()),
     };

@@ -65,7 +65,7 @@ fn effect(preview: &Preview, budget: Option<Budget>) -> Html {
         html!(r#" <span class="tag">{} of {} messages left this hour</span>"#, left, per_hour)
     });
     let details = each(details, |(name, value)| {
-        html!(r#"<dt>{}</dt><dd class="text">{}</dd>"#, name, changes::value(value))
+        html!(r#"<dt>{}</dt><dd><code class="text">{}</code></dd>"#, name, changes::value(value))
     });
     let statements = each(statements, |statement| html!("<pre><code>{}</code></pre>", statement));
     html!(

@@ -30,7 +30,7 @@ pub fn audit(search: &str, records: &[AuditRecord], has_more: bool) -> Html {
     let zone = TimeZone::system();
     let rows = each(records, |record| {
         html!(
-            r#"<tr><td class="quiet short">{}</td><td class="short">{}</td><td>{}</td><td>{}</td><td>{}{}</td>
+            r#"<tr><td class="quiet short">{}</td><td class="short">{}</td><td class="short">{}</td><td>{}</td><td>{}{}</td>
             <td><code class="text">{}</code></td></tr>"#,
             record.number,
             zone.to_datetime(record.at).strftime("%Y-%m-%d %H:%M:%S").to_string(),

@@ -11,8 +11,8 @@ use super::{Client, Installed, Server, json, secrets};
 const SETTINGS: &str = ".claude/settings.local.json";
 
 /// What only a person should start. All but `passphrase` would ask for the passphrase anyway.
-const COMMANDS: [&str; 7] =
-    ["accept", "approve", "grant", "passphrase", "resume", "review", "stand-in"];
+const COMMANDS: [&str; 9] =
+    ["accept", "approve", "grant", "ledger", "passphrase", "resume", "review", "stand-in", "token"];
 
 pub fn permission_rules(server: &Server<'_>) -> Vec<String> {
     let state = server.leine_home.map_or_else(|| server.user_home.join(".leine"), Path::to_owned);
