@@ -8,7 +8,9 @@ super::on_servers!(a_superuser_is_reported, logins_are_compared_with_the_rights)
 fn a_superuser_is_reported(engine: Engine) {
     let shop = Shop::new(engine);
     let run = shop.project.run(&["check"]);
-    run.ok().has("SUPER").has("the reader can write to customers, orders, salaries");
+    run.ok()
+        .has(engine.pick("", "has SUPERUSER", "has ALL PRIVILEGES on *.*"))
+        .has("the reader can write to customers, orders, salaries");
 }
 
 fn logins_are_compared_with_the_rights(engine: Engine) {
@@ -25,6 +27,7 @@ fn logins_are_compared_with_the_rights(engine: Engine) {
     run.fails().lacks(PASSWORD).lacks("the reader has").has("could read variable SECRET");
     run.has("the reader can also read salaries;").has("the reader can write to salaries;");
     run.has("the writer cannot write to orders;").has("the writer can write to customers;");
+    assert_eq!(run.stdout.contains("cannot see triggers"), engine == Engine::MariaDb);
     // MySQL hides a table from a login that has no privilege on it.
     run.has(engine.pick(
         "",

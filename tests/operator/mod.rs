@@ -36,6 +36,12 @@ macro_rules! on_servers {
                 super::$test(leine_testkit::Engine::Postgres);
             })*
         }
+        mod mariadb {
+            $(#[test]
+            fn $test() {
+                super::$test(leine_testkit::Engine::MariaDb);
+            })*
+        }
     };
 }
 use on_servers;

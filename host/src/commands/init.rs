@@ -47,8 +47,9 @@ impl Init {
 
         let has_person = std::io::stdin().is_terminal();
         let mut surveyed = survey(host, &name, &database, password.clone()).await;
-        let wants_password =
-            |error: &leine_policy::Error| error.to_string().contains("cannot log in");
+        let wants_password = |error: &leine_policy::Error| {
+            database.dialect != Dialect::Sqlite && error.to_string().contains("password")
+        };
         if has_person && password.is_none() && surveyed.as_ref().is_err_and(wants_password) {
             password =
                 Some(ask_hidden(&format!("Password of {}: ", visible_line(&database.user)))?);

@@ -28,6 +28,7 @@ use leine_policy::sql::{
 use leine_policy::{Error, Result};
 
 use crate::catalog::{Entries, Stamp};
+use crate::privileges::{self, Privileges};
 use crate::rows::Sink;
 use crate::session::{Session, Tally, Triggers};
 use errors::Failure;
@@ -171,6 +172,11 @@ impl Session for MySql {
 
     async fn estimate_rows(&mut self, _: &Catalog, relation: &Relation) -> Result<Option<u64>> {
         Ok(self.sizes.get(&catalog::name_of(relation)).copied())
+    }
+
+    async fn privileges(&mut self, catalog: &Catalog) -> Result<Option<Privileges>> {
+        let lines = self.link.rows(privileges::mysql::QUERY).await?.concat();
+        Ok(Some(privileges::mysql::from_lines(lines.iter().map(|line| line.text()), catalog)))
     }
 
     async fn read(

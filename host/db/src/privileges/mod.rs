@@ -1,5 +1,6 @@
 //! Everything that a login can see and do, for a person who sets a connection up or checks it.
 
+pub mod mysql;
 pub mod postgres;
 
 use std::collections::BTreeSet;
@@ -56,6 +57,7 @@ impl Database {
         let lease = tokio::time::timeout(limits.time, self.pool.lease(&patient)).await;
         let mut lease = lease.map_err(|_| silent(limits.time))??;
         let session = &mut *lease.session;
+        session.scope(access.connection());
         let survey = async {
             let relations = session.list().await?.into_iter().map(|found| found.name).collect();
             let mut known = Known { catalog: session.empty_catalog(), stamp: Stamp::default() };

@@ -13,6 +13,9 @@ use rustix::fs::{Access as FileAccess, access as may};
 use super::{Findings, sentence};
 use crate::entry::Entry;
 
+/// Without it, MySQL hides the triggers that a dry run must know of.
+const SEES_TRIGGERS: &str = "TRIGGER on ";
+
 pub async fn check(findings: &mut Findings, entry: &Entry, access: &Access<'_>) -> Result<()> {
     let (link, connection) = (&entry.link, access.connection());
     entry.audit("read the catalog and the reader's privileges").await?;
@@ -31,7 +34,7 @@ pub async fn check(findings: &mut Findings, entry: &Entry, access: &Access<'_>) 
             Ok(Survey { catalog, privileges }) => {
                 findings.add(Level::Ok, format!("{} answers the writer", writer.database.target()));
                 if let Some(held) = &privileges {
-                    powers(findings, "writer", held);
+                    powers(findings, "writer", held, true);
                     writes(findings, "writer", &Tables { catalog: &catalog, connection }, held);
                 }
             }
@@ -115,7 +118,8 @@ fn columns(findings: &mut Findings, tables: &Tables, access: &Access<'_>) {
 
 fn reader(findings: &mut Findings, tables: &Tables, held: &Privileges) {
     let connection = tables.connection;
-    powers(findings, "reader", held);
+    let also_writes = connection.writer.is_none() && !connection.propose.is_empty();
+    powers(findings, "reader", held, also_writes);
     let missing = tables.labels(|table| tables.is_read(table) && !held.can_read(table));
     findings.list(
         Level::Error,
@@ -123,7 +127,6 @@ fn reader(findings: &mut Findings, tables: &Tables, held: &Privileges) {
         &missing,
         "grant it SELECT, or narrow `read`",
     );
-    let also_writes = connection.writer.is_none() && !connection.propose.is_empty();
     let is_needed = |table: &Relation| {
         tables.is_read(table) || (also_writes && tables.is_in(&connection.propose, table))
     };
@@ -141,13 +144,23 @@ fn reader(findings: &mut Findings, tables: &Tables, held: &Privileges) {
     findings.list(Level::Warning, "the reader can write to", &writable, fix);
 }
 
-fn powers(findings: &mut Findings, login: &str, held: &Privileges) {
-    let powers = Vec::from_iter(held.powers.iter().cloned());
+fn powers(findings: &mut Findings, login: &str, held: &Privileges, commits: bool) {
+    let surplus = held.powers.iter().filter(|power| !(commits && power.starts_with(SEES_TRIGGERS)));
+    let powers = Vec::from_iter(surplus.cloned());
     findings.list(Level::Warning, &format!("the {login} has"), &powers, "use a login without that");
 }
 
 /// For the login that commits.
 fn writes(findings: &mut Findings, login: &str, tables: &Tables, held: &Privileges) {
+    let sees_triggers = |power: &String| {
+        power.ends_with(".*") && (power.starts_with(SEES_TRIGGERS) || power.starts_with("ALL "))
+    };
+    if tables.catalog.dialect == Dialect::MySql && !held.powers.iter().any(sees_triggers) {
+        let message = format!(
+            "the {login} cannot see triggers, so proposals are refused; grant it TRIGGER on the whole database"
+        );
+        findings.add(Level::Error, message);
+    }
     let is_wanted = |table: &Relation| tables.is_in(&tables.connection.propose, table);
     let missing =
         tables.labels(|table| is_wanted(table) && !table.is_view() && !held.can_write(table));
