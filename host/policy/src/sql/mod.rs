@@ -7,6 +7,7 @@
 //! Its probe is the same text with those uses taken out. The engine compiles the probe, and must
 //! find no hidden table and no protected column in it. That is the second layer.
 
+mod allowed;
 mod assigned;
 mod catalog;
 mod describe;
@@ -25,6 +26,7 @@ mod reach;
 mod read;
 mod scope;
 mod script;
+mod sources;
 mod splice;
 mod syntax;
 #[cfg(test)]

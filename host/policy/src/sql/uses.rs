@@ -1,21 +1,17 @@
-//! Judges each mention of a protected column in an expression, and splices over the allowed ones.
+//! Finds each mention of a protected column in an expression.
 
 use super::keywords::is_reserved;
 use super::lexer::{Kind, Token, fold};
 use super::lineage::{Analysis, Traced};
 use super::protection::Cover;
-use super::scope::{Field, Found, Scope, Source, Stop, Taint};
-use super::splice::{MASKED, Sql, literal, opaque};
+use super::scope::{Field, Found, Scope, Source, Taint};
+use super::splice::{MASKED, Sql, opaque};
 use super::syntax::{Clause, Expr, Query, Span};
+use crate::Error;
 use crate::config::Dialect;
-use crate::stand_in::find_tokens;
-use crate::{Error, Rule};
-
-/// SQLite nests an OR of more terms too deeply.
-const MAX_LIST: usize = 400;
 
 impl Clause {
-    fn usage(self) -> &'static str {
+    pub(super) fn usage(self) -> &'static str {
         match self {
             Self::Output => "inside a function, cast or other expression",
             Self::DistinctOn => "with DISTINCT",
@@ -32,37 +28,37 @@ impl Clause {
 
 /// An expression being read, with what its names can mean.
 #[derive(Clone, Copy)]
-struct Site<'e> {
-    expr: &'e Expr,
-    clause: Clause,
-    scope: &'e Scope<'e>,
+pub(super) struct Site<'e> {
+    pub expr: &'e Expr,
+    pub clause: Clause,
+    pub scope: &'e Scope<'e>,
 }
 
 impl Site<'_> {
-    fn subquery(&self, open: usize) -> Option<&Query> {
+    pub(super) fn subquery(&self, open: usize) -> Option<&Query> {
         let found = self.expr.subqueries.binary_search_by_key(&open, |(at, _)| *at).ok()?;
         Some(&self.expr.subqueries[found].1)
     }
 
     /// Before grouping, a comparison may use the real column, and so its index.
-    fn is_before_grouping(&self) -> bool {
+    pub(super) fn is_before_grouping(&self) -> bool {
         matches!(self.clause, Clause::Where | Clause::Join)
     }
 }
 
 /// A name that resolves to a protected column.
 #[derive(Clone)]
-struct Mention {
-    span: Span,
-    taint: Taint,
+pub(super) struct Mention {
+    pub span: Span,
+    pub taint: Taint,
 }
 
 impl<'a> Analysis<'a> {
-    fn token(&self, at: usize, site: Site) -> Option<&'a Token<'a>> {
+    pub(super) fn token(&self, at: usize, site: Site) -> Option<&'a Token<'a>> {
         self.script.tokens.get(at).filter(|_| site.expr.span.contains(&at))
     }
 
-    fn is(&self, at: usize, words: &[&str], site: Site) -> bool {
+    pub(super) fn is(&self, at: usize, words: &[&str], site: Site) -> bool {
         self.token(at, site).is_some_and(|token| token.is_any(words))
     }
 
@@ -86,18 +82,12 @@ impl<'a> Analysis<'a> {
         Sql { text, probe: opaque(dialect).to_owned(), unmasked }
     }
 
-    fn cover(&mut self, mention: &Mention) {
+    pub(super) fn cover(&mut self, mention: &Mention) {
         if mention.taint.raw && !self.in_view {
             let covered =
                 self.covered(&self.script.source(mention.span.clone()), Some(&mention.taint));
             self.splices.replace(mention.span.clone(), covered);
         }
-    }
-
-    /// Brackets make the engine read the predicate as it was read here, whatever surrounds it.
-    fn splice_predicate(&mut self, span: Span, text: &str) {
-        let probe = format!("({} IS NULL)", opaque(self.script.dialect));
-        self.splices.replace(span, Sql { probe, ..Sql::same(format!("({text})")) });
     }
 
     fn without_brackets(&self, mut span: Span, site: Site) -> Span {
@@ -111,7 +101,7 @@ impl<'a> Analysis<'a> {
     }
 
     /// The end of `a.b.c` or `a.*` from `at`.
-    fn path_end(&self, mut at: usize, site: Site) -> usize {
+    pub(super) fn path_end(&self, mut at: usize, site: Site) -> usize {
         while self.is(at + 1, &["."], site)
             && self.token(at + 2, site).is_some_and(|t| t.is_name() || t.is("*"))
         {
@@ -120,7 +110,7 @@ impl<'a> Analysis<'a> {
         at + 1
     }
 
-    fn is_path(&self, span: &Span, site: Site) -> bool {
+    pub(super) fn is_path(&self, span: &Span, site: Site) -> bool {
         self.token(span.start, site).is_some_and(|token| token.is_name() && !is_reserved(token))
             && self.path_end(span.start, site) == span.end
     }
@@ -275,7 +265,7 @@ impl<'a> Analysis<'a> {
     }
 
     /// Resolves a path, and refuses it outright where it takes a whole row with it.
-    fn mention(&mut self, span: Span, site: Site) -> Traced<Option<Mention>> {
+    pub(super) fn mention(&mut self, span: Span, site: Site) -> Traced<Option<Mention>> {
         self.spend(site.scope.size())?;
         let name = &self.script.tokens[span.end - 1];
         let qualifier = (span.len() > 1).then(|| &*self.script.tokens[span.end - 3].name);
@@ -333,196 +323,4 @@ impl<'a> Analysis<'a> {
             _ => Ok(None),
         }
     }
-
-    /// Returns where reading goes on.
-    fn judge(&mut self, mention: Mention, site: Site) -> Traced<usize> {
-        let Span { start, end } = mention.span;
-        let before =
-            |back: usize, words: &[&str]| start >= back && self.is(start - back, words, site);
-        let comparable = self.is_comparable(&mention.taint);
-        let distinct = usize::from(comparable && before(1, &["distinct"]));
-        let is_counted = before(1 + distinct, &["("])
-            && before(2 + distinct, &["count"])
-            && self.is(end, &[")"], site);
-        let partitions = comparable && before(1, &["by"]) && before(2, &["partition"]);
-        if mention.taint.protection.cover == Cover::Derived {
-            return Err(mention.taint.misused(site.clause.usage()));
-        }
-        if is_counted || (partitions && self.is(end, &[")", ",", "order"], site)) {
-            self.cover(&mention);
-            return Ok(end);
-        }
-        if self.starts_predicate(start, site) {
-            if let Some(end) = self.null_test(&mention, site) {
-                return Ok(end);
-            }
-            if let Some(end) = self.comparison(&mention, site)? {
-                return Ok(end);
-            }
-        } else if before(1, &["="])
-            && start >= 2
-            && self.starts_predicate(start - 2, site)
-            && self.ends_predicate(end, site)
-        {
-            let is_literal = self.token(start - 2, site).is_some_and(is_literal);
-            if is_literal
-                && self.match_literals(&mention, start - 2..end, &[start - 2], false, site)?
-            {
-                return Ok(end);
-            }
-        }
-        Err(mention.taint.misused(site.clause.usage()))
-    }
-
-    fn starts_predicate(&self, at: usize, site: Site) -> bool {
-        const BEFORE: &[&str] = &["(", ",", "and", "or", "not", "when", "then", "else", "where"];
-        at == site.expr.span.start || self.is(at - 1, BEFORE, site)
-    }
-
-    fn ends_predicate(&self, at: usize, site: Site) -> bool {
-        const AFTER: &[&str] =
-            &[")", ",", "and", "or", "when", "then", "else", "end", "asc", "desc", "as", "::"];
-        at == site.expr.span.end || self.is(at, AFTER, site)
-    }
-
-    fn null_test(&mut self, mention: &Mention, site: Site) -> Option<usize> {
-        const TESTS: &[&[&str]] =
-            &[&["is", "null"], &["is", "not", "null"], &["isnull"], &["notnull"], &["not", "null"]];
-        let after = mention.span.end;
-        let follows =
-            |test: &&&[&str]| test.iter().zip(after..).all(|(word, at)| self.is(at, &[word], site));
-        let end = TESTS.iter().find(follows).map(|test| after + test.len())?;
-        if !self.ends_predicate(end, site) || self.is(end, &["::"], site) {
-            return None;
-        }
-        if self.is_comparable(&mention.taint) && !site.is_before_grouping() {
-            self.cover(mention);
-        } else if mention.taint.raw {
-            self.splice_predicate(
-                mention.span.start..end,
-                &self.script.source(mention.span.start..end),
-            );
-        }
-        Some(end)
-    }
-
-    /// `column = …` or `column IN (…)`, for stand-ins and lookups.
-    fn comparison(&mut self, left: &Mention, site: Site) -> Traced<Option<usize>> {
-        let (start, operator) = (left.span.start, left.span.end);
-        let negated = self.is(operator, &["<>", "!=", "not"], site);
-        let right = operator + 1 + usize::from(self.is(operator, &["not"], site));
-        let is_list = self.is(right - 1, &["in"], site);
-        let Some(first) = self.token(right, site).filter(|_| !self.in_view) else {
-            return Ok(None);
-        };
-        let end = if is_list { first.partner + 1 } else { self.path_end(right, site) };
-        let is_comparison =
-            if is_list { first.is("(") } else { self.is(operator, &["=", "==", "<>", "!="], site) };
-        if !is_comparison || !self.ends_predicate(end, site) || self.is(end, &["::"], site) {
-            return Ok(None);
-        }
-        let allowed = if let Some(query) = site.subquery(right).filter(|_| is_list) {
-            let shape = self.query(query, Some(site.scope))?;
-            self.cover(left);
-            let is_stand_in =
-                |field: &Field| field.taint.as_ref().is_some_and(|taint| self.is_comparable(taint));
-            self.is_comparable(&left.taint) && !shape.open && shape.columns.iter().all(is_stand_in)
-        } else if is_list {
-            let values: Vec<_> = (right + 1..end - 1).step_by(2).collect();
-            let is_entry = |at: &usize| {
-                is_literal(&self.script.tokens[*at]) && self.is(at + 1, &[",", ")"], site)
-            };
-            (1..=MAX_LIST).contains(&values.len())
-                && values.iter().all(is_entry)
-                && self.match_literals(left, start..end, &values, negated, site)?
-        } else if is_literal(first) && end == right + 1 {
-            self.match_literals(left, start..end, &[right], negated, site)?
-        } else {
-            self.is_path(&(right..end), site) && self.join(left, right..end, site)?
-        };
-        Ok(allowed.then_some(end))
-    }
-
-    fn join(&mut self, left: &Mention, right: Span, site: Site) -> Traced<bool> {
-        let Some(right) = self.mention(right, site)? else { return Ok(false) };
-        if left.taint.raw && right.taint.raw && site.is_before_grouping() {
-            let span = left.span.start..right.span.end;
-            self.handles_values = true;
-            self.splice_predicate(span.clone(), &self.script.source(span));
-        } else {
-            self.cover(left);
-            self.cover(&right);
-        }
-        Ok(self.is_comparable(&left.taint) && self.is_comparable(&right.taint))
-    }
-
-    /// Compares a column with issued tokens, or under `lookup` with what the agent typed.
-    fn match_literals(
-        &mut self,
-        column: &Mention,
-        span: Span,
-        at: &[usize],
-        negated: bool,
-        site: Site,
-    ) -> Traced<bool> {
-        let dialect = self.script.dialect;
-        let direct = column.taint.raw && site.is_before_grouping();
-        let mut values = Vec::new();
-        for token in at.iter().map(|at| &self.script.tokens[*at]) {
-            let text = token.unquoted();
-            if self.is_comparable(&column.taint) && find_tokens(&text) == [&*text] {
-                let value = literal(
-                    self.stand_ins.values.get(&*text).ok_or_else(|| not_issued(&text))?,
-                    dialect,
-                );
-                values.push(if direct { value } else { self.stand_ins.wrap(&value, dialect) });
-            } else if column.taint.protection.lookup
-                && direct
-                && !negated
-                && !self.in_view
-                && is_exact(token, dialect)
-            {
-                self.lookups.insert(text.into_owned());
-                // MySQL would compare a text column with a number as numbers, and match many values.
-                values.push(if dialect == Dialect::MySql {
-                    literal(&token.unquoted(), dialect)
-                } else {
-                    token.text.into()
-                });
-            } else {
-                return Ok(false);
-            }
-        }
-        let name = self.script.source(column.span.clone());
-        let name =
-            if direct { name.into_owned() } else { self.covered(&name, Some(&column.taint)).text };
-        // SQLite walks an IN list in the order of its values, and turns a plain OR into one.
-        let text = if dialect == Dialect::Sqlite && values.len() > 1 {
-            let terms: Vec<_> = values
-                .iter()
-                .map(|value| format!("({name} = {value} AND {name} = {value})"))
-                .collect();
-            terms.join(" OR ")
-        } else {
-            format!("{name} IN ({})", values.join(", "))
-        };
-        self.handles_values = true;
-        self.splice_predicate(span, &if negated { format!("NOT ({text})") } else { text });
-        Ok(true)
-    }
-}
-
-fn is_literal(token: &Token) -> bool {
-    matches!(token.kind, Kind::Text | Kind::Number)
-}
-
-/// A literal whose value is plain from its text, so that the budget counts it as one guess.
-fn is_exact(token: &Token, dialect: Dialect) -> bool {
-    let escapes = dialect == Dialect::MySql && token.text.contains('\\');
-    token.kind == Kind::Number || (token.text.starts_with(['\'', '"']) && !escapes)
-}
-
-fn not_issued(token: &str) -> Stop {
-    let help = "use a token from an answer of this connection; if its rows came by chance, select them again by key";
-    Rule::StandIn.refuse(format!("`{token}` was not issued for this connection"), help).into()
 }
