@@ -16,7 +16,7 @@ on_engines!([postgres = Postgres, mariadb = MariaDb] [
     dead_backends_do_not_hold_up_a_live_one,
 ]);
 
-const PASSWORD: &str = "hunter2 a@b#c/d%e ü";
+pub const PASSWORD: &str = "hunter2 a@b#c/d%e ü";
 const READ: &str = "SELECT id FROM orders";
 
 /// Creates a login with [`PASSWORD`] and `privileges` on every table, and gives its URL.

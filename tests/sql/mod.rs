@@ -31,6 +31,7 @@ mod grants;
 mod limits;
 mod lookups;
 mod mariadb;
+mod mariadb_guards;
 mod masking;
 mod once;
 mod ordinary_work;

@@ -86,7 +86,10 @@ fn tokens_group_join_and_select(engine: Engine) {
         .serve()
         .query("SELECT email FROM customers WHERE email IS NOT NULL GROUP BY email")
         .rows();
-    assert!(groups.as_array().unwrap().iter().map(|row| row[0].as_str()).is_sorted(), "{groups}");
+    let by_token = groups.as_array().unwrap().iter().map(|row| row[0].as_str()).is_sorted();
+    // MySQL leaves groups in the order of their first rows.
+    let by_row = shop.query("SELECT email FROM customers WHERE email IS NOT NULL ORDER BY id");
+    assert!(by_token || (engine == Engine::MariaDb && groups == by_row.rows()), "{groups}");
 }
 
 fn nothing_else_works_on_a_stand_in(engine: Engine) {

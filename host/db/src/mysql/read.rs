@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use leine_policy::config::Dialect;
-use leine_policy::sql::{Explain, Kind, Reach, ReadPermit, Token, lex};
+use leine_policy::sql::{ColumnPattern, Explain, Kind, Reach, ReadPermit, Token, lex};
 use leine_policy::{Error, Result, Rule, hooks};
 
 use super::errors::{Failure, PLAN_WITHHELD, UNKNOWN_COLUMN};
@@ -49,7 +49,7 @@ impl MySql {
         let columns = self.link.compile(&shaped).await?;
         self.compile_probe(probe, shaper.reach).await?;
         let steps = loop {
-            let steps = self.plan(&shaped).await?;
+            let steps = self.plan(&shaped, shaper.reach).await?;
             let telling = match &steps {
                 Some(steps) => steps.iter().find_map(|step| {
                     step.telling_index(&shaper).map(|found| (found, step.access == "range"))
@@ -132,9 +132,17 @@ impl MySql {
         Err(reach.engine_refusal(relation, column).into())
     }
 
-    async fn plan(&mut self, text: &str) -> Result<Option<Vec<Step>>, Failure> {
+    /// MariaDB orders tied rows of a table in memory by their address, which any value can shift.
+    fn steady_order(&self, reach: &Reach) -> &'static str {
+        let has_masks = ColumnPattern::all(reach.connection()).next().is_some();
+        if self.is_mariadb && has_masks { "SET tmp_table_size = 0;" } else { "" }
+    }
+
+    async fn plan(&mut self, text: &str, reach: &Reach<'_>) -> Result<Option<Vec<Step>>, Failure> {
         let form = if self.is_mariadb { "EXTENDED" } else { "FORMAT=TRADITIONAL" };
-        let rows = match self.link.rows(&format!("EXPLAIN {form} {text}")).await {
+        let steady = self.steady_order(reach);
+        let explain = format!("{steady} EXPLAIN {form} {text}; SET tmp_table_size = DEFAULT");
+        let rows = match self.link.rows(&explain).await {
             Err(failure) if matches!(failure.number(), Some(PLAN_WITHHELD | 1142)) => {
                 return Ok(None);
             }
@@ -176,7 +184,7 @@ impl MySql {
         // The server plans for a limit, and might then turn to an index that the check did not see.
         let has_open_index = shaper.uses.iter().any(|u| shaper.open(u.table).next().is_some());
         let most = if has_open_index { u64::MAX } else { sink.rows_wanted() };
-        let mut sql = format!("SET sql_select_limit = {most}");
+        let mut sql = format!("{} SET sql_select_limit = {most}", self.steady_order(shaper.reach));
         if checked.steps.is_none() {
             sql += &format!(", max_join_size = {}", self.limits.scan_rows);
         }

@@ -92,7 +92,8 @@ impl<'a> Shaper<'a> {
                         "(WITH {view} ({columns}) AS ({query}) SELECT * FROM {view}) AS {alias}"
                     ))
                 }
-                Err(error) if needs_hints => Err(error),
+                // Such as a call of a stored function that the catalog did not show.
+                Err(error) if needs_hints || error.rule().is_none() => Err(error),
                 _ => Ok(format!("{stored} AS {alias}")),
             };
         }
