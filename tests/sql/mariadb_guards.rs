@@ -60,7 +60,7 @@ fn a_view_that_the_login_cannot_see_into_is_closed_by_any_mask() {
     shop.set("mask = []");
     shop.assert_reads(&["SELECT * FROM totals"]);
     shop.set("limits.scan_rows = 2");
-    shop.query("SELECT * FROM totals").refused("full-scan");
+    shop.query("SELECT * FROM totals a, totals b").refused("full-scan");
 }
 
 #[test]
@@ -204,4 +204,13 @@ fn an_error_does_not_quote_a_masked_value() {
         .writable();
     // The server's text has the value that is no integer, which dropping the shop would find.
     shop.propose("UPDATE orders SET note = 'x' WHERE id = 1").failed().has("1366");
+}
+
+#[test]
+fn a_server_without_a_trusted_certificate_fails_verification() {
+    let mut shop = shop();
+    shop.set(&format!("url = \"{}?sslmode=verify-full\"", shop.db.url()));
+    shop.query("SELECT 1").failed().has("TLS");
+    shop.set(&format!("url = \"{}?sslmode=disable\"", shop.db.url()));
+    shop.assert_reads(&["SELECT 1"]);
 }

@@ -31,7 +31,7 @@ pub struct Checked<'a> {
     columns: Vec<String>,
     /// None if the login may not see the plan of a view.
     steps: Option<Vec<Step>>,
-    pub scans: Result<Option<Budget<'a>>>,
+    pub scans: Result<Option<Budget>>,
 }
 
 impl MySql {
@@ -71,8 +71,10 @@ impl MySql {
         {
             return Err(schema_changed().into());
         }
-        let scans =
-            scans::check(steps.as_deref().unwrap_or_default(), &tokens, &shaper, &self.sizes);
+        let scans = match &steps {
+            Some(steps) => scans::check(steps, &tokens, &shaper, &self.sizes),
+            None => Ok(Some(Budget::without_plan(shaper.reach))),
+        };
         Ok(Checked { shaper, text: shaped, columns, steps, scans })
     }
 
@@ -190,9 +192,9 @@ impl MySql {
         }
         sink.columns(checked.columns.iter().map(String::as_str))?;
         let bound = budget.as_ref().filter(|_| self.is_mariadb).and_then(|budget| {
-            Some((budget.table, format!("{} {}", rows_examined(text)?, budget.visits)))
+            Some((&budget.refusal, format!("{} {}", rows_examined(text)?, budget.visits)))
         });
-        let Some((table, clause)) = bound else {
+        let Some((refusal, clause)) = bound else {
             self.link.stream(&format!("{sql}; {text}; {RESET}"), &mut sink).await?;
             return Ok(sink);
         };
@@ -206,7 +208,7 @@ impl MySql {
                     warnings.iter().any(|warning| warning[1].text() == TOO_MANY_VISITS)
                 }
             };
-        if is_exceeded { Err(shaper.reach.full_scan(table).into()) } else { Ok(sink) }
+        if is_exceeded { Err(refusal.clone().into()) } else { Ok(sink) }
     }
 
     pub(super) async fn read_rows(

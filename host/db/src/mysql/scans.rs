@@ -14,9 +14,17 @@ use super::stops::Stop;
 const VISITS_PER_ROW: f64 = 4.0;
 
 /// For a plan that reads a part of a large table: the visits after which it was evidently wrong.
-pub struct Budget<'a> {
-    pub table: &'a Relation,
+pub struct Budget {
+    pub refusal: Error,
     pub visits: u64,
+}
+
+impl Budget {
+    /// For a view whose plan the login may not see.
+    pub fn without_plan(reach: &Reach) -> Self {
+        let visits = reach.connection().limits.scan_rows as f64 * VISITS_PER_ROW;
+        Self { refusal: beneath_a_view(reach), visits: visits as u64 }
+    }
 }
 
 /// The refusal for a table that the catalog does not show.
@@ -24,12 +32,12 @@ pub fn beneath_a_view(reach: &Reach) -> Error {
     reach.full_scan(&Relation { system: true, ..Relation::default() })
 }
 
-pub fn check<'a>(
+pub fn check(
     steps: &[Step],
     tokens: &[Token],
-    shaper: &Shaper<'a>,
+    shaper: &Shaper,
     sizes: &BTreeMap<Name, u64>,
-) -> Result<Option<Budget<'a>>> {
+) -> Result<Option<Budget>> {
     let reach = shaper.reach;
     let limit = reach.connection().limits.scan_rows as f64;
     let size = |table: &Relation| sizes.get(&name_of(table)).copied().unwrap_or(0) as f64;
@@ -70,7 +78,10 @@ pub fn check<'a>(
         return Err(reach.full_scan(table));
     }
     let visits = ((limit + work) * VISITS_PER_ROW) as u64;
-    Ok(read.into_values().next().map(|(table, _)| Budget { table, visits }))
+    Ok(read
+        .into_values()
+        .next()
+        .map(|(table, _)| Budget { refusal: reach.full_scan(table), visits }))
 }
 
 fn has_views(reach: &Reach) -> bool {
