@@ -214,3 +214,16 @@ fn a_server_without_a_trusted_certificate_fails_verification() {
     shop.set(&format!("url = \"{}?sslmode=disable\"", shop.db.url()));
     shop.assert_reads(&["SELECT 1"]);
 }
+
+/// Only MySQL comes with one.
+#[test]
+fn a_loadable_function_needs_a_grant_even_if_the_login_cannot_list_it() {
+    let mut shop = shop();
+    use_reader(&mut shop);
+    let answer = shop.query("SELECT innodb_redo_log_sharp_checkpoint()");
+    if MySql::shared().is_mariadb() {
+        answer.failed().has("function");
+    } else {
+        answer.refused("function");
+    }
+}
