@@ -222,7 +222,7 @@ fn a_loadable_function_needs_a_grant_even_if_the_login_cannot_list_it() {
     use_reader(&mut shop);
     let answer = shop.query("SELECT innodb_redo_log_sharp_checkpoint()");
     if MySql::shared().is_mariadb() {
-        answer.failed().has("function");
+        answer.failed().has("does not exist");
     } else {
         answer.refused("function");
     }
