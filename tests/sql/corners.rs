@@ -174,3 +174,12 @@ fn long_chains_are_answered_within_the_time_limit_on_postgres() {
         shop.query(&format!("SELECT a{}", link.repeat(240_000 / link.len()))).error();
     }
 }
+
+#[test]
+fn a_view_of_the_statistics_is_refused_on_sqlite() {
+    let shop = Shop::new(Engine::Sqlite).after(
+        "CREATE INDEX by_email ON customers (email); ANALYZE;
+         CREATE VIEW samples AS SELECT CAST(sample AS text) AS sample FROM sqlite_stat4",
+    );
+    shop.query("SELECT * FROM samples").refused("masked-column");
+}

@@ -88,7 +88,7 @@ impl Link {
         let target = url.target();
         let connection = opened.map_err(|error| match &error {
             sqlx::Error::Database(refusal) => {
-                Error::failed(format!("{target} refused the login: {}", refusal.message()))
+                Error::failed(format!("cannot log in to {target}: {}", refusal.message()))
             }
             _ if may_be_tls(&error) => Error::failed(format!(
                 "TLS to {target} failed: {error}; check `sslmode` and `sslrootcert` in the url"

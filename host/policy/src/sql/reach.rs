@@ -274,7 +274,7 @@ impl<'a> Reach<'a> {
         }
         let mut shield =
             Shield { columns: listed(self.catalog, self.connection(), relation), blocked: None };
-        if relation.system && self.catalog.dialect != Dialect::Sqlite {
+        if relation.system {
             shield.blocked = Some("rests on a system catalog".into());
         } else if depth == MAX_VIEW_DEPTH {
             shield.blocked = Some("is made of views nested too deeply to follow".into());
@@ -312,8 +312,8 @@ impl<'a> Reach<'a> {
         }
         let involved =
             |texts: &[String]| texts.iter().any(|text| source(&shield.columns, text).is_some());
-        let indexes_protected =
-            shield.protects_any() || parts.iter().any(|part| self.shield(part).is_some());
+        let indexes_protected = shield.protects_any()
+            || parts.iter().any(|part| !part.system && self.shield(part).is_some());
         shield.blocked = if involved(&table.stored_by) {
             Some("is stored in the order of a masked column".into())
         } else if involved(&table.policies) {
