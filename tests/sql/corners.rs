@@ -183,3 +183,19 @@ fn a_view_of_the_statistics_is_refused_on_sqlite() {
     );
     shop.query("SELECT * FROM samples").refused("masked-column");
 }
+
+/// A server of its own, since any commit on a shared one would end the quiet that this is about.
+#[test]
+fn a_repeated_lookup_is_judged_afresh_after_any_change_on_postgres() {
+    let server = leine_testkit::Postgres::start();
+    let shop = Shop::on(server.database()).with(r#"mask = ["*.email"]"#);
+    let sql = "SELECT * FROM orders WHERE id = 1 LIMIT 1";
+    shop.assert_reads(&[sql; 5]);
+    shop.assert_reads(&["SELECT * FROM orders WHERE id = -1"; 3]);
+    shop.db.execute("ALTER TABLE orders RENAME note TO email");
+    for _ in 0..5 {
+        shop.query(sql).has("[masked]").lacks("gift");
+    }
+    shop.db.execute("ALTER TABLE orders RENAME TO old; CREATE VIEW orders AS SELECT id, pg_advisory_lock(1)::text FROM old");
+    shop.query(sql).refused("function");
+}

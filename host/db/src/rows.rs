@@ -122,6 +122,14 @@ impl Sink {
         }
     }
 
+    pub fn has_rows(&self) -> bool {
+        match self {
+            Self::Page(page) => page.rows > 0 || page.truncated,
+            Self::Values(rows, _) => !rows.is_empty(),
+            Self::Export(_) | Self::Count(_) | Self::Harvest(_) => false,
+        }
+    }
+
     pub fn into_answer(self) -> Answer {
         if let Self::Page(page) = self { page.finish() } else { Answer::default() }
     }
@@ -158,7 +166,7 @@ impl Page {
     }
 
     fn columns<'n>(&mut self, names: impl Iterator<Item = &'n str>) -> Result<()> {
-        self.json.push_str(r#"{"columns":["#);
+        self.json.replace_range(.., r#"{"columns":["#);
         for (at, name) in names.enumerate() {
             self.json.push_str(if at == 0 { "" } else { "," });
             let quotes_splice =

@@ -183,9 +183,11 @@ impl Postgres {
     }
 
     /// Queues a statement that fails, and so stops those behind it, unless `stamp` is current.
+    /// Its last column is the snapshot in which that holds.
     pub(super) fn queue_stamp_check(&mut self, stamp: &Stamp) {
         let check = format!(
-            "SELECT CASE WHEN {} = $1::numeric THEN '0' ELSE 'leine: the schema changed' END::int",
+            "SELECT CASE WHEN {} = $1::numeric THEN '0' ELSE 'leine: the schema changed' END::int, \
+             txid_current_snapshot()",
             stamp_sum(&stamp.names)
         );
         self.wire.rerun(&check, &[&stamp.sum.to_string()]);

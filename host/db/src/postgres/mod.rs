@@ -2,13 +2,12 @@
 
 mod catalog;
 mod errors;
+mod lookup;
 mod outside;
 mod read;
 mod startup;
 mod wire;
 mod write;
-
-use std::collections::HashSet;
 
 use async_trait::async_trait;
 use leine_policy::Result;
@@ -40,8 +39,7 @@ pub struct Postgres {
     /// The time limit for which a connection of our own has its settings.
     settled: Option<std::time::Duration>,
     default_schema: String,
-    /// Key lookups whose plan has passed, by shape.
-    checked: HashSet<String>,
+    lookups: lookup::Lookups,
     /// Rows changed per table when the open transaction began.
     baseline: Texts,
 }
@@ -53,7 +51,7 @@ impl Postgres {
             limits: Limits::default(),
             settled: None,
             default_schema: String::new(),
-            checked: HashSet::new(),
+            lookups: lookup::Lookups::default(),
             baseline: Texts::new(),
         };
         session.wire.run("SELECT pg_backend_pid(), current_schema()", &[]);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use leine_policy::sql::plan::{self, Plan, Scans, Size};
-use leine_policy::sql::{Explain, KeyLookup, Name, Reach, ReadPermit};
+use leine_policy::sql::{Explain, Name, Reach, ReadPermit};
 use leine_policy::{Result, Rule};
 
 use super::wire::Texts;
@@ -11,14 +11,12 @@ use super::{Postgres, catalog, scalar};
 use crate::catalog::Stamp;
 use crate::rows::Sink;
 
-const MOST_CHECKED: usize = 1000;
-
-fn parse(rows: Option<Texts>) -> Result<Plan> {
+pub(super) fn parse(rows: Option<Texts>) -> Result<Plan> {
     Plan::parse(rows.and_then(scalar).unwrap_or_default().as_bytes())
 }
 
 impl Postgres {
-    fn queue_explain(&mut self, sql: &str) {
+    pub(super) fn queue_explain(&mut self, sql: &str) {
         self.wire.run(&format!("EXPLAIN (VERBOSE, FORMAT JSON) {sql}"), &[]);
     }
 
@@ -144,43 +142,6 @@ impl Postgres {
             .exchange(Some(&mut sink), true)
             .await
             .map_err(self.explain_failure(Some(&permit.reach)))?;
-        Ok(sink)
-    }
-
-    /// A key lookup cannot scan and calls nothing, so its plan may come with its row, in one round trip.
-    async fn look_up(
-        &mut self,
-        permit: &ReadPermit<'_>,
-        lookup: &KeyLookup,
-        stamp: &Stamp,
-        mut sink: Sink,
-    ) -> Result<Sink> {
-        // With the stamp and the masks in its text, neither its plan nor its check outlives them.
-        let shape =
-            format!("{} /* {} {} */", lookup.shape, stamp.sum, permit.reach.protection_key());
-        let is_known = self.checked.contains(&shape);
-        // A connection of our own is read-only by default, and a lookup leaves nothing to roll back.
-        let is_bare = self.settled == Some(self.limits.time);
-        if !is_bare {
-            self.begin_read();
-        }
-        let values: Vec<_> = lookup.values.iter().map(String::as_str).collect();
-        self.wire.bind("query", &shape, &values, is_known);
-        self.queue_stamp_check(stamp);
-        if !is_known {
-            self.queue_explain(&permit.sql.probe);
-        }
-        self.wire.fetch("query", sink.rows_wanted());
-        let results = self.wire.exchange(Some(&mut sink), !is_bare).await;
-        let results = results.map_err(self.explain_failure(Some(&permit.reach)))?;
-        if !is_known {
-            let plan = parse(results.into_iter().rfind(|rows| !rows.is_empty()))?;
-            plan::check_probe(&plan, &permit.sql.probe, &permit.reach)?;
-            if self.checked.len() == MOST_CHECKED {
-                self.checked.clear();
-            }
-            self.checked.insert(shape);
-        }
         Ok(sink)
     }
 

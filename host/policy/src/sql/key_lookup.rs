@@ -14,6 +14,8 @@ pub struct KeyLookup {
     /// The permit's text, with `$1`, `$2` and so on for the values.
     pub shape: String,
     pub values: Vec<String>,
+    /// Where in `shape` a further condition can be joined on with `AND`.
+    pub end_of_filter: usize,
 }
 
 pub(super) fn key_lookup(
@@ -63,7 +65,13 @@ pub(super) fn key_lookup(
         let cast = if token.kind == Kind::Number { "::bigint" } else { "" };
         splices.replace(at..at + 1, Sql::same(format!("${}{cast}", values.len())));
     }
-    Some(KeyLookup { shape: splices.render(script, span).text, values })
+    let shape = splices.render(script, span.start..filter.span.end).text;
+    let end_of_filter = shape.len();
+    Some(KeyLookup {
+        shape: shape + &script.source(filter.span.end..span.end),
+        values,
+        end_of_filter,
+    })
 }
 
 fn is_path_part(token: &Token) -> bool {

@@ -105,20 +105,23 @@ pub(super) fn listed(
 ) -> Vec<Option<Protection>> {
     let descendants = catalog.reach([relation], |relation| relation.children.iter());
     let family = catalog.reach(descendants, |relation| relation.parents.iter());
-    let applying = |entries: &'_ [String]| -> Vec<String> {
-        let applies = |entry: &&String| {
-            family
-                .iter()
-                .any(|table| ColumnPattern::new(entry).names_table(&table.schema, &table.name))
-        };
-        entries.iter().filter(applies).cloned().collect()
+    let applies = |pattern: &ColumnPattern| {
+        family.iter().any(|table| pattern.names_table(&table.schema, &table.name))
     };
-    let [mask, stand_in, lookup] =
-        [&connection.mask, &connection.stand_in, &connection.lookup].map(|l| applying(l));
+    let [mask, stand_in, lookup] = [&connection.mask, &connection.stand_in, &connection.lookup]
+        .map(|entries| {
+            entries
+                .iter()
+                .map(|entry| ColumnPattern::new(entry))
+                .filter(applies)
+                .collect::<Vec<_>>()
+        });
     let protect = |column: &str| {
-        let names = |entry: &&String| ColumnPattern::new(entry).names_column(column);
-        let listed = |entries: &[String]| entries.iter().any(|entry| names(&entry));
-        let masked_by_name = mask.iter().filter(names).any(|entry| !entry.contains('*'));
+        let listed = |patterns: &[ColumnPattern]| {
+            patterns.iter().any(|pattern| pattern.names_column(column))
+        };
+        let masked_by_name =
+            mask.iter().any(|pattern| pattern.names_column(column) && !pattern.entry.contains('*'));
         let cover = match (listed(&stand_in), listed(&mask) || listed(&lookup)) {
             (true, _) if !masked_by_name => Cover::StandIn,
             (false, false) => return None,
