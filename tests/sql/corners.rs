@@ -199,3 +199,15 @@ fn a_repeated_lookup_is_judged_afresh_after_any_change_on_postgres() {
     shop.db.execute("ALTER TABLE orders RENAME TO old; CREATE VIEW orders AS SELECT id, pg_advisory_lock(1)::text FROM old");
     shop.query(sql).refused("function");
 }
+
+#[test]
+fn the_engine_alone_keeps_a_key_lookup_masked_on_postgres() {
+    let mut shop = Shop::new(Engine::Postgres).after("ALTER TABLE customers DROP name");
+    shop.project.env("LEINE_TEST_HOOKS", "no-analysis");
+    shop.assert_reads(&["SELECT plan AS email FROM customers WHERE id = 1"]);
+    for list in ["*", "email AS plan", "c", "c.to_json"] {
+        shop.query(&format!("SELECT {list} FROM customers c WHERE id = 1"))
+            .refused("masked-column");
+    }
+    shop.query("SELECT id FROM customers WHERE id = 1 AND email = 'a'").refused("masked-column");
+}

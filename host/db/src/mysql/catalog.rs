@@ -338,6 +338,7 @@ fn column(row: &[super::value::Datum], is_mariadb: bool) -> Column {
         false => Some(literal(&default)),
     };
     Column {
+        number: 0,
         name: row[0].text(),
         type_name,
         not_null: row[2].text() == "NO",

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use leine_policy::Result;
-use leine_policy::sql::{KeyLookup, Names, ReadPermit, plan};
+use leine_policy::sql::{KeyLookup, Names, ReadPermit};
 
 use super::Postgres;
-use super::read::parse;
+
 use super::wire::Texts;
 use crate::catalog::Stamp;
 use crate::rows::Sink;
@@ -17,8 +17,8 @@ const MOST_STAMPS: usize = 32;
 /// What a connection has learned from earlier lookups.
 #[derive(Default)]
 pub struct Lookups {
-    /// The shapes whose plan has passed.
-    checked: HashSet<String>,
+    /// A shape is prepared when it comes a second time.
+    seen: HashSet<String>,
     /// The server's snapshot at the last check of a stamp, and the stamps that held in it.
     snapshot: String,
     current: Vec<(i64, Names)>,
@@ -82,10 +82,9 @@ impl Postgres {
         checks_stamp: bool,
         sink: &mut Sink,
     ) -> Result<Vec<Texts>> {
-        // With the stamp and the masks in its text, neither its plan nor its check outlives them.
-        let shape =
-            format!("{} /* {} {} */", lookup.shape, stamp.sum, permit.reach.protection_key());
-        let is_known = self.lookups.checked.contains(&shape);
+        // With the stamp in its text, a prepared statement does not outlive the columns that it returns.
+        let shape = format!("{} /* {} */", lookup.shape, stamp.sum);
+        let is_known = self.lookups.seen.contains(&shape);
         // A connection of our own is read-only by default, and a lookup leaves nothing to roll back.
         let is_bare = self.settled == Some(self.limits.time);
         if !is_bare {
@@ -96,19 +95,17 @@ impl Postgres {
         if checks_stamp {
             self.queue_stamp_check(stamp);
         }
-        if !is_known {
-            self.queue_explain(&permit.sql.probe);
-        }
+
         self.wire.fetch("query", sink.rows_wanted());
         let results = self.wire.exchange(Some(sink), !is_bare).await;
         let mut results = results.map_err(self.explain_failure(Some(&permit.reach)))?;
+        lookup.check_result(&self.wire.sources, &permit.reach)?;
         results.retain(|rows| !rows.is_empty());
         if !is_known {
-            plan::check_probe(&parse(results.pop())?, &permit.sql.probe, &permit.reach)?;
-            if self.lookups.checked.len() == MOST_SHAPES {
-                self.lookups.checked.clear();
+            if self.lookups.seen.len() == MOST_SHAPES {
+                self.lookups.seen.clear();
             }
-            self.lookups.checked.insert(shape);
+            self.lookups.seen.insert(shape);
         }
         Ok(results)
     }

@@ -11,12 +11,12 @@ use super::{Postgres, catalog, scalar};
 use crate::catalog::Stamp;
 use crate::rows::Sink;
 
-pub(super) fn parse(rows: Option<Texts>) -> Result<Plan> {
+fn parse(rows: Option<Texts>) -> Result<Plan> {
     Plan::parse(rows.and_then(scalar).unwrap_or_default().as_bytes())
 }
 
 impl Postgres {
-    pub(super) fn queue_explain(&mut self, sql: &str) {
+    fn queue_explain(&mut self, sql: &str) {
         self.wire.run(&format!("EXPLAIN (VERBOSE, FORMAT JSON) {sql}"), &[]);
     }
 

@@ -2,6 +2,7 @@ jsonb_build_object(
   'columns', (
     SELECT jsonb_agg(jsonb_build_object(
       'name', a.attname,
+      'number', a.attnum,
       'type', format_type(a.atttypid, a.atttypmod),
       'not_null', a.attnotnull,
       CASE a.attgenerated WHEN '' THEN 'default' ELSE 'generated' END, pg_get_expr(d.adbin, d.adrelid),

@@ -31,6 +31,8 @@ pub struct Wire {
     pub key: (i32, i32),
     /// Named statements by their text. None behind a pooler, where names would collide.
     pub prepared: Option<HashMap<String, String>>,
+    /// For each column of the last fetch, its number in the table that it comes from unchanged, or 0.
+    pub sources: Vec<i16>,
     /// Statements prepared in the current round trip, which count only if it succeeds.
     preparing: Vec<(String, String)>,
     names_used: u64,
@@ -62,6 +64,7 @@ impl Wire {
             outgoing: BytesMut::new(),
             key: (0, 0),
             prepared: None,
+            sources: Vec::new(),
             preparing: Vec::new(),
             names_used: 0,
             open: 0,
@@ -148,7 +151,9 @@ impl Wire {
             let (tag, body) =
                 self.message(if fetching.is_some() { cell_bytes } else { usize::MAX }).await?;
             match (tag, &mut fetching, &mut sink) {
-                (b'T', _, Some(sink)) => fetching = Some(Fetch::start(&body, sink)?),
+                (b'T', _, Some(sink)) => {
+                    fetching = Some(Fetch::start(&body, sink, &mut self.sources)?)
+                }
                 (b'D' | SHORTENED_ROW, Some(fetch), Some(sink)) => {
                     fetch.row(tag, &body, sink)?;
                     // Rows that the server has already sent along must not queue up as single reads.
@@ -310,12 +315,14 @@ struct Fetch {
 }
 
 impl Fetch {
-    fn start(description: &[u8], sink: &mut Sink) -> Result<Self> {
+    fn start(description: &[u8], sink: &mut Sink, sources: &mut Vec<i16>) -> Result<Self> {
+        sources.clear();
         let mut rest = description.get(2..).unwrap_or_default();
         let (mut names, mut kinds) = (Vec::new(), Vec::new());
         while let Some(end) = rest.iter().position(|b| *b == 0).filter(|end| rest.len() >= end + 19)
         {
             names.push(text(&rest[..end]));
+            sources.push((&rest[end + 5..]).get_i16());
             kinds.push(match (&rest[end + 7..]).get_u32() {
                 16 => CellKind::Boolean,
                 17 => CellKind::Binary,

@@ -19,12 +19,15 @@ pub(super) const READ_DOCUMENT: &str = "SELECT body FROM documents WHERE name = 
 
 /// For SQLite and for PostgreSQL.
 pub(super) static APPEND: LazyLock<[String; 2]> = LazyLock::new(|| {
-    let insert = format!("INSERT INTO audit SELECT {}", placeholders(1, Record::WIDTH));
+    let values = placeholders(1, Record::WIDTH - 1);
     [
-        format!("{insert} FROM head WHERE hash = $16"),
+        // A moved head leaves the hash NULL. With a SELECT, SQLite would build a temporary table.
+        format!(
+            "INSERT OR IGNORE INTO audit VALUES ({values}, (SELECT $15 FROM head WHERE hash = $16))"
+        ),
         format!(
             "WITH moved AS (UPDATE head SET seq = $1, hash = $15 FROM {POSTGRES_LOCK} \
-                     WHERE hash = $16 RETURNING 1) {insert} FROM moved"
+             WHERE hash = $16 RETURNING 1) INSERT INTO audit SELECT {values}, $15 FROM moved"
         ),
     ]
 });

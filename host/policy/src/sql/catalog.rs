@@ -88,6 +88,8 @@ pub struct Relation {
 #[serde(default)]
 pub struct Column {
     pub name: String,
+    /// PostgreSQL's number for it.
+    pub number: i16,
     #[serde(rename = "type")]
     pub type_name: String,
     pub not_null: bool,

@@ -1,21 +1,39 @@
 //! Recognises queries that read at most one row, whatever their literals are.
 
 use super::catalog::{Relation, RelationKind};
-use super::keywords::is_reserved;
+
 use super::lexer::{Kind, Token, fold};
 use super::reach::Reach;
 use super::splice::{Splices, Sql};
 use super::syntax::{Branch, Clause, Query, Script, Span};
+use crate::{Result, hooks};
 
 /// A query for plain columns of one table by a whole unique key.
 ///
-/// No value can change what it reaches, so the engine's check of one holds for all of its shape.
+/// It needs no plan: it cannot scan or call anything, and the engine names the source of each column.
 pub struct KeyLookup {
     /// The permit's text, with `$1`, `$2` and so on for the values.
     pub shape: String,
     pub values: Vec<String>,
     /// Where in `shape` a further condition can be joined on with `AND`.
     pub end_of_filter: usize,
+}
+
+impl KeyLookup {
+    /// The second layer: `numbers` are the table's columns that the engine says it returns as they are.
+    pub fn check_result(&self, numbers: &[i16], reach: &Reach) -> Result<()> {
+        for table in reach.relations.iter().filter(|_| !hooks::enabled("no-engine-check")) {
+            reach.refuse_if_blocked(table)?;
+            let mut returned =
+                table.columns.iter().filter(|column| numbers.contains(&column.number));
+            if let Some(column) =
+                returned.find(|column| reach.protected(table).any(|(name, _)| name == column.name))
+            {
+                return Err(reach.engine_refusal(table, &column.name));
+            }
+        }
+        Ok(())
+    }
 }
 
 pub(super) fn key_lookup(
@@ -32,16 +50,17 @@ pub(super) fn key_lookup(
     };
     let [(Clause::Where, filter)] = &select.clauses[..] else { return None };
     let tokens = &script.tokens[span.clone()];
+    let is_stored =
+        |name: &Token| name.is("*") || table.columns.iter().any(|column| column.name == name.name);
     let is_plain = table.kind == RelationKind::Table
         && table.policies.is_empty()
         && select.from.len() == 1
         && tokens.iter().all(|token| {
             token.kind != Kind::Open && (token.kind != Kind::Operator || token.is_any(&["*", "="]))
         })
-        && select
-            .items
-            .iter()
-            .all(|item| script.tokens[item.expr.span.clone()].iter().all(is_path_part))
+        && select.items.iter().all(|item| {
+matches!(&script.tokens[item.expr.span.clone()], [name] | [_, Token { kind: Kind::Dot, .. }, name] if is_stored(name))
+})
         && query.clauses.iter().all(|(clause, _)| *clause == Clause::Limit);
     let terms = script.tokens[filter.span.clone()].split(|token| token.is("and"));
     let fixed: Vec<_> =
@@ -54,8 +73,8 @@ pub(super) fn key_lookup(
         .span
         .clone()
         .filter(|at| matches!(script.tokens[*at].kind, Kind::Number | Kind::Text));
-    // A token or a looked-up value is spliced over, and its column is left to the full check.
-    if !is_plain || !by_key || literals.clone().any(|at| splices.covers(at)) {
+    // A filter on a protected column is left to the full check.
+    if !is_plain || !by_key || fixed.iter().any(|column| reach.involves_protected(table, column)) {
         return None;
     }
     let mut values = Vec::new();
@@ -72,10 +91,6 @@ pub(super) fn key_lookup(
         values,
         end_of_filter,
     })
-}
-
-fn is_path_part(token: &Token) -> bool {
-    (token.is_name() && !is_reserved(token)) || token.is_any(&[".", "*"])
 }
 
 /// The column in `column = literal`, if the comparison needs no cast that would bypass its index.

@@ -144,18 +144,6 @@ impl<'a> Reach<'a> {
         self.public_label(self.catalog.find(Some(schema), name).unwrap_or(&outline)).is_some()
     }
 
-    /// A letter for each column, so equal over one catalog only if the same columns are protected.
-    pub fn protection_key(&self) -> String {
-        let columns = self
-            .relations
-            .iter()
-            .filter_map(|relation| self.shield(relation))
-            .flat_map(|shield| &shield.columns);
-        columns
-            .map(|protection| protection.as_ref().map_or('-', |p| char::from(b'a' + p.cover as u8)))
-            .collect()
-    }
-
     /// The names of the tables whose rights a statement uses.
     pub fn used(&self) -> Vec<String> {
         self.named
