@@ -32,16 +32,15 @@ impl Postgres {
         reach: &Reach<'_>,
     ) -> Result<(Plan, Result<()>)> {
         self.queue_explain(text);
-        if probe != text {
-            self.queue_explain(probe);
-        }
+
         self.queue_sizes(&reach.relations);
         let mut results = self.results(reach).await?;
         let sizes = catalog::sizes(results.pop().unwrap_or_default());
-        let mut plan = parse(results.pop())?;
-        plan::check_probe(&plan, probe, reach)?;
-        if probe != text {
-            plan = parse(results.pop())?;
+        let plan = parse(results.pop())?;
+        // A mask only tests for NULL, so the statement's own plan mostly passes, and says more than the probe's.
+        if plan::check_probe(&plan, text, reach).is_err() {
+            self.queue_explain(probe);
+            plan::check_probe(&parse(self.results(reach).await?.pop())?, probe, reach)?;
         }
         let (plan, verdict) = self.judge(plan, text, reach, &sizes).await?;
         // The planner minds only cost. Where its choice reads too much, another plan may not.
