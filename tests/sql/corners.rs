@@ -211,3 +211,11 @@ fn the_engine_alone_keeps_a_key_lookup_masked_on_postgres() {
     }
     shop.query("SELECT id FROM customers WHERE id = 1 AND email = 'a'").refused("masked-column");
 }
+
+#[test]
+fn a_namesake_in_a_pruned_branch_is_no_masked_column_on_postgres() {
+    Shop::new(Engine::Postgres).after("CREATE TABLE notes (id int, email text)").assert_reads(&[
+        "SELECT * FROM (SELECT email FROM notes WHERE false INTERSECT SELECT name FROM customers) s
+         UNION SELECT plan FROM customers",
+    ]);
+}

@@ -91,7 +91,7 @@ pub fn idle(bed: &Bed) {
     std::thread::sleep(Duration::from_secs(2));
     let before = server.cpu_millis();
     std::thread::sleep(Duration::from_secs(10));
-    let measured = format!("{} ms of CPU in 10 s", server.cpu_millis() - before);
+    let measured = format!("{:.1} ms of CPU in 10 s", server.cpu_millis() - before);
     row("Idle server", &measured, "no measurable CPU");
 }
 

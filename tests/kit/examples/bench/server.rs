@@ -99,10 +99,12 @@ impl Server {
     }
 
     /// User and system time so far. The kernel reports it in steps of 10 ms.
-    pub fn cpu_millis(&self) -> u64 {
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.child.id())).unwrap();
-        let ticks = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(2);
-        ticks.map(|ticks| ticks.parse::<u64>().unwrap() * 10).sum()
+    pub fn cpu_millis(&self) -> f64 {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap();
+        let stats = threads.map(|thread| {
+            std::fs::read_to_string(thread.unwrap().path().join("schedstat")).unwrap()
+        });
+        stats.map(|stat| stat.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e6).sum()
     }
 }
 

@@ -198,7 +198,8 @@ impl Columns<'_> {
             Some(Some(relation)) => relation.iter().copied().collect(),
             // Above its partitions, a plan uses the parent's alias, which no step carries.
             Some(None) => all.filter(|relation| relation.related().next().is_some()).collect(),
-            None => all.collect(),
+            // With several sources a plan qualifies every column that it reads.
+            None => all.filter(|_| self.aliases.len() == 1).collect(),
         }
     }
 }
