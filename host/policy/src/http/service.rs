@@ -157,22 +157,6 @@ impl Service {
     pub fn propose_capabilities(&self) -> BTreeSet<&str> {
         self.routes.values().filter_map(|route| route.propose.as_deref()).collect()
     }
-
-    /// The settings without which a connection stays closed.
-    pub fn required_settings(&self) -> impl Iterator<Item = &str> {
-        let required = |parameter: &Parameter| parameter.setting && parameter.default.is_none();
-        self.parameters.iter().filter(move |(_, it)| required(it)).map(|(name, _)| name.as_str())
-    }
-
-    /// The keys besides its rights and settings that a connection has to fill in.
-    pub fn required_keys(&self) -> Vec<&'static str> {
-        let keys = [
-            ("url", self.url.is_none() && self.auth != Auth::SecretUrl),
-            ("user", self.auth == Auth::Basic),
-            ("secret", self.auth != Auth::None),
-        ];
-        keys.into_iter().filter_map(|(key, required)| required.then_some(key)).collect()
-    }
 }
 
 fn one_or_more<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {

@@ -6,8 +6,8 @@ use super::syntax_error;
 use crate::config::Dialect;
 use crate::{Result, Rule};
 
-pub const MAX_BYTES: usize = 256 * 1024;
-pub const MAX_DEPTH: usize = 100;
+const MAX_BYTES: usize = 256 * 1024;
+const MAX_DEPTH: usize = 100;
 /// PostgreSQL cuts longer names without complaint.
 const POSTGRES_NAME_BYTES: usize = 63;
 

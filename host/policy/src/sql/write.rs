@@ -14,7 +14,7 @@ use crate::rights::{Access, Standing};
 use crate::stand_in::find_tokens;
 use crate::{Error, Result, Rule, hooks};
 
-pub const MAX_STATEMENTS: usize = 200;
+const MAX_STATEMENTS: usize = 200;
 
 /// What the first layer allows. A backend must still put each probe to the engine.
 #[non_exhaustive]
