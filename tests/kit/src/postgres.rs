@@ -63,10 +63,16 @@ impl Postgres {
         self.settings.push(setting.into());
     }
 
-    pub fn psql_connects(url: &str, home: &std::path::Path) -> bool {
+    /// Fails with what psql printed.
+    pub fn try_psql(url: &str, home: &std::path::Path) -> Result<(), String> {
         let mut psql = std::process::Command::new(program("psql"));
-        psql.env_clear().env("HOME", home).args(["-Xwc", "SELECT 1", url]);
-        psql.output().unwrap().status.success()
+        let output =
+            psql.env_clear().env("HOME", home).args(["-Xwc", "SELECT 1", url]).output().unwrap();
+        if output.status.success() {
+            Ok(())
+        } else {
+            Err(format!("{}: {}", output.status, String::from_utf8_lossy(&output.stderr)))
+        }
     }
 
     fn prepare() -> Self {
