@@ -67,13 +67,7 @@ impl Trial {
     fn expect(&mut self, case: &str, options: &str, connects: bool) {
         let options = options.replace('@', self.files.path("").to_str().unwrap());
         let url = format!("{}?{options}&application_name={case}", self.url);
-        let try_psql = || Postgres::try_psql(&url, &self.shop.project.user_home());
-        let mut psql = try_psql();
-        // psql only vouches for the expectation, so a passing fault of its own gets a second try.
-        if connects && psql.is_err() {
-            std::thread::sleep(std::time::Duration::from_secs(2));
-            psql = try_psql();
-        }
+        let psql = Postgres::try_psql(&url, &self.shop.project.user_home());
         assert_eq!(psql.is_ok(), connects, "psql, {case} {options}: {psql:?}");
         self.shop.set(&format!("url = {url:?}"));
         let answer = self.shop.project.serve().query("SELECT id FROM orders");

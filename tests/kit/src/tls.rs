@@ -7,6 +7,13 @@ use tempfile::TempDir;
 
 use crate::daemon::succeed;
 
+/// Node's folder comes first in `PATH`, and its newer OpenSSL makes no version 1 certificates.
+fn system_openssl() -> Command {
+    let mut command = Command::new("openssl");
+    command.env("PATH", "/usr/bin:/bin");
+    command
+}
+
 /// A fresh CA, and a certificate from it that is valid for `localhost` but not for `127.0.0.1`.
 pub struct Certificates {
     pub ca: PathBuf,
@@ -25,7 +32,7 @@ impl Certificates {
              -addext subjectAltName=DNS:localhost -addext basicConstraints=critical,CA:FALSE",
         ] {
             let words = request.split(' ').chain(subject.split(' '));
-            succeed(Command::new("openssl").current_dir(&folder).args(words));
+            succeed(system_openssl().current_dir(&folder).args(words));
         }
         let [ca, certificate, key] =
             ["ca.pem", "certificate.pem", "key.pem"].map(|name| folder.path().join(name));
@@ -40,7 +47,7 @@ impl Certificates {
     /// if `issuer` is `name`, and is of version 1 without `extensions`. With 0 `days` it has expired.
     pub fn issue(&self, name: &str, common_name: &str, issuer: &str, days: u8, extensions: &str) {
         let openssl = |words: String| {
-            succeed(Command::new("openssl").current_dir(&self.folder).args(words.split(' ')))
+            succeed(system_openssl().current_dir(&self.folder).args(words.split(' ')))
         };
         let kind = if name == "root" { "rsa:2048" } else { "ec -pkeyopt ec_paramgen_curve:P-256" };
         openssl(format!(
