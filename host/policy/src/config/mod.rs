@@ -1,6 +1,7 @@
 //! guard.toml: the record of who may do what.
 
 mod agents;
+mod digest;
 mod explain;
 mod parse;
 mod target;
@@ -12,8 +13,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
+use serde::Deserialize;
 
 pub use agents::{Agent, AgentRights};
 pub use parse::{ConfigError, Place, parse};
@@ -36,7 +36,7 @@ pub struct Config {
     pub ledger: Option<Login>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Connection {
     pub name: String,
     pub plugin: String,
@@ -76,14 +76,14 @@ pub struct Connection {
 }
 
 /// A database and the password for it.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Login {
     pub database: DatabaseUrl,
     pub secret: Option<Secret>,
 }
 
 /// Where a secret is kept. guard.toml never holds one.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase", deny_unknown_fields)]
 pub enum Secret {
     Env(String),
@@ -91,7 +91,7 @@ pub enum Secret {
     Command(Vec<String>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
     pub rows: u64,
     pub bytes: usize,
@@ -120,13 +120,6 @@ impl Default for Limits {
     }
 }
 
-impl Config {
-    /// Changes with anything outside the connections, which closes them all until `accept`.
-    pub fn outer_digest(&self) -> String {
-        digest(&(&self.limits, &self.agents, &self.ledger))
-    }
-}
-
 impl Connection {
     /// What the connection reaches, for people. It holds no secret.
     pub fn target(&self) -> String {
@@ -142,11 +135,6 @@ impl Connection {
     /// What proposals, grants, dedupe keys and limits belong to.
     pub fn scope(&self) -> String {
         format!("{} {}", self.name, self.target())
-    }
-
-    /// Changes with anything in the connection, its limits and its plugin's pin included.
-    pub fn digest(&self) -> String {
-        digest(self)
     }
 
     /// The login for dry runs and commits: `writer`, or else the connection's own.
@@ -167,9 +155,4 @@ impl std::fmt::Display for Secret {
             Self::Command(words) => write!(f, "command {}", words.join(" ")),
         }
     }
-}
-
-fn digest(value: &impl Serialize) -> String {
-    // Paths are checked to be UTF-8 while parsing, so this serialisation cannot fail.
-    hex::encode(Sha256::digest(serde_json::to_vec(value).unwrap_or_default()))
 }

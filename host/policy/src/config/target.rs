@@ -3,12 +3,11 @@
 use std::path::PathBuf;
 
 use percent_encoding::percent_decode_str;
-use serde::Serialize;
 use url::Url;
 
 use super::Place;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Dialect {
     #[default]
     Postgres,
@@ -17,7 +16,7 @@ pub enum Dialect {
 }
 
 /// libpq's `sslmode`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TlsMode {
     Disable,
     Allow,
@@ -28,7 +27,7 @@ pub enum TlsMode {
     VerifyFull,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct DatabaseUrl {
     pub dialect: Dialect,
     /// A name, an address, or the path of a Unix socket (its folder, for PostgreSQL).

@@ -7,7 +7,7 @@ use super::*;
 const SHOP: [&str; 3] = ["plugin = 'database'", "expires = 'never'", "url = 'sqlite:shop.db'"];
 const CHAT: &str = "[connections.chat]\nplugin = 'slack'\nexpires = 'never'\n";
 
-fn read(text: &str) -> Result<Config, ConfigError> {
+pub(super) fn read(text: &str) -> Result<Config, ConfigError> {
     let zone = TimeZone::fixed(Offset::constant(1));
     parse(text, &Place { folder: "/my project".into(), user_home: "/home/zoë".into(), zone })
 }

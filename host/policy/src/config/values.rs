@@ -6,17 +6,15 @@ use std::time::Duration;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp};
-use serde::Serialize;
 
 pub(super) const DATE_FORMS: &str = "write 2027-03-31, 2027-03-31T18:00:00+01:00 or \"never\"";
 
 /// When a connection closes.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Expiry {
     /// As written, so that acceptance does not depend on the reader's time zone.
-    text: String,
-    #[serde(skip)]
-    at: Option<Timestamp>,
+    pub(super) text: String,
+    pub(super) at: Option<Timestamp>,
 }
 
 impl Expiry {
