@@ -6,6 +6,9 @@ use serde_json::{Value, json};
 
 use crate::{Answer, Error, Result, schema};
 
+/// The manifest's format. A Leine that reads only earlier ones refuses the plugin, and says why.
+const FORMAT: u64 = 1;
+
 /// The right without which a tool is not listed. Only a tool that needs to propose may do so.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -71,7 +74,7 @@ pub fn tool<A: JsonSchema, R>(name: &str, _: fn(A) -> R, need: Need, description
 }
 
 pub fn manifest(name: &str, description: &str, tools: Vec<Value>, http: Option<Value>) -> Value {
-    let mut manifest = json!({ "name": name, "description": description });
+    let mut manifest = json!({ "format": FORMAT, "name": name, "description": description });
     manifest["tools"] = tools.into();
     if let Some(http) = http {
         manifest["http"] = http;

@@ -61,6 +61,11 @@ leine_sdk::plugin! {
 }
 
 #[test]
+fn the_manifest_names_its_format() {
+    assert_eq!(Plugin::manifest()["format"], 1);
+}
+
+#[test]
 fn schemas_are_flat_and_portable() {
     let manifest = Plugin::manifest();
     assert_eq!(manifest["http"], json!({ "passed": "through" }));

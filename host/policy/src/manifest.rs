@@ -10,6 +10,9 @@ use crate::http::Service;
 pub const HOST_TOOLS: &[&str] =
     &["connections", "proposal_status", "proposal_withdraw", "request_access"];
 
+/// The latest format that this Leine reads. Raise it with any new key or value, routes included.
+pub const FORMAT: u64 = 1;
+
 const MAX_BYTES: usize = 256_000;
 const MAX_TOOLS: usize = 64;
 /// The longest tool name that every client accepts.
@@ -19,12 +22,37 @@ const MAX_DESCRIPTION: usize = 2000;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Manifest {
+    #[serde(default = "first_format")]
+    pub format: u64,
     pub name: String,
     pub description: String,
     pub tools: Vec<Tool>,
     /// Absent for a plugin that reaches a database.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub http: Option<Service>,
+}
+
+/// The one key that every format has. Leine 0.1.0 built plugins without it.
+#[derive(Deserialize)]
+#[serde(expecting = "an object")]
+struct Header {
+    #[serde(default = "first_format")]
+    format: u64,
+}
+
+fn first_format() -> u64 {
+    1
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ManifestError {
+    #[error(
+        "it needs a later Leine: its manifest has format {0}, and this Leine reads formats up to {FORMAT}"
+    )]
+    LaterFormat(u64),
+    /// The cause may quote the plugin's text.
+    #[error("its manifest is invalid: {0}")]
+    Invalid(String),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -51,13 +79,19 @@ pub enum Need {
 }
 
 impl Manifest {
-    /// Reads and checks a manifest. The error names the cause, and may quote the plugin's text.
-    pub fn parse(json: &[u8]) -> Result<Self, String> {
+    /// Reads and checks a manifest.
+    pub fn parse(json: &[u8]) -> Result<Self, ManifestError> {
         if json.len() > MAX_BYTES {
-            return Err(format!("it is larger than {MAX_BYTES} bytes"));
+            return Err(ManifestError::Invalid(format!("it is larger than {MAX_BYTES} bytes")));
         }
-        let manifest: Self = serde_json::from_slice(json).map_err(|error| error.to_string())?;
-        manifest.check()?;
+        let invalid = |error: serde_json::Error| ManifestError::Invalid(error.to_string());
+        // The format is read first, or a later format's keys would be reported as mistakes.
+        let Header { format } = serde_json::from_slice(json).map_err(invalid)?;
+        if format > FORMAT {
+            return Err(ManifestError::LaterFormat(format));
+        }
+        let manifest: Self = serde_json::from_slice(json).map_err(invalid)?;
+        manifest.check().map_err(ManifestError::Invalid)?;
         Ok(manifest)
     }
 
@@ -66,6 +100,9 @@ impl Manifest {
     }
 
     fn check(&self) -> Result<(), String> {
+        if self.format == 0 {
+            return Err("`format` starts at 1".into());
+        }
         let name = &self.name;
         check_name(name)?;
         check_description(name, &self.description)?;
@@ -187,7 +224,26 @@ mod tests {
         let tool = |name| json!({ "name": name, "description": "", "input_schema": schema, "needs": "sql_read" });
         let tools: Vec<_> = tools.iter().map(tool).collect();
         let manifest = json!({ "name": plugin, "description": "", "tools": tools });
-        Manifest::parse(manifest.to_string().as_bytes())
+        Manifest::parse(manifest.to_string().as_bytes()).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn the_format_is_judged_before_any_other_key() {
+        let parse = |keys: &str| {
+            let schema = json!({ "type": "object", "properties": {} });
+            let tool = json!({ "name": "crm_find", "description": "", "input_schema": schema, "needs": "sql_read" });
+            let json = format!(r#"{{"name":"crm","description":"","tools":[{tool}]{keys}}}"#);
+            Manifest::parse(json.as_bytes()).map(|manifest| manifest.format)
+        };
+        assert_eq!(parse(""), Ok(1));
+        assert_eq!(parse(r#","format":1"#), Ok(1));
+        let later = FORMAT + 1;
+        let with_new_key = format!(r#","prompts":[],"format":{later}"#);
+        assert_eq!(parse(&with_new_key), Err(ManifestError::LaterFormat(later)));
+        for keys in [r#","prompts":[]"#, r#","format":0"#, r#","format":"1""#, r#","format":null"#]
+        {
+            assert!(matches!(parse(keys), Err(ManifestError::Invalid(_))), "{keys}");
+        }
     }
 
     #[test]
@@ -230,7 +286,7 @@ mod tests {
             let http = json!({ "routes": { "find": { "read": "people", "path": path } } });
             let manifest =
                 json!({ "name": "crm", "description": "", "tools": [tool], "http": http });
-            Manifest::parse(manifest.to_string().as_bytes())
+            Manifest::parse(manifest.to_string().as_bytes()).map_err(|error| error.to_string())
         };
         assert!(parse(json!({ "read": "people" }), "/people").is_ok());
         for (needs, path, cause) in [

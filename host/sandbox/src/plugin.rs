@@ -6,7 +6,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use leine_policy::config::Limits;
-use leine_policy::manifest::{Manifest, Tool};
+use leine_policy::manifest::{Manifest, ManifestError, Tool};
 use leine_policy::{Error, Result, Rule};
 use serde::de::IgnoredAny;
 use wasmtime::Store;
@@ -26,17 +26,23 @@ pub struct Plugin {
 }
 
 impl Plugin {
-    /// Compiles nothing, and runs none of its code.
-    pub(crate) fn load(shared: &Arc<Shared>, bytes: Cow<'static, [u8]>) -> Result<Self, String> {
-        let outline = Outline::read(&bytes)?;
-        let json = outline
-            .manifest()
-            .ok_or("it has no manifest section, which `leine plugin add` adds")?;
+    /// Compiles nothing, and runs none of its code. `label` names it in errors.
+    pub(crate) fn load(
+        shared: &Arc<Shared>,
+        label: &str,
+        bytes: Cow<'static, [u8]>,
+    ) -> Result<Self> {
+        let outline = Outline::read(&bytes).map_err(|cause| unusable(label, &cause))?;
+        let json = outline.manifest().ok_or_else(|| {
+            unusable(label, "it has no manifest section, which `leine plugin add` adds")
+        })?;
         // Checking routes compiles their patterns, which would take longer than all the rest of a
         // start. Bytes inside the binary passed that check when they were packed.
         let manifest: Manifest = match bytes {
-            Cow::Borrowed(_) => serde_json::from_slice(json).map_err(|error| error.to_string()),
-            Cow::Owned(_) => parse_manifest(json),
+            Cow::Borrowed(_) => {
+                serde_json::from_slice(json).map_err(|error| unusable(label, &error.to_string()))
+            }
+            Cow::Owned(_) => parse_manifest(label, json),
         }?;
         let uses_wasi = outline.uses_wasi();
         let Outline { imports, code_end, .. } = outline;
@@ -102,14 +108,23 @@ impl fmt::Debug for Plugin {
 
 /// The refusal for a file that cannot serve as a plugin.
 pub(crate) fn unusable(name: &str, cause: &str) -> Error {
-    Rule::Plugin.refuse(
-        format!("plugin `{}` cannot be loaded: {}", quoted(name), quoted(cause)),
-        "restore or rebuild its file (`leine plugin build`), then pin it with `leine plugin add`",
-    )
+    let help =
+        "restore or rebuild its file (`leine plugin build`), then pin it with `leine plugin add`";
+    cannot_load(name, cause, help)
 }
 
-pub(crate) fn parse_manifest(json: &[u8]) -> Result<Manifest, String> {
-    Manifest::parse(json).map_err(|cause| format!("its manifest is invalid: {cause}"))
+fn cannot_load(name: &str, cause: &str, help: &str) -> Error {
+    Rule::Plugin
+        .refuse(format!("plugin `{}` cannot be loaded: {}", quoted(name), quoted(cause)), help)
+}
+
+pub(crate) fn parse_manifest(label: &str, json: &[u8]) -> Result<Manifest> {
+    Manifest::parse(json).map_err(|error| match error {
+        ManifestError::LaterFormat(_) => {
+            cannot_load(label, &error.to_string(), "upgrade Leine on this machine")
+        }
+        ManifestError::Invalid(_) => unusable(label, &error.to_string()),
+    })
 }
 
 /// Checks the names, which a plugin could only do by building its schemas on every call.

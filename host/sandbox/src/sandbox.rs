@@ -87,7 +87,7 @@ impl Sandbox {
         if let Some((_, plugin)) = self.loaded.lock().get(name).filter(|(known, _)| known == pin) {
             return Ok(Arc::clone(plugin));
         }
-        let plugin = Plugin::load(&self.shared, bytes).map_err(|cause| unusable(name, &cause))?;
+        let plugin = Plugin::load(&self.shared, name, bytes)?;
         let own_name = &plugin.manifest().name;
         if own_name != name {
             return Err(unusable(name, &format!("its manifest names it `{own_name}`")));
@@ -100,28 +100,26 @@ impl Sandbox {
     /// Loads and compiles a packed file that is not pinned yet, which finds every fault that a first call
     /// would. `label` names it in errors. Blocks.
     pub fn inspect(&self, label: &str, bytes: &[u8]) -> Result<Plugin> {
-        Plugin::load(&self.shared, Cow::Owned(bytes.to_vec()))
-            .and_then(|plugin| plugin.code.link().map(drop).map(|()| plugin))
-            .map_err(|cause| unusable(label, &cause))
+        let plugin = Plugin::load(&self.shared, label, Cow::Owned(bytes.to_vec()))?;
+        plugin.code.link().map_err(|cause| unusable(label, &cause))?;
+        Ok(plugin)
     }
 
     /// Makes a core module or a component into a component with its manifest in a section of its
     /// own, from which a host lists tools without compiling. `label` names it in errors. Blocks.
     pub fn pack(&self, label: &str, bytes: &[u8]) -> Result<Vec<u8>> {
-        let pack = || {
-            let mut component = component::wrap(bytes)?;
-            let outline = Outline::read(&component)?;
-            if let Some(json) = outline.manifest() {
-                return parse_manifest(json).map(|_| component);
-            }
-            let copy = Cow::Owned(component.clone());
-            let code = Code::new(Arc::clone(&self.shared), copy, outline.uses_wasi());
-            let json = code.exported_manifest(label)?;
-            parse_manifest(json.as_bytes())?;
-            component::append_manifest(&mut component, json.as_bytes());
-            Ok(component)
-        };
-        pack().map_err(|cause: String| unusable(label, &cause))
+        let refuse = |cause: String| unusable(label, &cause);
+        let mut component = component::wrap(bytes).map_err(refuse)?;
+        let outline = Outline::read(&component).map_err(refuse)?;
+        if let Some(json) = outline.manifest() {
+            return parse_manifest(label, json).map(|_| component);
+        }
+        let copy = Cow::Owned(component.clone());
+        let code = Code::new(Arc::clone(&self.shared), copy, outline.uses_wasi());
+        let json = code.exported_manifest(label).map_err(refuse)?;
+        parse_manifest(label, json.as_bytes())?;
+        component::append_manifest(&mut component, json.as_bytes());
+        Ok(component)
     }
 }
 

@@ -96,6 +96,15 @@ fn each_fault_of_a_pinned_file_is_named() {
     assert_refused(drop_in(&sandbox(), "crm", DATABASE), Rule::Plugin, "names it `database`");
 }
 
+#[test]
+fn a_manifest_of_a_later_format_asks_for_an_upgrade() {
+    let later = edited(r#""format":1,"name":"#, r#""format":9,"nick":"#);
+    for words in ["its manifest has format 9", "help: upgrade Leine"] {
+        assert_refused(drop_in(&sandbox(), "database", &later), Rule::Plugin, words);
+        assert_refused(sandbox().pack("new.wasm", &later), Rule::Plugin, words);
+    }
+}
+
 #[tokio::test]
 async fn faults_in_the_code_show_on_inspection_and_on_the_first_call() {
     let second_memory = [5, 3, 1, 0, 1];
