@@ -14,6 +14,7 @@ mod process;
 mod review;
 mod sql;
 mod teams;
+mod upgrade;
 
 use leine_testkit::Project;
 

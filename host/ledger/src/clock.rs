@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use leine_policy::{Error, Rule};
+use leine_policy::{Error, Rule, hooks};
 
 pub(crate) const SECOND: i64 = 1_000_000;
 pub(crate) const MINUTE: i64 = 60 * SECOND;
@@ -11,7 +11,8 @@ pub(crate) const HOUR: i64 = 60 * MINUTE;
 pub(crate) const DAY: i64 = 24 * HOUR;
 
 pub(crate) fn now() -> i64 {
-    let now = Timestamp::now().as_microsecond();
+    let shift = hooks::number("shift-ledger-seconds").unwrap_or(0);
+    let now = Timestamp::now().as_microsecond() + shift * SECOND;
     #[cfg(test)]
     let now = now + crate::tests::TIME_SKIPPED.get();
     now

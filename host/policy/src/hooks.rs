@@ -6,3 +6,12 @@ pub fn enabled(name: &str) -> bool {
         && std::env::var("LEINE_TEST_HOOKS")
             .is_ok_and(|hooks| hooks.split(',').any(|hook| hook == name))
 }
+
+/// The number that the test listed as `name=NUMBER` in `LEINE_TEST_HOOKS`.
+pub fn number(name: &str) -> Option<i64> {
+    if !cfg!(feature = "test-hooks") {
+        return None;
+    }
+    let hooks = std::env::var("LEINE_TEST_HOOKS").ok()?;
+    hooks.split(',').find_map(|hook| hook.strip_prefix(name)?.strip_prefix('=')?.parse().ok())
+}
