@@ -30,10 +30,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     }
 });
 
-fn check(sql: &Sql, dialect: Dialect) {
-    for text in [&sql.text, &sql.probe] {
-        let tokens =
-            lex(text, dialect).unwrap_or_else(|error| panic!("{dialect:?}: {text:?}: {error}"));
-        assert!(!tokens.iter().any(|token| token.is(";")), "{dialect:?}: {text:?}");
-    }
+fn check(text: &str, dialect: Dialect) {
+    let tokens =
+        lex_own(text, dialect).unwrap_or_else(|error| panic!("{dialect:?}: {text:?}: {error}"));
+    assert!(!tokens.iter().any(|token| token.is(";")), "{dialect:?}: {text:?}");
 }

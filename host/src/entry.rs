@@ -7,17 +7,18 @@ use std::time::Duration;
 use async_trait::async_trait;
 use hmac::{Hmac, KeyInit, Mac};
 use jiff::Timestamp;
-use leine_db::{Job, Lookups};
+use leine_db::{Job, Witness};
 use leine_ledger::{Call, Ending, Ledger, StandIn};
 use leine_policy::http::Tokens;
 use leine_policy::rights::{Access, Controls};
-use leine_policy::sql::{ColumnPattern, Script, StandIns, redact_lookups};
+use leine_policy::sql::{Catalog, ColumnPattern, Issued, Script, StandIns};
 use leine_policy::stand_in::find_tokens;
 use leine_policy::{Error, Result, Rule};
 use sha2::Sha256;
 
 use crate::guard::Guard;
 use crate::link::Link;
+use crate::redaction::{Moment, Redactor, protects_any};
 
 pub struct Entry {
     pub guard: Arc<Guard>,
@@ -35,7 +36,7 @@ pub struct Parsed<'a> {
     entry: &'a Entry,
     pub access: Access<'a>,
     pub script: Script<'a>,
-    stand_ins: StandIns,
+    pub stand_ins: StandIns,
 }
 
 impl Parsed<'_> {
@@ -44,7 +45,7 @@ impl Parsed<'_> {
             access: &self.access,
             script: &self.script,
             stand_ins: &self.stand_ins,
-            lookups: self.entry,
+            witness: self.entry,
         }
     }
 }
@@ -63,12 +64,18 @@ impl Entry {
 
     /// Puts an operation on record, before it acts, if the call's own record does not spell it out.
     pub async fn audit(&self, operation: &str) -> Result<()> {
-        let operation = redacted(&self.ledger, &self.link, operation)
-            .await?
-            .unwrap_or_else(|| operation.to_owned());
-        let call =
-            Call { operation: &operation, ..call(&self.link, &self.client, &self.tool, "{}") };
+        let call = Call { operation, ..call(&self.link, &self.client, &self.tool, "{}") };
         self.ledger.record(&call, Ending::of(&Ok(()), Duration::ZERO)).await
+    }
+
+    /// Like [`Self::audit`], without the values that the SQL may compare with protected columns.
+    pub async fn audit_sql(&self, sql: &str) -> Result<()> {
+        if !protects_any(&self.link.connection) {
+            return self.audit(sql).await;
+        }
+        let mut redactor =
+            Redactor::new(&self.ledger, Some(&self.link), Moment::BeforeCall).await?;
+        self.audit(&redactor.sql(sql)).await
     }
 
     pub async fn parse<'a>(&'a self, sql: &'a str) -> Result<Parsed<'a>> {
@@ -77,9 +84,10 @@ impl Entry {
             StandIns::default()
         } else {
             let issued = self.recall(find_tokens(sql)).await?;
-            let usable = issued
-                .into_iter()
-                .filter_map(|(token, places)| Some((token, self.resolvable(places)?)));
+            let usable = issued.into_iter().filter_map(|(token, places)| {
+                let columns = places.iter().map(|place| place.column.clone()).collect();
+                Some((token, Issued { value: self.resolvable(places)?, columns }))
+            });
             StandIns::new(&self.stand_in_key().await?, usable.collect())
         };
         Ok(Parsed { entry: self, access, script, stand_ins })
@@ -139,7 +147,11 @@ impl Entry {
 }
 
 #[async_trait]
-impl Lookups for Entry {
+impl Witness for Entry {
+    fn sees(&self, script: &Script, catalog: &Catalog, access: &Access) {
+        self.link.protected_names.note(script, catalog, access);
+    }
+
     async fn spend(&self, values: &[String]) -> Result<()> {
         self.ledger
             .spend(
@@ -152,21 +164,10 @@ impl Lookups for Entry {
     }
 }
 
-fn keyed(key: &[u8; 32], text: &str) -> Result<String> {
+pub fn keyed(key: &[u8; 32], text: &str) -> Result<String> {
     let hash =
         Hmac::<Sha256>::new_from_slice(key).map_err(Error::failed)?.chain_update(text).finalize();
     Ok(hex::encode(&hash.into_bytes()[..16]))
-}
-
-/// `sql` with keyed hashes for its literals, if it mentions a `lookup` column.
-pub async fn redacted(ledger: &Ledger, link: &Link, sql: &str) -> Result<Option<String>> {
-    if link.connection.lookup.is_empty() {
-        return Ok(None);
-    }
-    let key = ledger.key("lookups").await?;
-    Ok(redact_lookups(sql, &link.connection, |literal| {
-        format!("#{}", keyed(&key, literal).unwrap_or_default())
-    }))
 }
 
 /// The record of a call on `link`.

@@ -13,6 +13,7 @@ use leine_sandbox::Plugin;
 use tokio::sync::Mutex;
 
 use crate::guard::Guard;
+use crate::redaction::ProtectedNames;
 use crate::secrets;
 
 pub struct Link {
@@ -22,6 +23,7 @@ pub struct Link {
     pub version: Version,
     /// A fault here closes only this connection.
     pub plugin: Result<Arc<Plugin>>,
+    pub protected_names: ProtectedNames,
     folder: PathBuf,
     reader: Backend<Database>,
     writer: Backend<Database>,
@@ -46,6 +48,7 @@ impl Link {
             folder: guard.place.folder.clone(),
             version,
             connection,
+            protected_names: ProtectedNames::default(),
             reader: Backend::default(),
             writer: Backend::default(),
             http: Backend::default(),

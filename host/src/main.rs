@@ -8,8 +8,10 @@ mod guard;
 mod host;
 mod link;
 mod mcp;
+mod redaction;
 mod secrets;
 mod terminal;
+mod tokens;
 
 use std::process::ExitCode;
 

@@ -36,8 +36,6 @@ impl<T> Default for Entry<T> {
 pub struct Entries {
     pub relations: HashMap<String, Entry<Relation>>,
     pub functions: HashMap<String, Entry<Function>>,
-    /// Set by an engine that has no cheap way to notice changes.
-    pub is_fleeting: bool,
 }
 
 /// What a decision rests on: the names that were looked up, and the sum of their stamps.
@@ -83,10 +81,9 @@ impl Cache {
             names.relations.extend(self.witnesses.lock().get(pattern.entry).cloned());
         }
         self.extend(session, &mut known, names).await?;
-        for pattern in ColumnPattern::all(connection).collect::<Vec<_>>() {
-            if !pattern.holds(&known.catalog)
-                && let Some(table) = session.find_column(pattern).await?
-            {
+        let unmatched = ColumnPattern::unmatched(connection, &known.catalog);
+        for pattern in unmatched.into_iter().flat_map(ColumnPattern::readings).collect::<Vec<_>>() {
+            if let Some(table) = session.find_column(pattern).await? {
                 self.witnesses.lock().insert(pattern.entry.to_owned(), table.clone());
                 self.extend(
                     session,
@@ -114,7 +111,7 @@ impl Cache {
             if wanted == Names::default() {
                 return Ok(());
             }
-            let Entries { relations, functions, .. } = self.entries(session, &wanted).await?;
+            let Entries { relations, functions } = self.entries(session, &wanted).await?;
             known.stamp.names.relations.append(&mut wanted.relations);
             known.stamp.names.functions.append(&mut wanted.functions);
             for (name, entry) in relations {
@@ -159,7 +156,7 @@ impl Cache {
         for name in missing.functions {
             loaded.functions.entry(name).or_default();
         }
-        if !loaded.is_fleeting {
+        {
             let mut kept = self.entries.lock();
             if kept.relations.len() + kept.functions.len() > MOST_ENTRIES {
                 *kept = Entries::default();

@@ -23,13 +23,17 @@ pub struct Job<'a> {
     pub access: &'a Access<'a>,
     pub script: &'a Script<'a>,
     pub stand_ins: &'a StandIns,
-    pub lookups: &'a dyn Lookups,
+    pub witness: &'a dyn Witness,
 }
 
-/// The budget for matching `lookup` columns against values that the agent typed.
+/// What the host must learn of a script before it runs.
 #[async_trait]
-pub trait Lookups: Sync {
-    async fn spend(&self, values: &[String]) -> Result<()>;
+pub trait Witness: Sync {
+    /// Told of the catalog by which the script is judged, whatever the verdict.
+    fn sees(&self, script: &Script, catalog: &Catalog, access: &Access);
+
+    /// Takes the values that `lookup` columns are matched against from their budget.
+    async fn spend(&self, lookups: &[String]) -> Result<()>;
 }
 
 /// Work that needs a session and a catalog, and that may be repeated because it changes nothing.
@@ -239,7 +243,7 @@ pub(crate) fn discreet(error: Error, reach: &Reach, stand_ins: &StandIns) -> Err
             .iter()
             .any(|table| table.name.to_lowercase() == word && reach.public_label(table).is_none())
     };
-    if stand_ins.resolves_any() || stand_ins.shows_in(message) {
+    if stand_ins.shows_in(message) {
         Error::failed(
             "the database rejected the statement; to see why, try it without tokens and stand-in columns",
         )

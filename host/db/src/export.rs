@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{Seek, Write};
 
 use async_trait::async_trait;
-use leine_policy::sql::{Purpose, StandIns};
+use leine_policy::sql::{Purpose, ReadPermit, StandIns};
 use leine_policy::{Error, Result, Rule};
 
 use crate::catalog::Known;
@@ -28,9 +28,7 @@ pub struct Export {
 
 impl Export {
     pub fn columns<'n>(&mut self, names: impl Iterator<Item = &'n str>) -> Result<()> {
-        self.summary.columns = names
-            .map(|name| if self.stand_ins.shows_in(name) { "?" } else { name }.to_owned())
-            .collect();
+        self.summary.columns = names.map(str::to_owned).collect();
         let Some(csv) = &mut self.csv else { return Ok(()) };
         csv.write_record(self.summary.columns.iter().map(|name| as_text(name).into_owned()))
             .map_err(Error::failed)
@@ -43,7 +41,7 @@ impl Export {
             let text = match cell.kind {
                 CellKind::Boolean => (cell.text == "t").to_string().into(),
                 CellKind::Text => {
-                    as_text(self.stand_ins.unwrap(cell.text).map_or(cell.text, |(_, value)| value))
+                    as_text(self.stand_ins.carried(cell.text).map_or(cell.text, |(_, value)| value))
                 }
                 _ => cell.text.into(),
             };
@@ -78,16 +76,16 @@ impl Task for Exporting<'_> {
 
     async fn run(&self, session: &mut dyn Session, known: &mut Known) -> Result<Exported> {
         let Self(job, file) = *self;
-        let carrying = job.stand_ins.carrying_values();
-        let job = if file.is_some() { Job { stand_ins: &carrying, ..job } } else { job };
-        let permit = job.permit_read(Purpose::Export, known).await?;
+        let purpose = if file.is_some() { Purpose::Export } else { Purpose::Query };
+        let permit = job.permit_read(purpose, known).await?;
         if permit.explain.is_some() {
             return Err(Rule::Syntax.refuse("a plan cannot be exported", "leave out EXPLAIN"));
         }
-        let text = permit.unmasked.as_ref().filter(|_| file.is_some()).unwrap_or(&permit.sql.text);
+        // What could not be written after the approval is refused before it.
+        ReadPermit::new(job.script, Purpose::Export, &known.catalog, job.access, job.stand_ins)?;
         let csv = file.map(start_csv).transpose().map_err(Error::failed)?;
         let export = Export { summary: Exported::default(), csv, stand_ins: job.stand_ins.clone() };
-        let sink = session.read(&permit, text, &known.stamp, Sink::Export(Box::new(export))).await;
+        let sink = session.read(&permit, &known.stamp, Sink::Export(Box::new(export))).await;
         let Sink::Export(mut export) =
             sink.map_err(|error| discreet(error, &permit.reach, job.stand_ins))?
         else {

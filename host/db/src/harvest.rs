@@ -1,7 +1,6 @@
 //! Finds the real values behind the tokens of an answer, so that the agent can use them later.
 //!
-//! The query that makes the answer never holds a value past its splice, so a use that analysis
-//! missed shows only a token. The values come from a second run, of which the agent sees nothing.
+//! The query that makes the answer holds only tokens. The values come from a second run, of which the agent sees nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -28,10 +27,12 @@ pub struct Harvest {
 impl Harvest {
     pub fn row(&mut self, cells: &[Cell]) -> bool {
         for (at, cell) in cells.iter().enumerate() {
-            if let Some((token, value)) = self.stand_ins.unwrap(cell.text)
+            if let Some((token, value)) = self.stand_ins.carried(cell.text)
                 && self.wanted.contains(token)
+                && cell.length == cell.text.len()
+                && cell.length <= LONGEST_STAND_IN
             {
-                self.values.insert((token.to_owned(), at), value.to_owned());
+                self.values.entry((token.to_owned(), at)).or_insert_with(|| value.to_owned());
             }
         }
         self.rows_left = self.rows_left.saturating_sub(1);
@@ -47,18 +48,20 @@ pub async fn issued(
     answer: &Answer,
 ) -> Vec<(String, String, String)> {
     let wanted: BTreeSet<_> = find_tokens(&answer.json).into_iter().map(str::to_owned).collect();
-    let stand_ins = job.stand_ins.carrying_values();
+    if wanted.is_empty() {
+        return Vec::new();
+    }
     let permit =
-        ReadPermit::new(job.script, Purpose::Query, &known.catalog, job.access, &stand_ins);
-    let Some(permit) = permit.ok().filter(|_| !wanted.is_empty()) else { return Vec::new() };
+        ReadPermit::new(job.script, Purpose::Harvest, &known.catalog, job.access, job.stand_ins);
+    let Ok(permit) = permit else { return Vec::new() };
     let harvest = Harvest {
         rows_left: answer.rows,
-        stand_ins: stand_ins.clone(),
+        stand_ins: job.stand_ins.clone(),
         wanted,
         values: BTreeMap::new(),
     };
     let Ok(Sink::Harvest(harvest)) =
-        session.read(&permit, &permit.sql.text, &known.stamp, Sink::Harvest(harvest)).await
+        session.read(&permit, &known.stamp, Sink::Harvest(harvest)).await
     else {
         return Vec::new();
     };

@@ -18,7 +18,7 @@ mod sqlite;
 mod tls;
 mod write;
 
-pub use database::{Database, Job, Lookups};
+pub use database::{Database, Job, Witness};
 pub use export::Exported;
 pub use pool::wind_down;
 pub use preview::Rehearsal;

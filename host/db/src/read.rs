@@ -18,7 +18,7 @@ pub struct Answer {
     pub(crate) rows: u64,
     /// The tables whose rights it took.
     pub used: Vec<String>,
-    /// Each stand-in in the answer as its token, column and real value.
+    /// Each stand-in in the answer as the database's token, its column and real value.
     pub issued: Vec<(String, String, String)>,
 }
 
@@ -28,10 +28,11 @@ impl<'a> Job<'a> {
         purpose: Purpose,
         known: &'a Known,
     ) -> Result<ReadPermit<'a>> {
+        self.witness.sees(self.script, &known.catalog, self.access);
         let permit =
             ReadPermit::new(self.script, purpose, &known.catalog, self.access, self.stand_ins)?;
         if !permit.lookups.is_empty() {
-            self.lookups.spend(&permit.lookups).await?;
+            self.witness.spend(&permit.lookups).await?;
         }
         Ok(permit)
     }
@@ -59,17 +60,14 @@ impl Task for Read<'_> {
                 .await
                 .map(|lines| plan_answer(&lines, limits.bytes))
         } else {
-            let page = Page::new(limits, permit.stand_ins.cloned());
-            let sink =
-                session.read(&permit, &permit.sql.text, &known.stamp, Sink::Page(page)).await;
+            let sink = session.read(&permit, &known.stamp, Sink::Page(Page::new(limits))).await;
             sink.map(Sink::into_answer)
         };
         let answer = answer.map_err(|error| discreet(error, &permit.reach, job.stand_ins))?;
-        let issued = match permit.stand_ins {
-            Some(_) if answer.rows > 0 => {
-                Box::pin(harvest::issued(session, job, known, &answer)).await
-            }
-            _ => Vec::new(),
+        let issued = if answer.rows > 0 && !permit.slots.texts.is_empty() {
+            Box::pin(harvest::issued(session, job, known, &answer)).await
+        } else {
+            Vec::new()
         };
         Ok(Answer { used: permit.reach.used(), issued, ..answer })
     }

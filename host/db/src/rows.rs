@@ -2,7 +2,7 @@
 
 use leine_policy::Result;
 use leine_policy::config::Limits;
-use leine_policy::sql::StandIns;
+
 use leine_policy::text::{prefix, visible};
 use serde_json::Value;
 
@@ -122,12 +122,16 @@ impl Sink {
         }
     }
 
-    pub fn has_rows(&self) -> bool {
+    /// Notes that the database gave only a part of the result, which only an answer can say.
+    pub fn note_cut(&mut self, reason: &'static str) -> Result<()> {
         match self {
-            Self::Page(page) => page.rows > 0 || page.truncated,
-            Self::Values(rows, _) => !rows.is_empty(),
-            Self::Export(_) | Self::Count(_) | Self::Harvest(_) => false,
+            Self::Page(page) => page.cut = Some(reason),
+            Self::Harvest(_) | Self::Count(_) => {}
+            Self::Values(..) | Self::Export(_) => {
+                return Err(leine_policy::Rule::SizeLimit.refuse(reason, "ask for less at once"));
+            }
         }
+        Ok(())
     }
 
     pub fn into_answer(self) -> Answer {
@@ -150,18 +154,19 @@ pub struct Page {
     bytes: usize,
     rows: u64,
     truncated: bool,
-    stand_ins: Option<StandIns>,
+    /// Why the database itself cut the result.
+    cut: Option<&'static str>,
 }
 
 impl Page {
-    pub fn new(limits: &Limits, stand_ins: Option<StandIns>) -> Self {
+    pub fn new(limits: &Limits) -> Self {
         Self {
             json: String::with_capacity(512),
             rows_left: limits.rows,
             bytes: limits.bytes,
             rows: 0,
             truncated: false,
-            stand_ins,
+            cut: None,
         }
     }
 
@@ -169,9 +174,7 @@ impl Page {
         self.json.replace_range(.., r#"{"columns":["#);
         for (at, name) in names.enumerate() {
             self.json.push_str(if at == 0 { "" } else { "," });
-            let quotes_splice =
-                self.stand_ins.as_ref().is_some_and(|stand_ins| stand_ins.shows_in(name));
-            push_string(&mut self.json, if quotes_splice { "?" } else { name });
+            push_string(&mut self.json, name);
         }
         self.json.push_str(r#"],"rows":["#);
         if self.fits() {
@@ -227,7 +230,11 @@ impl Page {
     }
 
     fn finish(mut self) -> Answer {
-        self.json.push_str(if self.truncated { r#"],"truncated":true}"# } else { TAIL });
+        match self.cut {
+            Some(reason) => self.json += &format!(r#"],"truncated":true,"note":"{reason}"}}"#),
+            None if self.truncated => self.json += r#"],"truncated":true}"#,
+            None => self.json += TAIL,
+        }
         Answer { json: self.json, rows: self.rows, ..Answer::default() }
     }
 }

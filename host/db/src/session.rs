@@ -52,14 +52,8 @@ pub trait Session: Send {
         Ok(None)
     }
 
-    /// Puts the probe to the engine, checks scans and row order, then runs `text`, a form of the permit's.
-    async fn read(
-        &mut self,
-        permit: &ReadPermit<'_>,
-        text: &str,
-        stamp: &Stamp,
-        sink: Sink,
-    ) -> Result<Sink>;
+    /// Fills the permit's slots, checks its tables, calls, scans and row order, and runs it.
+    async fn read(&mut self, permit: &ReadPermit<'_>, stamp: &Stamp, sink: Sink) -> Result<Sink>;
 
     /// The plan that `read` would use. A full scan is no refusal here, unless the plan is to be measured.
     async fn explain(&mut self, permit: &ReadPermit<'_>, stamp: &Stamp) -> Result<Vec<String>>;

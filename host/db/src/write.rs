@@ -62,9 +62,10 @@ impl Task for Trial<'_> {
 
     async fn run(&self, session: &mut dyn Session, known: &mut Known) -> Result<Rehearsal> {
         let Self(job, audience) = *self;
+        job.witness.sees(job.script, &known.catalog, job.access);
         let permit = WritePermit::new(job.script, &known.catalog, job.access, job.stand_ins)?;
         if !permit.lookups.is_empty() {
-            job.lookups.spend(&permit.lookups).await?;
+            job.witness.spend(&permit.lookups).await?;
         }
         let mut result = self.apply(session, &permit).await;
         if audience != Audience::Commit || result.is_err() {
@@ -124,7 +125,7 @@ impl Trial<'_> {
         for change in &permit.changes {
             preview.statements.push(change.written.clone());
             let Some(query) = &change.matching_query else { continue };
-            let script = Script::parse(query, known.catalog.dialect)?;
+            let script = Script::parse_own(query, known.catalog.dialect)?;
             let read = ReadPermit::new(
                 &script,
                 Purpose::Query,
@@ -133,7 +134,7 @@ impl Trial<'_> {
                 job.stand_ins,
             )?;
             let sink = Sink::values((limit - total).saturating_add(1));
-            let rows = session.read(&read, &read.sql.text, &known.stamp, sink).await?.into_values();
+            let rows = session.read(&read, &known.stamp, sink).await?.into_values();
             total += rows.len() as u64;
             within(total, limit)?;
             let rows =

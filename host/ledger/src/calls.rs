@@ -50,6 +50,8 @@ pub struct Ending {
     /// The rights that the call used.
     pub used: Vec<String>,
     pub duration: Duration,
+    /// The call's arguments again, if its first record hid more of them than it had to.
+    pub arguments: Option<String>,
 }
 
 impl Ending {
@@ -60,7 +62,7 @@ impl Ending {
             Err(Error::Refused(refusal)) => (CallOutcome::Refused, Some(refusal.rule)),
             Err(Error::Failed(_)) => (CallOutcome::Failed, None),
         };
-        Self { outcome, rule, used: Vec::new(), duration }
+        Self { outcome, rule, duration, ..Self::default() }
     }
 
     fn close(&self, record: Record) -> Record {
@@ -139,6 +141,7 @@ impl Ledger {
             kind: kind::OUTCOME.into(),
             call: id.seq,
             detail: used.clone(),
+            operation: record::text(ending.arguments.as_deref().unwrap_or_default()),
             ..Record::default()
         };
         self.store.append(|_, _| (ending.close(outcome()), ())).await.map(drop)

@@ -45,6 +45,7 @@ pub(crate) struct Record {
     pub scope: String,
     /// The client of a call, or the approver of a decision.
     pub actor: String,
+    /// What a call asks of its backend. In an outcome, the call's arguments with less hidden.
     pub operation: String,
     /// A call's arguments, an outcome's rights, or what a decision was about.
     pub detail: String,

@@ -61,6 +61,8 @@ impl Entry {
         let kind = [kind::DECISION, kind::EVENT].into_iter().find(|kind| *kind == record.kind);
         let is_call = kind.is_none();
         let end = ending.as_ref().unwrap_or(&record);
+        let later = ending.as_ref().map(|end| &end.operation).filter(|text| !text.is_empty());
+        let arguments = later.unwrap_or(&record.detail);
         Self {
             seq: record.seq,
             at: clock::timestamp(record.at),
@@ -71,7 +73,7 @@ impl Entry {
             agent: some(&record.agent),
             client: some(&record.actor).filter(|_| is_call),
             by: some(&record.actor).filter(|_| !is_call),
-            arguments: decode(&record.detail).unwrap_or_else(|_| record.detail.as_str().into()),
+            arguments: decode(arguments).unwrap_or_else(|_| arguments.as_str().into()),
             operation: some(&record.operation),
             rule: some(&end.rule).or_else(|| some(&record.rule)),
             outcome: some(&end.outcome),
@@ -90,7 +92,10 @@ struct Usage {
 
 async fn find(connection: &mut Connection, filter: &Filter) -> Result<Vec<Record>> {
     let like = connection.pick("LIKE", "ILIKE");
-    let mentions = format!(r"(c.detail {like} ? ESCAPE '\' OR c.operation {like} ? ESCAPE '\')");
+    let mentions = format!(
+        r"(c.detail {like} ? ESCAPE '\' OR c.operation {like} ? ESCAPE '\'
+           OR c.seq IN (SELECT call FROM audit WHERE call > 0 AND operation {like} ? ESCAPE '\'))"
+    );
     let pattern = filter.text.as_ref().map(|text| {
         let text = storable(text).replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_");
         format!("%{text}%")

@@ -13,6 +13,8 @@ use serde_json::Value;
 use super::Arguments;
 use crate::desk::{self, Effect};
 use crate::entry::Entry;
+use crate::redaction::protects_any;
+use crate::tokens;
 
 pub struct CallDoors {
     pub entry: Entry,
@@ -20,29 +22,43 @@ pub struct CallDoors {
     /// The rights that the call has used.
     pub used: Mutex<Vec<String>>,
     pub is_first: AtomicBool,
+    /// The SQL that the plugin has sent.
+    pub sent: Mutex<Vec<String>>,
 }
 
 impl CallDoors {
     /// The call's own record covers its first operation, if that is just what the agent asked for.
-    async fn audit(&self, argument: &str, operation: &str) -> Result<()> {
+    fn is_on_record(&self, argument: &str, operation: &str) -> bool {
         let asked = self.arguments.get(argument).and_then(Value::as_str).unwrap_or_default();
-        if self.is_first.swap(false, Ordering::Relaxed) && asked == operation {
+        self.is_first.swap(false, Ordering::Relaxed) && asked == operation
+    }
+
+    async fn audit(&self, argument: &str, operation: &str) -> Result<()> {
+        if self.is_on_record(argument, operation) {
             return Ok(());
         }
         self.entry.audit(if operation.is_empty() { "list the tables" } else { operation }).await
     }
 
+    async fn audit_sql(&self, sql: &str) -> Result<()> {
+        self.sent.lock().push(sql.to_owned());
+        // Of another plugin's arguments, the first record may have only hashes.
+        let is_hashed = self.entry.link.connection.plugin_sha256.is_some()
+            && protects_any(&self.entry.link.connection);
+        if self.is_on_record("sql", sql) && !is_hashed {
+            return Ok(());
+        }
+        self.entry.audit_sql(sql).await
+    }
+
     async fn read(&self, sql: &str, purpose: Purpose) -> Result<String> {
-        self.audit("sql", sql).await?;
+        self.audit_sql(sql).await?;
         let parsed = self.entry.parse(sql).await?;
         parsed.script.require_read()?;
-        let answer =
+        let mut answer =
             self.entry.link.reader(&parsed.access).await?.read(parsed.job(), purpose).await?;
-        if !answer.issued.is_empty() {
-            self.entry.ledger.remember(&self.entry.link.scope, answer.issued).await?;
-        }
-        self.used.lock().extend(answer.used);
-        Ok(answer.json)
+        self.used.lock().append(&mut answer.used);
+        tokens::issue(&self.entry, &parsed.stand_ins, answer).await
     }
 
     pub async fn propose(&self, effect: Effect, intent: Intent) -> Result<String> {
@@ -78,12 +94,12 @@ impl Doors for CallDoors {
     }
 
     async fn sql_propose(&self, sql: &str, intent: Intent) -> Result<String> {
-        self.audit("sql", sql).await?;
+        self.audit_sql(sql).await?;
         self.propose(Effect::Change { sql: sql.into() }, intent).await
     }
 
     async fn sql_propose_export(&self, sql: &str, intent: Intent) -> Result<String> {
-        self.audit("sql", sql).await?;
+        self.audit_sql(sql).await?;
         self.propose(Effect::Export { sql: sql.into() }, intent).await
     }
 

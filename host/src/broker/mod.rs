@@ -17,6 +17,7 @@ use serde_json::{Map, Value};
 use crate::entry::{self, Entry};
 use crate::guard::{Guard, GuardFile, Links, no_such_connection};
 use crate::link::Link;
+use crate::redaction::{Moment, Redactor, protects_any};
 use doors::CallDoors;
 pub use tools::{Listed, list_tools};
 
@@ -89,22 +90,32 @@ enum Route {
 }
 
 async fn route(file: &GuardFile, request: &Request<'_>, record: &mut Record) -> Result<Route> {
-    record.arguments = serde_json::to_string(&request.arguments).map_err(Error::failed)?;
-    let guard = file.current()?;
-    record.ledger = guard.ledger().await?;
-    let links = guard.links_for(request.agent)?;
-    for link in links.iter() {
-        let sql = request.arguments.get("sql").and_then(Value::as_str).unwrap_or_default();
-        if let Some(sql) = entry::redacted(&record.ledger, link, sql).await? {
-            let mut arguments = request.arguments.clone();
-            arguments.insert("sql".into(), sql.into());
-            record.arguments = Value::Object(arguments).to_string();
+    let route = async {
+        let guard = file.current()?;
+        record.ledger = guard.ledger().await?;
+        let links = guard.links_for(request.agent)?;
+        if HOST_TOOLS.contains(&request.tool) {
+            return Ok(Route::Host(guard, links));
         }
-    }
-    if HOST_TOOLS.contains(&request.tool) {
-        return Ok(Route::Host(guard, links));
-    }
-    Ok(choose(&links, request)?.map_or(Route::Nowhere, |link| Route::Plugin(guard, link)))
+        Ok(choose(&links, request)?.map_or(Route::Nowhere, |link| Route::Plugin(guard, link)))
+    };
+    let route = route.await;
+    let (link, may_hold_values) = match &route {
+        Ok(Route::Plugin(_, link)) => (Some(&**link), protects_any(&link.connection)),
+        Ok(Route::Host(..)) => (None, false),
+        // A file with a mistake may have masks too.
+        _ => (
+            None,
+            file.current().map_or(true, |it| it.config.connections.values().any(protects_any)),
+        ),
+    };
+    record.arguments = if may_hold_values {
+        let mut redactor = Redactor::new(&record.ledger, link, Moment::BeforeCall).await?;
+        Value::Object(redactor.arguments(&request.arguments, &[])).to_string()
+    } else {
+        serde_json::to_string(&request.arguments).map_err(Error::failed)?
+    };
+    route
 }
 
 fn tool_of<'l>(link: &'l Link, name: &str) -> Option<&'l Tool> {
@@ -152,14 +163,14 @@ async fn admit(
     guard: Arc<Guard>,
     link: Arc<Link>,
     mut request: Request<'_>,
-    Record { ledger, arguments }: Record,
+    Record { ledger, arguments: recorded }: Record,
     cancelled: impl Future<Output = ()>,
 ) -> Result<String> {
     let started = Instant::now();
     let limits = link.connection.limits;
     let needs = tool_of(&link, request.tool).map(|tool| &tool.needs);
     let right = if needs.is_some_and(|needs| needs.proposes()) { "propose" } else { "read" };
-    let call = Call { right, ..entry::call(&link, request.client, request.tool, &arguments) };
+    let call = Call { right, ..entry::call(&link, request.client, request.tool, &recorded) };
     let decided = ledger.admit(&call, limits.calls_per_minute, |controls, now| {
         link.open(controls, now)?;
         let plugin = link.plugin.clone()?;
@@ -177,6 +188,7 @@ async fn admit(
     let (id, decision) = decided.await?;
     let (plugin, controls) = decision?;
 
+    let asked = protects_any(&link.connection).then(|| request.arguments.clone());
     request.arguments.shift_remove("connection");
     let arguments = serde_json::to_string(&request.arguments).map_err(Error::failed)?;
     let entry = Entry {
@@ -192,6 +204,7 @@ async fn admit(
         arguments: request.arguments,
         used: Mutex::default(),
         is_first: true.into(),
+        sent: Mutex::default(),
     });
     let result = tokio::select! {
         biased;
@@ -203,7 +216,13 @@ async fn admit(
         link.forget_secrets();
     }
     let (result, ending) = ended(result, started);
-    let ending = Ending { used: std::mem::take(&mut *doors.used.lock()), ..ending };
+    let mut ending = Ending { used: std::mem::take(&mut *doors.used.lock()), ..ending };
+    if let Some(asked) = asked {
+        let mut redactor =
+            Redactor::new(&doors.entry.ledger, Some(&link), Moment::AfterCall).await?;
+        let shown = Value::Object(redactor.arguments(&asked, &doors.sent.lock())).to_string();
+        ending.arguments = Some(shown).filter(|shown| *shown != recorded);
+    }
     tracing::debug!(tool = request.tool, outcome = ?ending.outcome, duration = ?ending.duration, "call");
     if doors.entry.ledger.finish(id, ending).await.is_err() {
         tracing::warn!("the ledger did not take a call's outcome");

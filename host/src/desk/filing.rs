@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use super::Effect;
 use super::status::{settle, status};
-use crate::entry::{Entry, redacted};
+use crate::entry::Entry;
+use crate::redaction::{Moment, Redactor, protects_any};
 
 const LONGEST_REASON: usize = 2000;
 /// Marks SQL that lies encrypted in the vault, under the name that follows.
@@ -45,7 +46,8 @@ pub async fn propose(
     }
     let tried = effect.try_out(entry, false).await?;
     let (mut effect, mut preview) = (tried.completed.unwrap_or(effect), tried.masked.clone());
-    seal(entry, &mut effect, &mut preview).await?;
+    let mut kept_intent = intent.clone();
+    seal(entry, &mut effect, &mut preview, &mut kept_intent.reason).await?;
     let new = NewProposal {
         config: entry.guard.path.clone(),
         connection: link.connection.name.clone(),
@@ -60,7 +62,7 @@ pub async fn propose(
             None => None,
         },
         digest: digest.clone(),
-        intent: intent.clone(),
+        intent: kept_intent,
         preview,
     };
     let Filed { proposal, duplicate } = ledger.file(new, ProposalLimits::from(limits)).await?;
@@ -74,10 +76,22 @@ pub(super) async fn fingerprint(entry: &Entry, evidence: Option<&str>) -> Result
     }
 }
 
-/// Keeps a value that the agent looked up out of the ledger's clear text.
-async fn seal(entry: &Entry, effect: &mut Effect, preview: &mut Preview) -> Result<()> {
-    let Some(sql) = effect.sql_mut() else { return Ok(()) };
-    let Some(shown) = redacted(&entry.ledger, &entry.link, sql).await? else { return Ok(()) };
+/// Keeps the values that a proposal compares with protected columns out of the ledger's clear text.
+async fn seal(
+    entry: &Entry,
+    effect: &mut Effect,
+    preview: &mut Preview,
+    reason: &mut String,
+) -> Result<()> {
+    let Some(sql) = effect.sql_mut().filter(|_| protects_any(&entry.link.connection)) else {
+        return Ok(());
+    };
+    let mut redactor = Redactor::new(&entry.ledger, Some(&entry.link), Moment::AfterCall).await?;
+    let shown = redactor.sql(sql);
+    if !redactor.has_found_any() {
+        return Ok(());
+    }
+    *reason = redactor.prose(reason);
     let name = format!("{SEALED}{}", entry.keyed("payloads", sql).await?);
     let text = std::mem::replace(sql, name.clone());
     preview.statements = vec![shown];

@@ -5,21 +5,20 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use leine_policy::config::Dialect;
 use leine_policy::sql::{
-    Column, ColumnPattern, ForeignKey, Index, Kind, Name, Names, Relation, RelationKind, Script,
-    lex,
+    Column, ColumnPattern, Family, ForeignKey, Index, Kind, Name, Names, Placed, Relation,
+    RelationKind, Script, ValueType, lex_own,
 };
 use leine_policy::text::wildcard;
 
 use super::MySql;
 use super::errors::Failure;
-use super::value::{Row, list, literal};
+use super::value::{Row, list, literal, qualified};
 use crate::catalog::{Entries, Stamp, group};
 
 const SYSTEM_SCHEMAS: &[&str] = &["information_schema", "mysql", "performance_schema", "sys"];
 const FOREIGN_ENGINES: &[&str] = &["CONNECT", "FEDERATED", "S3", "SPIDER"];
 const MOST_SIZES: usize = 20_000;
-/// Ends the type of a column that `*` leaves out.
-pub const INVISIBLE: &str = " invisible";
+
 /// The predicate of an index that the server keeps up but never reads, and that no hint may name.
 pub const UNUSED: &str = "hidden from queries";
 
@@ -43,7 +42,7 @@ impl Part {
             }
             Self::Columns => (
                 "column_name, column_type, is_nullable, column_default, extra, generation_expression, \
-                 column_comment, column_key",
+                 column_comment, column_key, collation_name, privileges",
                 "columns",
                 "ORDER BY ordinal_position",
             ),
@@ -182,7 +181,7 @@ impl MySql {
     }
 
     pub(super) async fn holds(&mut self, stamp: &Stamp) -> Result<bool, Failure> {
-        let Entries { relations, functions, .. } = self.load_entries(&stamp.names, false).await?;
+        let Entries { relations, functions } = self.load_entries(&stamp.names, false).await?;
         let stamps = relations.values().map(|e| e.stamp).chain(functions.values().map(|e| e.stamp));
         Ok(stamps.fold(0, i64::wrapping_add) == stamp.sum)
     }
@@ -215,6 +214,9 @@ impl MySql {
                 self.add(&[part], &names, &mut drafts).await?;
             }
         }
+        for draft in drafts.values_mut().filter(|_| with_constraints) {
+            self.read_view_exactly(&mut draft.relation).await?;
+        }
         let relations = drafts.into_values().map(|Draft { mut relation, hasher, .. }| {
             let view = relation.definition.as_deref().filter(|_| with_constraints);
             relation.depends = view.and_then(|text| tables_in(text, &catalog)).unwrap_or_default();
@@ -226,7 +228,31 @@ impl MySql {
             (&function.schema, &function.name).hash(&mut hasher);
             (function.name.clone(), stamp_of(&hasher), function)
         });
-        Ok(Entries { relations, functions: group(functions), ..Entries::default() })
+        Ok(Entries { relations, functions: group(functions) })
+    }
+
+    /// `information_schema` loses characters of a view's text, and shows internal functions in it.
+    async fn read_view_exactly(&mut self, view: &mut Relation) -> Result<(), Failure> {
+        if view.is_view() && view.columns.is_empty() {
+            view.fault = Some(
+                "it refers to something that no longer exists, or that its definer may not use"
+                    .into(),
+            );
+        }
+        if view.fault.is_some() || view.definition.as_ref().is_none_or(String::is_empty) {
+            return Ok(());
+        }
+        let show = format!("SHOW CREATE VIEW {}", qualified(&view.schema, &view.name));
+        match self.link.rows(&show).await {
+            Ok(rows) => {
+                let query = rows.first().and_then(|row| query_of_view(&row[1].text()));
+                view.definition = query.or(view.definition.take());
+            }
+            Err(failure) if failure.is_fatal() => return Err(failure),
+            // It takes rights on the view's tables, without which the view is never taken apart.
+            Err(_) => {}
+        }
+        Ok(())
     }
 
     async fn add(
@@ -264,12 +290,40 @@ fn stamp_of(hasher: &DefaultHasher) -> i64 {
 
 fn tables_in(definition: &str, catalog: &leine_policy::sql::Catalog) -> Option<Vec<Name>> {
     let mut names = BTreeSet::new();
-    // The tables are all met before a function can fail it.
-    let _ = Script::parse(definition, Dialect::MySql).ok()?.qualify(catalog, |placement| {
+    let script = Script::parse_own(definition, Dialect::MySql).ok()?;
+    let note = |placement: leine_policy::sql::Placement| {
         names.insert(placement.name);
-        Ok(String::new())
-    });
+        Ok(Placed::Kept)
+    };
+    script.place_tables(catalog, note).ok()?;
     Some(names.into_iter().collect())
+}
+
+/// The query in `CREATE … VIEW … AS query [WITH … CHECK OPTION]`.
+fn query_of_view(create: &str) -> Option<String> {
+    // The definer before it is written with `@`.
+    let text = &create[create.find(" VIEW `")?..];
+    let tokens = lex_own(text, Dialect::MySql).ok()?;
+    let query = &tokens[tokens.iter().position(|token| token.is("as"))? + 1..];
+    let query = match query {
+        [query @ .., with, _, check, _] if with.is("with") && check.is("check") => query,
+        query => query,
+    };
+    Some(text[query.first()?.start..query.last()?.end()].to_owned())
+}
+
+fn value_type(type_name: &str, collation: Option<String>) -> ValueType {
+    let base = type_name.split(['(', ' ']).next().unwrap_or_default();
+    let family = match base {
+        _ if collation.is_some() => Family::Text,
+        "tinyint" | "smallint" | "mediumint" | "int" | "bigint" | "bit" | "year" => Family::Integer,
+        "decimal" => Family::Decimal,
+        "float" | "double" => Family::Float,
+        "uuid" => Family::Uuid,
+        _ if base.ends_with("binary") || base.ends_with("blob") => Family::Binary,
+        _ => Family::Other,
+    };
+    ValueType { family, collation, ..ValueType::default() }
 }
 
 impl Draft {
@@ -299,6 +353,7 @@ impl Draft {
                         columns: vec![row[1].text()],
                         unique: row[2].text() == "0",
                         predicate: (row[3].text() == "1").then(|| UNUSED.into()),
+                        ..Index::default()
                     }),
                 }
             }
@@ -323,14 +378,12 @@ fn column(row: &[super::value::Datum], is_mariadb: bool) -> Column {
     let (mut type_name, default, extra) = (row[1].text(), row[3].text(), row[4].text());
     let mut values = Vec::new();
     if type_name.starts_with("enum(") {
-        let labels = lex(&type_name, Dialect::MySql).unwrap_or_default();
+        let labels = lex_own(&type_name, Dialect::MySql).unwrap_or_default();
         let labels = labels.iter().filter(|token| token.kind == Kind::Text);
         values = labels.map(|label| label.unquoted().replace("\\\\", "\\")).collect();
         type_name = "enum".into();
     }
-    if extra.contains("INVISIBLE") {
-        type_name += INVISIBLE;
-    }
+
     // MariaDB gives a default as SQL, and MySQL as the bare value unless it is an expression.
     let default = match is_mariadb || extra.contains("DEFAULT_GENERATED") {
         _ if row[3].is_null() => None,
@@ -338,8 +391,10 @@ fn column(row: &[super::value::Datum], is_mariadb: bool) -> Column {
         false => Some(literal(&default)),
     };
     Column {
-        number: 0,
         name: row[0].text(),
+        value_type: value_type(&type_name, row[8].filled()).into(),
+        invisible: extra.contains("INVISIBLE"),
+        forbidden: !row[9].text().contains("select"),
         type_name,
         not_null: row[2].text() == "NO",
         default,

@@ -83,7 +83,7 @@ impl Failure {
             Self::Server(error) => error,
             Self::Other(error) => return error,
         };
-        let has_masks = ColumnPattern::all(reach.connection()).next().is_some();
+        let has_masks = ColumnPattern::entries(reach.connection()).next().is_some();
         let withheld = || {
             let number = error.number;
             Error::failed(format!(

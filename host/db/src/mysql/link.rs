@@ -137,11 +137,16 @@ impl Link {
 
     /// Runs statements in one round trip, up to the first that fails.
     pub async fn batch(&mut self, sql: &str) -> Result<Vec<Reply>, Failure> {
-        let (mut replies, mut rows) = (Vec::new(), Vec::new());
+        let (mut replies, mut rows, mut classes) = (Vec::new(), Vec::new(), Vec::new());
         let stream = self.start()?.fetch_many(AssertSqlSafe(sql));
         let fetched = stream.try_for_each(|step| {
             match step {
-                Either::Right(row) => rows.push(value::keep(&row)),
+                Either::Right(row) => {
+                    if rows.is_empty() {
+                        classes = Class::of_columns(&row);
+                    }
+                    rows.push(value::keep(&row, &classes));
+                }
                 Either::Left(done) => replies.push(Reply {
                     rows: std::mem::take(&mut rows),
                     affected: done.rows_affected(),
@@ -158,20 +163,36 @@ impl Link {
         Ok(self.batch(sql).await?.into_iter().flat_map(|reply| reply.rows).collect())
     }
 
-    /// Feeds `sink`. If many more rows follow than it wants, the connection is given up.
-    pub async fn stream(&mut self, sql: &str, sink: &mut Sink) -> Result<(), Failure> {
+    /// Feeds `sink` with the rows of the statement at position `wanted`, and returns the number of
+    /// each warning that a later one shows. If many more rows follow than the sink wants, the
+    /// connection is given up.
+    pub async fn stream(
+        &mut self,
+        sql: &str,
+        wanted: usize,
+        sink: &mut Sink,
+    ) -> Result<Vec<u16>, Failure> {
+        let (mut ended, mut warnings) = (0, Vec::new());
         let mut stream = self.start()?.fetch_many(AssertSqlSafe(sql));
         let (mut classes, mut wants_more, mut skipped) = (Vec::new(), Ok(true), 0);
         let fetched = loop {
             let row = match stream.try_next().await {
                 Ok(Some(Either::Right(row))) => row,
-                Ok(Some(Either::Left(_))) => continue,
+                Ok(Some(Either::Left(_))) => {
+                    ended += 1;
+                    continue;
+                }
                 end => break end.map(drop),
             };
+            if ended != wanted {
+                let number = value::bytes(&row, 1).and_then(|digits| str::from_utf8(digits).ok());
+                warnings.push(number.and_then(|digits| digits.parse().ok()).unwrap_or_default());
+                continue;
+            }
             if wants_more != Ok(true) {
                 skipped += 1;
                 if skipped > MOST_SKIPPED {
-                    return wants_more.map(drop).map_err(Failure::Other);
+                    return wants_more.map(|_| warnings).map_err(Failure::Other);
                 }
                 continue;
             }
@@ -185,7 +206,7 @@ impl Link {
         };
         drop(stream);
         self.finish(fetched)?;
-        wants_more.map(drop).map_err(Failure::Other)
+        wants_more.map(|_| warnings).map_err(Failure::Other)
     }
 }
 
@@ -203,7 +224,9 @@ impl Drop for Link {
             {
                 // Behind a balancer this may be another server, where the id is somebody else's.
                 let reached = other.fetch_one(IDENTITY).await;
-                if reached.is_ok_and(|row| value::keep(&row).get(1) == Some(server)) {
+                if reached.is_ok_and(|row| {
+                    value::keep(&row, &Class::of_columns(&row)).get(1) == Some(server)
+                }) {
                     let kill = format!("KILL QUERY {}", id.to_sql());
                     let _ = other.execute(AssertSqlSafe(kill)).await;
                 }

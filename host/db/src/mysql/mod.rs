@@ -10,6 +10,7 @@ mod plan;
 mod read;
 mod scans;
 mod shape;
+mod slots;
 mod statement;
 mod stops;
 mod triggers;
@@ -23,7 +24,7 @@ use async_trait::async_trait;
 use leine_policy::config::{Connection, DatabaseUrl, Dialect, Limits};
 use leine_policy::proposal::{Outcome, RowChange};
 use leine_policy::sql::{
-    Catalog, Change, ColumnPattern, Name, Names, ReadPermit, Relation, WritePermit,
+    Catalog, Change, ColumnPattern, Habits, Name, Names, ReadPermit, Relation, Slots, WritePermit,
 };
 use leine_policy::{Error, Result};
 
@@ -53,6 +54,9 @@ const RESET: &str = "ROLLBACK; \
     SET sql_select_limit = 18446744073709551615, max_join_size = 18446744073709551615, \
     sql_big_selects = 1, tmp_table_size = DEFAULT";
 
+/// The most that the server will keep. The one that says why a result was cut comes last.
+const MOST_WARNINGS: usize = 65535;
+
 /// The host's clock stops a statement first: the server's would cut `SLEEP` short without an error.
 const GRACE: Duration = Duration::from_millis(250);
 
@@ -60,6 +64,8 @@ pub struct MySql {
     link: Link,
     is_mariadb: bool,
     case_sensitive: bool,
+    habits: Habits,
+    slots: slots::Filler,
     database: String,
     limits: Limits,
     /// The time limit that the server has been told.
@@ -82,16 +88,24 @@ impl MySql {
         let facts = link.rows(facts).await?.concat();
         let [version, folds_case, modes] = &facts[..] else { return Err(Failure::lost().into()) };
         let (is_mariadb, modes) = (version.text().contains("MariaDB"), modes.text());
+        let has_mode = |mode| modes.split(',').any(|set| set == mode);
+        let habits = Habits {
+            ansi_quotes: has_mode("ANSI_QUOTES"),
+            plain_backslashes: has_mode("NO_BACKSLASH_ESCAPES"),
+            empty_is_null: has_mode("EMPTY_STRING_IS_NULL"),
+            folds_common_tables: is_mariadb,
+            drops_view_order: is_mariadb,
+        };
         let modes: Vec<_> = modes.split(',').filter(|mode| !FOREIGN_MODES.contains(mode)).collect();
         let own = if is_mariadb {
-            // The warning that a bound was reached comes last.
-            "idle_transaction_timeout = 60, max_error_count = 65535"
+            "idle_transaction_timeout = 60"
         } else {
             "information_schema_stats_expiry = 0"
         };
         link.batch(&format!(
             "SET sql_mode = {}, autocommit = 1, completion_type = 0, sql_auto_is_null = 0, \
-             sql_safe_updates = 0, foreign_key_checks = 1, innodb_lock_wait_timeout = 2, {own}; \
+             sql_safe_updates = 0, foreign_key_checks = 1, innodb_lock_wait_timeout = 2, \
+             sql_quote_show_create = 1, max_error_count = {MOST_WARNINGS}, {own}; \
              SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ; {RESET}",
             literal(&modes.join(","))
         ))
@@ -107,6 +121,8 @@ impl MySql {
             link,
             is_mariadb,
             case_sensitive: folds_case.text() == "0",
+            habits,
+            slots: slots::Filler::default(),
             database: database.text(),
             limits: Limits::default(),
             settled: None,
@@ -118,7 +134,7 @@ impl MySql {
         })
     }
 
-    async fn start_transaction(&mut self, mode: &str) -> Result<(), Failure> {
+    async fn start_transaction(&mut self, mode: &str, slots: &Slots) -> Result<(), Failure> {
         let time = self.limits.time + GRACE;
         let mut setting = match self.settled.replace(time) {
             Some(settled) if settled == time => String::new(),
@@ -128,7 +144,13 @@ impl MySql {
         if std::mem::take(&mut self.sorts_ranges) {
             setting += "SET optimizer_switch = DEFAULT; ";
         }
+        setting += &self.slots.fill(&mut self.link, self.is_mariadb, slots).await?;
         self.link.batch(&format!("{setting}START TRANSACTION {mode}")).await.map(drop)
+    }
+
+    /// Ends the transaction, and leaves nothing of it in the session.
+    fn reset(&self) -> String {
+        format!("{RESET}{}", self.slots.clearing())
     }
 }
 
@@ -151,6 +173,7 @@ impl Session for MySql {
     fn empty_catalog(&self) -> Catalog {
         Catalog {
             default_schema: self.database.clone(),
+            habits: self.habits,
             ..Catalog::new(Dialect::MySql, self.case_sensitive)
         }
     }
@@ -180,23 +203,17 @@ impl Session for MySql {
         Ok(Some(privileges::mysql::from_lines(lines.iter().map(|line| line.text()), catalog)))
     }
 
-    async fn read(
-        &mut self,
-        permit: &ReadPermit<'_>,
-        text: &str,
-        stamp: &Stamp,
-        sink: Sink,
-    ) -> Result<Sink> {
-        let read = self.read_rows(permit, text, stamp, sink).await;
+    async fn read(&mut self, permit: &ReadPermit<'_>, stamp: &Stamp, sink: Sink) -> Result<Sink> {
+        let read = self.read_rows(permit, stamp, sink).await;
         if read.is_err() {
-            let _ = self.link.batch(RESET).await;
+            let _ = self.link.batch(&self.reset()).await;
         }
         read.map_err(|failure| failure.explain(&permit.reach, false))
     }
 
     async fn explain(&mut self, permit: &ReadPermit<'_>, stamp: &Stamp) -> Result<Vec<String>> {
         let lines = self.read_plan(permit, stamp).await;
-        let _ = self.link.batch(RESET).await;
+        let _ = self.link.batch(&self.reset()).await;
         lines.map_err(|failure| failure.explain(&permit.reach, false))
     }
 
@@ -220,7 +237,7 @@ impl Session for MySql {
 
     async fn roll_back(&mut self) -> Result<()> {
         self.trial = write::Trial::default();
-        Ok(self.link.batch(RESET).await.map(drop)?)
+        Ok(self.link.batch(&self.reset()).await.map(drop)?)
     }
 
     async fn commit(&mut self, told: serde_json::Value) -> Outcome {

@@ -11,7 +11,7 @@ use leine_policy::{Error, Rule};
 
 use super::MySql;
 use super::cascades::Wave;
-use super::catalog::{INVISIBLE, name_of};
+use super::catalog::name_of;
 use super::errors::Failure;
 use super::link::Reply;
 use super::statement::Statement;
@@ -224,7 +224,14 @@ impl MySql {
         };
         self.walk_cascades(wave, most).await?;
         let keys = any_of(target.key, rows.iter().map(|row| target.key_of(row)));
-        let affected = self.execute(&format!("{head} WHERE {keys} {order}")).await?.affected;
+        // MariaDB's `DELETE` takes no alias, and the keys need none.
+        let change_keys = match change.verb {
+            Verb::Delete if order.is_empty() => {
+                format!("DELETE FROM {} WHERE {keys}", target.stored)
+            }
+            _ => format!("{head} WHERE {keys} {order}"),
+        };
+        let affected = self.execute(&change_keys).await?.affected;
         let again = new_keys
             .into_iter()
             .map(|key| target.select(&any_of(target.key, [key])) + " FOR UPDATE;");
@@ -245,7 +252,7 @@ impl MySql {
         let table = change.table;
         let (mut given, source) = statement.inserted();
         if given.is_empty() {
-            let visible = table.columns.iter().filter(|c| !c.type_name.ends_with(INVISIBLE));
+            let visible = table.columns.iter().filter(|c| !c.invisible);
             given = visible.map(|column| column.name.clone()).collect();
         }
         let is_known = |name: &String| {

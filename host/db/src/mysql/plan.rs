@@ -1,7 +1,5 @@
 //! The rows of `EXPLAIN`, and which indexes they would read in a telling order.
 
-use leine_policy::sql::{Index, Relation};
-
 use super::shape::{Shaper, Use};
 use super::value::Row;
 
@@ -56,7 +54,10 @@ impl Step {
     }
 
     /// An index that it would read in the order of a protected column.
-    pub fn telling_index<'a>(&self, shaper: &Shaper<'a>) -> Option<(&'a Relation, &'a Index)> {
+    pub fn telling_index<'s, 'a>(
+        &'s self,
+        shaper: &'s Shaper<'a>,
+    ) -> Option<(&'s Use<'a>, &'s str)> {
         let is_sorted = ["Rowid-ordered scan", "Using MRR"].iter().any(|m| self.extra.contains(m));
         let fixed = match &*self.access {
             "const" | "system" | "eq_ref" => return None,
@@ -64,11 +65,38 @@ impl Step {
             "ref" => self.references.split(',').count(),
             _ => 0,
         };
-        self.uses(shaper).find_map(|Use { table, .. }| {
-            let is_protected = |key: &String| shaper.reach.involves_protected(table, key);
-            let mut read = shaper.open(table).filter(|index| self.keys.contains(&index.name));
-            Some((*table, read.find(|index| index.columns.iter().skip(fixed).any(is_protected))?))
-        })
+        let known = self.uses(shaper).find_map(|used| {
+            let is_protected = |key: &String| shaper.reach.involves_protected(used.table, key);
+            let mut read = shaper
+                .usable(used)
+                .filter(|index| self.index_names().any(|name| name == index.name));
+            let index = read.find(|index| index.columns.iter().skip(fixed).any(is_protected))?;
+            Some((used, &*index.name))
+        });
+        known.or_else(|| self.unseen_index(shaper))
+    }
+
+    /// The catalog leaves out an index on a column that the login may not select.
+    fn unseen_index<'s, 'a>(&'s self, shaper: &'s Shaper<'a>) -> Option<(&'s Use<'a>, &'s str)> {
+        let used = self.uses(shaper).next().filter(|_| shaper.has_masks())?;
+        let is_listed = |name: &&str| {
+            let mut indexes = self.uses(shaper).flat_map(|used| &used.table.indexes);
+            name.contains([',', '|', ':'])
+                || indexes.any(|index| index.name == *name || index.name == self.keys)
+        };
+        let is_temporary = |name: &&str| {
+            name.starts_with(['<', '$']) || ["distinct_key", "key0", "key1", "key2"].contains(name)
+        };
+        self.index_names()
+            .find(|name| !is_listed(name) && !is_temporary(name))
+            .map(|name| (used, name))
+    }
+
+    /// A merge lists several indexes, and MariaDB adds those of filters and hash joins.
+    fn index_names(&self) -> impl Iterator<Item = &str> {
+        let keys = self.keys.trim_start_matches("#hash#");
+        let parts = keys.split([',', '|', ':']).map(|name| name.trim_start_matches("#hash#"));
+        parts.chain([keys]).filter(|name| !name.is_empty())
     }
 
     pub fn render(&self, shaper: &Shaper) -> String {

@@ -1,30 +1,36 @@
-//! The second layer, the checks of the plan, and running a query.
+//! The checks of a query's plan, and running it.
 
 use std::collections::BTreeSet;
 use std::time::Instant;
 
 use leine_policy::config::Dialect;
-use leine_policy::sql::{ColumnPattern, Explain, Kind, Reach, ReadPermit, Token, lex};
-use leine_policy::{Error, Result, Rule, hooks};
+use leine_policy::sql::{Explain, Kind, Reach, ReadPermit, Token, lex_own};
+use leine_policy::{Error, Result, Rule};
 
-use super::errors::{Failure, PLAN_WITHHELD, UNKNOWN_COLUMN};
+use super::errors::{Failure, PLAN_WITHHELD};
 use super::plan::Step;
 use super::scans::{self, Budget};
-use super::shape::{Exposure, Shaper};
+use super::shape::Shaper;
 use super::statement::outermost;
 use super::value::literal;
-use super::{MySql, RESET};
+use super::{MOST_WARNINGS, MySql};
 use crate::catalog::Stamp;
 use crate::rows::Sink;
 use crate::session::schema_changed;
 
-/// The warning with which MariaDB ends a statement at `ROWS EXAMINED`, and its error during a sort.
-const TOO_MANY_VISITS: &str = "1931";
+/// The warning with which MariaDB ends a statement at `ROWS EXAMINED` or a recursion at its limit,
+/// and its error during a sort.
+const INTERRUPTED: u16 = 1931;
 const SORT_ABORTED: u16 = 1028;
+/// Warnings that a value is not whole.
+const CUT_VALUES: &[(u16, &str)] = &[
+    (1260, "the server cut a value at group_concat_max_len"),
+    (1301, "the server gave NULL for a value longer than max_allowed_packet"),
+];
 /// Holds the keys of a few hundred thousand rows, so that a range is sorted in one piece.
 const SORT_BUFFER: u32 = 16 << 20;
 
-/// A query that has passed the second layer.
+/// A query whose plan has been judged.
 pub struct Checked<'a> {
     pub shaper: Shaper<'a>,
     text: String,
@@ -39,30 +45,35 @@ impl MySql {
     pub(super) async fn check<'a>(
         &mut self,
         text: &str,
-        probe: &str,
         mut shaper: Shaper<'a>,
         stamp: Option<&Stamp>,
     ) -> Result<Checked<'a>, Failure> {
-        let tokens = lex(text, Dialect::MySql)?;
+        let tokens = lex_own(text, Dialect::MySql)?;
         self.refuse_other_tables(&tokens, shaper.reach).await?;
         let mut shaped = shaper.shape(text)?;
         let columns = self.link.compile(&shaped).await?;
-        self.compile_probe(probe, shaper.reach).await?;
         let steps = loop {
-            let steps = self.plan(&shaped, shaper.reach).await?;
+            let steps = self.plan(&shaped, &shaper).await?;
             let telling = match &steps {
                 Some(steps) => steps.iter().find_map(|step| {
-                    step.telling_index(&shaper).map(|found| (found, step.access == "range"))
+                    let (used, index) = step.telling_index(&shaper)?;
+                    Some((used.clone(), index.to_owned(), step.access == "range"))
                 }),
                 None => shaper.uses.iter().find_map(|used| {
-                    shaper.open(used.table).next().map(|index| ((used.table, index), false))
+                    Some((used.clone(), shaper.usable(used).next()?.name.clone(), false))
                 }),
             };
-            let Some(((table, index), is_range)) = telling else { break steps };
-            if is_range && shaper.sorted.insert(&table.name) {
+            let Some((used, index, is_range)) = telling else { break steps };
+            if !used.takes_hints {
+                shaper.inlines_views = true;
+            } else if is_range && shaper.sorted.insert(&used.table.name) {
                 self.sort_ranges().await?;
-            } else {
-                shaper.banned.insert((&table.name, &index.name));
+            } else if !shaper.banned.insert((&used.table.name, index)) {
+                let message =
+                    "the database can only return these rows in the order of a masked column";
+                return Err(Rule::MaskedColumn
+                    .refuse(message, "join or filter on other columns")
+                    .into());
             }
             shaped = shaper.shape(text)?;
         };
@@ -111,41 +122,25 @@ impl MySql {
         Ok(())
     }
 
-    /// The probe must compile although its tables lack their protected columns.
-    async fn compile_probe(&mut self, probe: &str, reach: &Reach<'_>) -> Result<(), Failure> {
-        let protected = reach.named.iter().flat_map(|relation| {
-            reach.protected(relation).map(move |(column, _)| (*relation, column))
-        });
-        let protected: Vec<_> = protected.collect();
-        let Some(first) = protected.first().filter(|_| !hooks::enabled("no-engine-check")) else {
-            return Ok(());
-        };
-        let probe = Shaper::new(reach, Exposure::Absent).shape(probe)?;
-        let error = match self.link.compile(&probe).await {
-            Err(Failure::Server(error)) if self.link.is_usable() => error,
-            other => return other.map(drop),
-        };
-        let message = error.message.to_lowercase();
-        let missed = protected.iter().find(|(_, column)| {
-            error.number == UNKNOWN_COLUMN
-                && message.contains(&format!("{}'", column.to_lowercase()))
-        });
-        let (relation, column) = missed.unwrap_or(first);
-        Err(reach.engine_refusal(relation, column).into())
-    }
-
     /// MariaDB orders tied rows of a table in memory by their address, which any value can shift.
-    fn steady_order(&self, reach: &Reach) -> &'static str {
-        let has_masks = ColumnPattern::all(reach.connection()).next().is_some();
-        if self.is_mariadb && has_masks { "SET tmp_table_size = 0;" } else { "" }
+    fn steady_order(&self, shaper: &Shaper) -> &'static str {
+        if self.is_mariadb && shaper.has_masks() {
+            "tmp_table_size = 0"
+        } else {
+            "tmp_table_size = DEFAULT"
+        }
     }
 
-    async fn plan(&mut self, text: &str, reach: &Reach<'_>) -> Result<Option<Vec<Step>>, Failure> {
+    async fn plan(
+        &mut self,
+        text: &str,
+        shaper: &Shaper<'_>,
+    ) -> Result<Option<Vec<Step>>, Failure> {
         let form = if self.is_mariadb { "EXTENDED" } else { "FORMAT=TRADITIONAL" };
-        let steady = self.steady_order(reach);
-        let explain = format!("{steady} EXPLAIN {form} {text}; SET tmp_table_size = DEFAULT");
+        let steady = self.steady_order(shaper);
+        let explain = format!("SET {steady}; EXPLAIN {form} {text}; SET tmp_table_size = DEFAULT");
         let rows = match self.link.rows(&explain).await {
-            Err(failure) if matches!(failure.number(), Some(PLAN_WITHHELD | 1142)) => {
+            Err(failure) if matches!(failure.number(), Some(PLAN_WITHHELD | 1142 | 1143)) => {
                 return Ok(None);
             }
             rows => rows?,
@@ -166,17 +161,11 @@ impl MySql {
     async fn check_read<'a>(
         &mut self,
         permit: &'a ReadPermit<'a>,
-        text: &str,
         stamp: &Stamp,
     ) -> Result<Checked<'a>, Failure> {
-        let exposure = match permit.stand_ins {
-            _ if text != permit.sql.text => Exposure::All,
-            Some(_) => Exposure::Compared,
-            None => Exposure::None,
-        };
-        self.start_transaction("READ ONLY").await?;
-        let shaper = Shaper::new(&permit.reach, exposure);
-        self.check(text, &permit.sql.probe, shaper, Some(stamp)).await
+        self.start_transaction("READ ONLY", &permit.slots).await?;
+        self.check(&permit.sql, Shaper::new(&permit.reach, permit.compares_values), Some(stamp))
+            .await
     }
 
     /// Runs a query and ends its transaction, unless it fails.
@@ -184,41 +173,50 @@ impl MySql {
         let Checked { shaper, text, .. } = checked;
         let budget = checked.scans.as_ref().map_err(Clone::clone)?;
         // The server plans for a limit, and might then turn to an index that the check did not see.
-        let has_open_index = shaper.uses.iter().any(|u| shaper.open(u.table).next().is_some());
+        let has_open_index = shaper.uses.iter().any(|used| shaper.usable(used).next().is_some());
         let most = if has_open_index { u64::MAX } else { sink.rows_wanted() };
-        let mut sql = format!("{} SET sql_select_limit = {most}", self.steady_order(shaper.reach));
+        let mut settings = format!("SET {}, sql_select_limit = {most}", self.steady_order(shaper));
         if checked.steps.is_none() {
-            sql += &format!(", max_join_size = {}", self.limits.scan_rows);
+            settings += &format!(", max_join_size = {}", self.limits.scan_rows);
         }
         sink.columns(checked.columns.iter().map(String::as_str))?;
         let bound = budget.as_ref().filter(|_| self.is_mariadb).and_then(|budget| {
             Some((&budget.refusal, format!("{} {}", rows_examined(text)?, budget.visits)))
         });
-        let Some((refusal, clause)) = bound else {
-            self.link.stream(&format!("{sql}; {text}; {RESET}"), &mut sink).await?;
-            return Ok(sink);
+        let (refusal, clause) = bound.unzip();
+        let (clause, reset) = (clause.unwrap_or_default(), self.reset());
+        let sql =
+            format!("{settings}; {text} {clause}; SHOW WARNINGS LIMIT {MOST_WARNINGS}; {reset}");
+        let warnings = match (self.link.stream(&sql, 1, &mut sink).await, refusal) {
+            (Err(failure), Some(refusal)) if failure.number() == Some(SORT_ABORTED) => {
+                return Err(refusal.clone().into());
+            }
+            (warnings, _) => warnings?,
         };
-        let is_exceeded =
-            match self.link.stream(&format!("{sql}; {text} {clause}"), &mut sink).await {
-                Err(failure) if failure.number() == Some(SORT_ABORTED) => true,
-                Err(failure) => return Err(failure),
-                Ok(()) if !self.link.is_usable() => false,
-                Ok(()) => {
-                    let warnings = self.link.rows(&format!("SHOW WARNINGS; {RESET}")).await?;
-                    warnings.iter().any(|warning| warning[1].text() == TOO_MANY_VISITS)
-                }
-            };
-        if is_exceeded { Err(refusal.clone().into()) } else { Ok(sink) }
+        // Past the most warnings, the one that matters may have been dropped.
+        let may_be_lost = warnings.len() >= MOST_WARNINGS;
+        if let Some(refusal) = refusal.filter(|_| warnings.contains(&INTERRUPTED) || may_be_lost) {
+            return Err(refusal.clone().into());
+        }
+        if warnings.contains(&INTERRUPTED) {
+            sink.note_cut("the server ended the recursion at max_recursive_iterations")?;
+        } else if let Some((_, reason)) =
+            CUT_VALUES.iter().find(|(number, _)| warnings.contains(number))
+        {
+            sink.note_cut(reason)?;
+        } else if may_be_lost && can_be_cut(text, shaper.reach) {
+            sink.note_cut("the server gave too many warnings to tell if it cut the result")?;
+        }
+        Ok(sink)
     }
 
     pub(super) async fn read_rows(
         &mut self,
         permit: &ReadPermit<'_>,
-        text: &str,
         stamp: &Stamp,
         sink: Sink,
     ) -> Result<Sink, Failure> {
-        let checked = self.check_read(permit, text, stamp).await?;
+        let checked = self.check_read(permit, stamp).await?;
         self.run(&checked, sink).await
     }
 
@@ -227,7 +225,7 @@ impl MySql {
         permit: &ReadPermit<'_>,
         stamp: &Stamp,
     ) -> Result<Vec<String>, Failure> {
-        let checked = self.check_read(permit, &permit.sql.text, stamp).await?;
+        let checked = self.check_read(permit, stamp).await?;
         let steps = checked.steps.as_ref().ok_or_else(|| {
             Error::failed(
                 "the login needs SHOW VIEW, and SELECT on the view's tables, to see this plan",
@@ -245,9 +243,18 @@ impl MySql {
     }
 }
 
+/// Whether the query or one of its views has a part that the server ends at a limit of its own.
+fn can_be_cut(text: &str, reach: &Reach) -> bool {
+    let views = reach.relations.iter().filter_map(|view| view.definition.as_deref());
+    let mut words = views.chain([text]).flat_map(crate::session::words);
+    words.any(|word| {
+        ["recursive", "group_concat", "json_arrayagg", "json_objectagg"].contains(&&*word)
+    })
+}
+
 /// The words that add MariaDB's bound to a query, if its form allows one.
 fn rows_examined(text: &str) -> Option<&'static str> {
-    let tokens = lex(text, Dialect::MySql).ok()?;
+    let tokens = lex_own(text, Dialect::MySql).ok()?;
     let has = |word| outermost(&tokens, 0..tokens.len()).any(|at| tokens[at].is(word));
     if has("fetch") || has("rows") || !has("select") {
         return None;

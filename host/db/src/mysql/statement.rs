@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use leine_policy::Result;
 use leine_policy::config::Dialect;
-use leine_policy::sql::{Change, Kind, Token, Verb, lex};
+use leine_policy::sql::{Change, Kind, Token, Verb, lex_own};
 
 use super::value::{list, qualified};
 
@@ -22,7 +22,7 @@ pub struct Statement<'t> {
 
 impl<'t> Statement<'t> {
     pub fn new(text: &'t str, verb: Verb) -> Result<Self> {
-        Ok(Self { text, tokens: lex(text, Dialect::MySql)?, verb })
+        Ok(Self { text, tokens: lex_own(text, Dialect::MySql)?, verb })
     }
 
     /// The first of `words` outside brackets, or the end.
@@ -127,7 +127,7 @@ impl<'t> Statement<'t> {
             return vec![query(list(values.chain(["1".to_owned()])), tail)];
         }
         let has_query = |value: &String| {
-            lex(value, Dialect::MySql)
+            lex_own(value, Dialect::MySql)
                 .is_ok_and(|t| t.iter().any(|t| t.is_any(&["select", "table"])))
         };
         let subqueries = values.filter(has_query).map(|value| query(value, "LIMIT 1"));

@@ -56,11 +56,20 @@ impl Stop {
             own.push(&tokens[next]);
             next = if starts_query(next) { tokens[next].partner + 1 } else { next + 1 };
         }
+        // A subquery that only lists one table's columns, as a cover does, stops with its reader.
+        let is_source =
+            |open: &usize| tokens.get(tokens[*open].partner + 1).is_some_and(|it| it.is("as"));
+        let mut from = own.iter().skip_while(|token| !token.is("from"));
+        let only_lists =
+            !from.any(|token| token.is_any(&["where", "limit", "fetch", "order", "join"]));
         let aggregates = own.windows(2).any(|run| {
             run[1].is("(") && AGGREGATES.iter().any(|name| wildcard(name, &run[0].name))
         });
         if aggregates || own.iter().any(|token| token.is_any(NEEDS_ALL)) {
             return None;
+        }
+        if let Some(open) = open.filter(|open| only_lists && is_source(open)) {
+            return Self::around(tokens, open);
         }
         let rows = match own.iter().position(|token| token.is_any(&["limit", "offset", "fetch"])) {
             Some(limit) => {

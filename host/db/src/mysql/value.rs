@@ -15,6 +15,8 @@ pub enum Class {
     Float,
     Decimal,
     Bit,
+    /// A number with `ZEROFILL`, which JSON could not show.
+    Padded,
     Binary,
     Text,
 }
@@ -23,10 +25,14 @@ impl Class {
     fn of(info: &MySqlTypeInfo) -> Self {
         // A binary collation sets the same flag as binary data does, so the name cannot tell.
         let is_text = <str as Type<sqlx::MySql>>::compatible(info);
+        // The driver shows a column's flags in no other way.
+        let has_flag = |flag| format!("{info:?}").contains(flag);
         match info.name().trim_end_matches(" UNSIGNED") {
-            "BOOLEAN" | "TINYINT" | "SMALLINT" | "MEDIUMINT" | "INT" | "BIGINT" | "YEAR" => {
-                Self::Integer
-            }
+            "YEAR" => Self::Integer,
+            // MariaDB sends the result of an expression on bits as digits.
+            "BIT" if has_flag("BINARY") => Self::Integer,
+            _ if !is_text && has_flag("ZEROFILL") && info.name() != "TIMESTAMP" => Self::Padded,
+            "BOOLEAN" | "TINYINT" | "SMALLINT" | "MEDIUMINT" | "INT" | "BIGINT" => Self::Integer,
             "FLOAT" | "DOUBLE" => Self::Float,
             "DECIMAL" => Self::Decimal,
             "BIT" => Self::Bit,
@@ -46,14 +52,16 @@ impl Class {
         let kind = match self {
             Self::Integer => CellKind::Integer,
             Self::Float => CellKind::Float,
-            Self::Decimal | Self::Text => return (CellKind::Text, String::from_utf8_lossy(bytes)),
+            Self::Decimal | Self::Padded | Self::Text => {
+                return (CellKind::Text, String::from_utf8_lossy(bytes));
+            }
             Self::Binary => return (CellKind::Binary, format!("\\x{}", hex::encode(bytes)).into()),
             Self::Bit => {
                 let number = bytes.iter().fold(0_u64, |sum, byte| sum << 8 | u64::from(*byte));
                 return (CellKind::Integer, number.to_string().into());
             }
         };
-        // JSON has no ZEROFILL.
+        // The year 0 comes as `0000`.
         while let [b'0', b'0'..=b'9', ..] = bytes {
             bytes = &bytes[1..];
         }
@@ -74,9 +82,12 @@ pub struct Datum {
 
 pub type Row = Vec<Datum>;
 
-pub fn keep(row: &MySqlRow) -> Row {
-    let datum = |(at, class)| Datum { class, bytes: bytes(row, at).map(<[u8]>::to_vec) };
-    Class::of_columns(row).into_iter().enumerate().map(datum).collect()
+pub fn keep(row: &MySqlRow, classes: &[Class]) -> Row {
+    let datum = |(at, class): (_, &Class)| Datum {
+        class: *class,
+        bytes: bytes(row, at).map(<[u8]>::to_vec),
+    };
+    classes.iter().enumerate().map(datum).collect()
 }
 
 impl Datum {

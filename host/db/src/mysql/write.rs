@@ -1,16 +1,15 @@
 //! Changes, and the count of all that they set off.
 
-use leine_policy::config::Dialect;
+use leine_policy::Rule;
 use leine_policy::proposal::{RowChange, SideEffect};
-use leine_policy::sql::{Change, Name, Reach, Verb, WritePermit, mentions};
-use leine_policy::{Rule, hooks};
+use leine_policy::sql::{Change, Name, Reach, Verb, WritePermit};
 
 use super::MySql;
 use super::cascades::Cascade;
 use super::catalog::name_of;
 use super::errors::Failure;
 use super::observe::{Pair, Shaped, unobservable};
-use super::shape::{Exposure, Shaper};
+use super::shape::Shaper;
 use super::statement::Statement;
 use super::triggers::Writes;
 use super::value::{Datum, Row};
@@ -72,42 +71,34 @@ impl MySql {
         permit: &WritePermit<'_>,
     ) -> Result<Triggers, Failure> {
         self.trial = Trial::default();
-        self.start_transaction("WITH CONSISTENT SNAPSHOT, READ WRITE").await?;
+        self.start_transaction("WITH CONSISTENT SNAPSHOT, READ WRITE", &permit.slots).await?;
         self.trial.cascades = self.load_cascades().await?;
         let mut triggers = Triggers::default();
         for change in permit.changes.iter().rev() {
-            let shaped = self.check_change(change, &permit.reach).await?;
+            let shaped = self.check_change(change, permit).await?;
             let writes = self.follow_triggers(permit, change, &mut triggers).await?;
             self.trial.waiting.push((shaped, writes));
         }
         Ok(triggers)
     }
 
-    /// The changed table cannot be a derived one, so the checks go to queries that read the same.
+    /// Only a query has a plan that can be judged, so the checks go to queries that read the same.
     async fn check_change(
         &mut self,
         change: &Change<'_>,
-        reach: &Reach<'_>,
+        permit: &WritePermit<'_>,
     ) -> Result<Shaped, Failure> {
         if !change.from.is_empty() {
             let message = "a change that joins other tables cannot be previewed";
             return Err(Rule::DryRun.refuse(message, "reach them with a subquery").into());
         }
-        let (text, probe) = (&change.sql.text, &change.sql.probe);
-        let exposure = if text == probe { Exposure::None } else { Exposure::Compared };
-        let mut shaper = Shaper::new(reach, exposure);
-        self.link.compile(&shaper.shape(text)?).await?;
-        let probe = Statement::new(probe, change.verb)?;
-        if change.is_upsert && !hooks::enabled("no-engine-check") {
-            let values = probe.assignments();
-            let is_read = |column| values.iter().any(|(_, v)| mentions(v, column, Dialect::MySql));
-            if let Some((column, _)) = reach.protected(change.table).find(|(c, _)| is_read(c)) {
-                return Err(reach.engine_refusal(change.table, column).into());
-            }
+        let text = &change.sql;
+        let mut shaper = Shaper::new(&permit.reach, permit.compares_values);
+        if change.verb != Verb::Delete {
+            self.link.compile(&shaper.shape(text)?).await?;
         }
-        let queries = Statement::new(text, change.verb)?.as_queries(change);
-        for (query, probe) in queries.iter().zip(probe.as_queries(change)) {
-            let checked = self.check(query, &probe, shaper, None).await?;
+        for query in Statement::new(text, change.verb)?.as_queries(change) {
+            let checked = self.check(&query, shaper, None).await?;
             checked.scans?;
             shaper = checked.shaper;
         }

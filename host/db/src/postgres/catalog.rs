@@ -10,7 +10,7 @@ use leine_policy::sql::{IMPLICIT, Name, Names, Relation, literal};
 use leine_policy::{Error, Result};
 use serde::de::DeserializeOwned;
 
-use super::wire::Texts;
+use super::wire::{Failure, Texts};
 use super::{Postgres, array};
 use crate::catalog::{Entries, Stamp, group};
 
@@ -34,7 +34,8 @@ const SIZES: &str = "SELECT n.nspname, c.relname, c.reltuples >= 0 AND pages <= 
       WHEN c.reltuples > 0 AND c.relpages >= least(greatest(pages, 1), 10) THEN c.reltuples::float8 / c.relpages * pages \
       WHEN pg_stat_get_live_tuples(c.oid) >= pages * 10 THEN pg_stat_get_live_tuples(c.oid) \
       ELSE pages * 8192 / (SELECT 28 + coalesce(sum(CASE WHEN attlen < 0 THEN 8 ELSE attlen END), 0) \
-        FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0) END \
+        FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0) END, \
+      array_to_string(c.oid || ARRAY(SELECT indexrelid FROM pg_index WHERE indrelid = c.oid), ' ') \
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace, \
       LATERAL (SELECT pg_relation_size(c.oid) / current_setting('block_size')::int OFFSET 0) AS size (pages) \
     WHERE c.relname = ANY ($1::name[]) AND n.nspname = ANY ($2::name[]) AND c.relkind IN ('r', 'm', 'f')";
@@ -71,25 +72,52 @@ fn relations_named(names: &Names) -> String {
     )
 }
 
-/// Rows with the `key` that a function is filed under, its `oid`, what calls it, and a `stamp`.
+/// Rows with the `key` that a function is filed under, its `oid`, the `kind` and id of what calls
+/// it, and a `version`.
 fn functions_named(names: &Names) -> Option<String> {
     let named: Vec<_> = names.functions.iter().filter(|name| *name != IMPLICIT).collect();
     let mut sources = Vec::new();
     if !named.is_empty() {
         sources.push(format!(
-            "SELECT proname::text, oid, NULL, xmin FROM pg_proc WHERE proname = ANY ({})",
+            "SELECT proname::text, oid, '', 0::oid, xmin FROM pg_proc WHERE proname = ANY ({})",
             names_literal(named)
         ));
     }
     if names.functions.contains(IMPLICIT) {
-        sources.push(format!("SELECT '', oprcode::oid, oprname::text, xmin FROM pg_operator WHERE oid >= {FIRST_USER_ID}"));
         sources.push(format!(
-            "SELECT '', castfunc, format_type(casttarget, NULL), xmin FROM pg_cast WHERE oid >= {FIRST_USER_ID}"
+            "SELECT '', oprcode::oid, 'operator', oid, xmin FROM pg_operator WHERE oid >= {FIRST_USER_ID} AND oprcode <> 0 \
+             UNION ALL SELECT '', castfunc, 'cast', oid, xmin FROM pg_cast WHERE oid >= {FIRST_USER_ID} AND castfunc <> 0 \
+             UNION ALL SELECT '', coalesce(o.oprcode::oid, d.refobjid), 'type', k.contypid, k.xmin FROM pg_constraint k \
+               JOIN pg_depend d ON d.classid = 'pg_constraint'::regclass AND d.objid = k.oid \
+                 AND d.refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass) \
+               LEFT JOIN pg_operator o ON o.oid = d.refobjid AND d.refclassid = 'pg_operator'::regclass \
+               WHERE k.contypid >= {FIRST_USER_ID}"
         ));
     }
-    (!sources.is_empty())
-        .then(|| format!("({}) AS f (key, oid, called_by, version)", sources.join(" UNION ALL ")))
+    (!sources.is_empty()).then(|| {
+        format!("({}) AS f (key, oid, kind, caller, version)", sources.join(" UNION ALL "))
+    })
 }
+
+/// Describes the function `p`.
+const FUNCTION: &str = "jsonb_build_object('id', p.oid::bigint, 'name', p.proname, \
+    'schema', (SELECT nspname FROM pg_namespace WHERE oid = p.pronamespace), \
+    'visible', EXISTS (SELECT FROM pg_namespace WHERE oid = p.pronamespace AND nspname = ANY (current_schemas(true))), \
+    'volatile', p.provolatile = 'v', 'returns_set', p.proretset, \
+    'takes_one', p.pronargs >= 1 AND p.pronargs - p.pronargdefaults <= 1, \
+    'origin', CASE WHEN p.oid < 16384 THEN 'built_in' WHEN EXISTS (SELECT FROM pg_depend \
+      WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e') THEN 'extension' END)";
+
+/// Describes what calls the function `f`. A domain's checks also run for any type that holds it.
+const CALLER: &str = "CASE f.kind WHEN 'cast' THEN jsonb_build_object('cast', '{}'::jsonb) \
+    WHEN 'operator' THEN jsonb_build_object('operator', jsonb_build_object('id', f.caller::bigint, \
+      'name', (SELECT oprname FROM pg_operator WHERE oid = f.caller))) \
+    WHEN 'type' THEN jsonb_build_object('types', jsonb_build_object('names', ARRAY( \
+      WITH RECURSIVE holders (type) AS (SELECT f.caller UNION \
+        SELECT coalesce((SELECT reltype FROM pg_class WHERE oid = d.objid AND d.classid = 'pg_class'::regclass), d.objid) \
+        FROM holders JOIN pg_depend d ON d.refclassid = 'pg_type'::regclass AND d.refobjid = type \
+          AND d.classid IN ('pg_type'::regclass, 'pg_class'::regclass)) \
+      SELECT typname FROM holders JOIN pg_type ON oid = type))) END";
 
 const FUNCTION_STAMP: &str = "hashtext(f.version::text || f.oid)";
 
@@ -105,16 +133,43 @@ pub fn stamp_sum(names: &Names) -> String {
     }
 }
 
+/// How much to ask about a relation. Less is asked of one that holds text in another encoding.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Detail {
+    All,
+    NoComments,
+    NameOnly,
+}
+
 /// What a listing needs of the relation `c`.
-fn outline() -> String {
+fn outline(detail: Detail) -> String {
     format!(
         "jsonb_build_object('schema', n.nspname, 'name', c.relname, 'system', {IS_SYSTEM}, \
          'kind', CASE c.relkind WHEN 'v' THEN 'view' WHEN 'm' THEN 'materialized_view' WHEN 'f' THEN 'foreign_table' END, \
          'in_default_schema', n.nspname = current_schema(), 'is_partition', c.relispartition, \
          'comment', (SELECT description FROM pg_description \
-           WHERE objoid = c.oid AND classoid = 'pg_class'::regclass AND objsubid = 0), \
+           WHERE objoid = c.oid AND classoid = 'pg_class'::regclass AND objsubid = 0 AND {}), \
          'parents', (SELECT jsonb_agg(jsonb_build_object('schema', s.nspname, 'name', o.relname)) FROM pg_inherits i \
-           JOIN pg_class o ON o.oid = i.inhparent JOIN pg_namespace s ON s.oid = o.relnamespace WHERE i.inhrelid = c.oid))"
+           JOIN pg_class o ON o.oid = i.inhparent JOIN pg_namespace s ON s.oid = o.relnamespace WHERE i.inhrelid = c.oid))",
+        detail == Detail::All
+    )
+}
+
+/// The select list for all that the guards need of the relation `c`.
+fn description(detail: Detail) -> String {
+    let parts = match detail {
+        Detail::NameOnly => {
+            "jsonb_build_object('fault', 'its definition holds bytes that are no characters')"
+                .into()
+        }
+        _ => include_str!("relation.sql")
+            .replace("{WITH_COMMENTS}", &(detail == Detail::All).to_string())
+            .replace("{FUNCTION}", FUNCTION),
+    };
+    format!(
+        "c.relname, {}, jsonb_strip_nulls({} || jsonb_build_object('visible', pg_table_is_visible(c.oid)) || {parts})",
+        relation_stamp(),
+        outline(detail)
     )
 }
 
@@ -132,10 +187,11 @@ fn parse<T: DeserializeOwned>(rows: Texts) -> Result<Vec<(String, i64, T)>> {
 
 pub fn sizes(rows: Texts) -> BTreeMap<Name, Size> {
     let size = |row: Vec<Option<String>>| {
-        let [schema, name, analysed, rows] = <[_; 4]>::try_from(row).ok()?;
+        let [schema, name, analysed, rows, ids] = <[_; 5]>::try_from(row).ok()?;
+        let ids = ids?.split(' ').filter_map(|id| id.parse().ok()).collect();
         Some((
             Name { schema: schema?, name: name? },
-            Size { rows: rows?.parse().ok()?, analysed: analysed? == "t" },
+            Size { rows: rows?.parse().ok()?, analysed: analysed? == "t", ids },
         ))
     };
     rows.into_iter().filter_map(size).collect()
@@ -143,51 +199,80 @@ pub fn sizes(rows: Texts) -> BTreeMap<Name, Size> {
 
 impl Postgres {
     pub(super) async fn load_entries(&mut self, names: &Names) -> Result<Entries> {
-        self.begin_read();
-        let functions = functions_named(names);
-        if let Some(functions) = &functions {
+        let mut functions = Vec::new();
+        if let Some(named) = functions_named(names) {
             let query = format!(
-                "SELECT f.key, {FUNCTION_STAMP}, jsonb_strip_nulls(jsonb_build_object('schema', n.nspname, \
-                 'name', p.proname, 'visible', n.nspname = ANY (current_schemas(true)), 'volatile', p.provolatile = 'v', \
-                 'returns_set', p.proretset, 'called_by', CASE WHEN p.oid IS NOT NULL THEN f.called_by END, \
-                 'origin', CASE WHEN p.oid < {FIRST_USER_ID} THEN 'built_in' WHEN EXISTS (SELECT FROM pg_depend \
-                   WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e') THEN 'extension' END)) \
-                 FROM {functions} LEFT JOIN pg_proc p ON p.oid = f.oid LEFT JOIN pg_namespace n ON n.oid = p.pronamespace"
+                "SELECT f.key, {FUNCTION_STAMP}, jsonb_strip_nulls({FUNCTION} || jsonb_build_object('caller', {CALLER})) \
+                 FROM {named} JOIN pg_proc p ON p.oid = f.oid"
             );
-            self.wire.run(&query, &[]);
+            functions = parse(self.ask(&query, &[]).await?)?;
         }
-        let query = format!(
-            "SELECT c.relname, {}, jsonb_strip_nulls({} || jsonb_build_object('visible', pg_table_is_visible(c.oid)) || {}) \
-             FROM {RELATIONS} WHERE c.relname = ANY ($1::name[]) AND {IS_READABLE_KIND}",
-            relation_stamp(),
-            outline(),
-            include_str!("relation.sql"),
-        );
-        self.wire.rerun(&query, &[&array(&names.relations)]);
-        let mut results =
-            self.wire.exchange(None, true).await.map_err(self.explain_failure(None))?;
-        let relations = group(parse(results.pop().unwrap_or_default())?);
-        let functions = group(parse(functions.and(results.pop()).unwrap_or_default())?);
-        Ok(Entries { relations, functions, is_fleeting: false })
+        let mut relations = Vec::new();
+        if !names.relations.is_empty() {
+            let (filter, names) = ("c.relname = ANY ($1::name[])", array(&names.relations));
+            relations = parse(self.relations(description, filter, &[&names]).await?)?;
+        }
+        Ok(Entries { relations: group(relations), functions: group(functions) })
     }
 
     pub(super) async fn list_relations(&mut self) -> Result<Vec<Relation>> {
-        let query = format!(
-            "SELECT '', 0, jsonb_strip_nulls({}) FROM {RELATIONS} WHERE {IS_READABLE_KIND} AND NOT {IS_SYSTEM}",
-            outline()
-        );
-        Ok(parse(self.ask(&query, &[]).await?)?
-            .into_iter()
-            .map(|(_, _, relation)| relation)
-            .collect())
+        let select = |detail| format!("'', 0, jsonb_strip_nulls({})", outline(detail));
+        let rows = self.relations(select, &format!("NOT {IS_SYSTEM}"), &[]).await?;
+        Ok(parse(rows)?.into_iter().map(|(_, _, relation)| relation).collect())
+    }
+
+    /// Selects from the relations that pass `filter`. One byte that the server cannot convert fails
+    /// a whole query, so the relations that hold such bytes are then singled out by halving.
+    async fn relations(
+        &mut self,
+        select: fn(Detail) -> String,
+        filter: &str,
+        parameters: &[&str],
+    ) -> Result<Texts> {
+        let from = format!("FROM {RELATIONS} WHERE {IS_READABLE_KIND} AND {filter}");
+        if let Some(rows) =
+            self.ask_odd(&format!("SELECT {} {from}", select(Detail::All)), parameters).await?
+        {
+            return Ok(rows);
+        }
+        let ids = self.ask(&format!("SELECT c.oid {from}"), parameters).await?;
+        let ids: Vec<_> = ids.into_iter().flatten().flatten().collect();
+        let (mut rows, mut pending) = (Texts::new(), vec![(&ids[..], Detail::All)]);
+        while let Some((ids, detail)) = pending.pop() {
+            let query = format!(
+                "SELECT {} {from} AND c.oid = ANY ('{{{}}}')",
+                select(detail),
+                ids.join(",")
+            );
+            match (self.ask_odd(&query, parameters).await?, ids, detail) {
+                (Some(found), ..) => rows.extend(found),
+                (None, [_], Detail::All) => pending.push((ids, Detail::NoComments)),
+                (None, [_], Detail::NoComments) => pending.push((ids, Detail::NameOnly)),
+                // Nobody can write its name either.
+                (None, [] | [_], _) => {}
+                (None, ..) => {
+                    pending.extend(ids.chunks(ids.len().div_ceil(2)).map(|half| (half, detail)))
+                }
+            }
+        }
+        Ok(rows)
+    }
+
+    /// None if the result holds text that the server cannot convert.
+    async fn ask_odd(&mut self, sql: &str, parameters: &[&str]) -> Result<Option<Texts>> {
+        self.begin_read();
+        self.wire.rerun(sql, parameters);
+        match self.wire.exchange(None, true).await {
+            Ok(mut results) => Ok(Some(results.pop().unwrap_or_default())),
+            Err(Failure::Server(error)) if error.is_untranslatable() => Ok(None),
+            Err(failure) => Err(failure.explain(&self.limits, None)),
+        }
     }
 
     /// Queues a statement that fails, and so stops those behind it, unless `stamp` is current.
-    /// Its last column is the snapshot in which that holds.
     pub(super) fn queue_stamp_check(&mut self, stamp: &Stamp) {
         let check = format!(
-            "SELECT CASE WHEN {} = $1::numeric THEN '0' ELSE 'leine: the schema changed' END::int, \
-             txid_current_snapshot()",
+            "SELECT CASE WHEN {} = $1::numeric THEN '0' ELSE 'leine: the schema changed' END::int",
             stamp_sum(&stamp.names)
         );
         self.wire.rerun(&check, &[&stamp.sum.to_string()]);

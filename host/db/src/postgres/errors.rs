@@ -40,6 +40,11 @@ impl ServerError {
         error
     }
 
+    /// Whether some text cannot be converted from the database's encoding.
+    pub fn is_untranslatable(&self) -> bool {
+        matches!(&*self.code, "22P05" | "22021")
+    }
+
     pub fn is_fatal(&self) -> bool {
         matches!(&*self.severity, "FATAL" | "PANIC")
     }
@@ -54,7 +59,7 @@ impl Failure {
         let withheld =
             |why: &str| Error::failed(format!("the database reported error {} {why}", error.code));
         let has_masks =
-            reach.is_some_and(|reach| ColumnPattern::all(reach.connection()).next().is_some());
+            reach.is_some_and(|reach| ColumnPattern::entries(reach.connection()).next().is_some());
         let names_hidden_table = reach.zip(error.table.as_ref()).is_some_and(|(reach, table)| {
             !reach.may_know(error.schema.as_deref().unwrap_or_default(), table)
         });

@@ -1,8 +1,10 @@
 //! PostgreSQL, directly or behind a pooler in transaction mode.
 
+mod calls;
 mod catalog;
 mod errors;
 mod lookup;
+mod meter;
 mod outside;
 mod read;
 mod startup;
@@ -14,7 +16,7 @@ use leine_policy::Result;
 use leine_policy::config::{DatabaseUrl, Dialect, Limits};
 use leine_policy::proposal::{Outcome, RowChange};
 use leine_policy::sql::{
-    Catalog, Change, ColumnPattern, Names, Reach, ReadPermit, Relation, WritePermit,
+    Catalog, Change, ColumnPattern, Names, Reach, ReadPermit, Relation, Slots, WritePermit,
 };
 
 use crate::catalog::{Entries, Stamp};
@@ -31,7 +33,10 @@ const SETTINGS: &str = "SELECT set_config('statement_timeout', $1, $2), \
     set_config('max_parallel_workers_per_gather', '0', $2), set_config('jit', 'off', $2), \
     set_config('standard_conforming_strings', 'on', $2), set_config('bytea_output', 'hex', $2), \
     set_config('extra_float_digits', '1', $2), set_config('synchronize_seqscans', 'off', $2), \
-    set_config('application_name', 'leine', $2), set_config('default_transaction_read_only', 'on', $2)";
+    set_config('application_name', 'leine', $2), set_config('default_transaction_read_only', 'on', $2), \
+    set_config('default_transaction_isolation', 'read committed', $2)";
+/// The id of `set_config`.
+const SET_CONFIG: u32 = 2078;
 
 pub struct Postgres {
     wire: Wire,
@@ -39,7 +44,8 @@ pub struct Postgres {
     /// The time limit for which a connection of our own has its settings.
     settled: Option<std::time::Duration>,
     default_schema: String,
-    lookups: lookup::Lookups,
+    /// The shapes of earlier key lookups. One is prepared when it comes a second time.
+    shapes: std::collections::HashSet<String>,
     /// Rows changed per table when the open transaction began.
     baseline: Texts,
 }
@@ -51,7 +57,7 @@ impl Postgres {
             limits: Limits::default(),
             settled: None,
             default_schema: String::new(),
-            lookups: lookup::Lookups::default(),
+            shapes: Default::default(),
             baseline: Texts::new(),
         };
         session.wire.run("SELECT pg_backend_pid(), current_schema()", &[]);
@@ -77,8 +83,17 @@ impl Postgres {
         }
     }
 
+    /// At a higher level of isolation, the catalog would be seen as it was before a wait for a lock.
     fn begin_read(&mut self) {
-        self.begin_with("BEGIN READ ONLY");
+        self.begin_with("BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY");
+    }
+
+    /// Makes each slot a setting of the open transaction. The server logs the parameters of a
+    /// statement, but not the arguments of a direct call.
+    fn fill(&mut self, slots: &Slots) {
+        for (number, text) in slots.texts.iter().enumerate() {
+            self.wire.call(SET_CONFIG, &[&format!("{}_{number}", slots.name), text, "true"]);
+        }
     }
 
     fn explain_failure(&self, reach: Option<&Reach>) -> impl Fn(Failure) -> leine_policy::Error {
@@ -160,14 +175,8 @@ impl Session for Postgres {
             .then(|| sizes.values().map(|size| size.rows).sum::<f64>().round() as u64))
     }
 
-    async fn read(
-        &mut self,
-        permit: &ReadPermit<'_>,
-        text: &str,
-        stamp: &Stamp,
-        sink: Sink,
-    ) -> Result<Sink> {
-        self.read_rows(permit, text, stamp, sink).await
+    async fn read(&mut self, permit: &ReadPermit<'_>, stamp: &Stamp, sink: Sink) -> Result<Sink> {
+        self.read_rows(permit, stamp, sink).await
     }
 
     async fn explain(&mut self, permit: &ReadPermit<'_>, stamp: &Stamp) -> Result<Vec<String>> {

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use leine_policy::config::Dialect;
 use leine_policy::sql::plan::{self, Plan, Scans, Size};
-use leine_policy::sql::{Explain, Name, Reach, ReadPermit};
+use leine_policy::sql::{Explain, Name, Reach, ReadPermit, Script};
 use leine_policy::{Result, Rule};
 
+use super::meter::Meter;
 use super::wire::Texts;
 use super::{Postgres, catalog, scalar};
 use crate::catalog::Stamp;
@@ -13,6 +15,15 @@ use crate::rows::Sink;
 
 fn parse(rows: Option<Texts>) -> Result<Plan> {
     Plan::parse(rows.and_then(scalar).unwrap_or_default().as_bytes())
+}
+
+/// A statement whose plan has been judged.
+pub struct Checked<'a> {
+    text: String,
+    plan: Plan,
+    meter: Meter<'a>,
+    /// The refusal of a full scan, if one is due.
+    pub scans: Result<()>,
 }
 
 impl Postgres {
@@ -24,47 +35,45 @@ impl Postgres {
         self.wire.exchange(None, false).await.map_err(self.explain_failure(Some(reach)))
     }
 
-    /// The second layer, in the open transaction. Returns the plan, and a full scan's refusal if due.
-    pub(super) async fn check(
+    /// Judges the tables, row order and scans of a statement's plan, in the open transaction.
+    pub(super) async fn check<'a>(
         &mut self,
         text: &str,
-        probe: &str,
-        reach: &Reach<'_>,
-    ) -> Result<(Plan, Result<()>)> {
+        reach: &'a Reach<'a>,
+    ) -> Result<Checked<'a>> {
         self.queue_explain(text);
-
         self.queue_sizes(&reach.relations);
         let mut results = self.results(reach).await?;
         let sizes = catalog::sizes(results.pop().unwrap_or_default());
         let plan = parse(results.pop())?;
-        // A mask only tests for NULL, so the statement's own plan mostly passes, and says more than the probe's.
-        if plan::check_probe(&plan, text, reach).is_err() {
-            self.queue_explain(probe);
-            plan::check_probe(&parse(self.results(reach).await?.pop())?, probe, reach)?;
-        }
-        let (plan, verdict) = self.judge(plan, text, reach, &sizes).await?;
+        plan.check_tables(reach)?;
+        let checked = self.judge(plan, text, reach, &sizes).await?;
         // The planner minds only cost. Where its choice reads too much, another plan may not.
-        for setting in ["enable_seqscan", "enable_indexscan"].iter().filter(|_| verdict.is_err()) {
+        for setting in
+            ["enable_seqscan", "enable_indexscan"].iter().filter(|_| checked.scans.is_err())
+        {
             self.wire.run("SAVEPOINT other_plan", &[]);
             self.wire.run(&format!("SET LOCAL {setting} = off"), &[]);
             self.queue_explain(text);
             let other = parse(self.results(reach).await?.pop())?;
-            if let passing @ Ok((_, Ok(()))) = self.judge(other, text, reach, &sizes).await {
+            if let passing @ Ok(Checked { scans: Ok(()), .. }) =
+                self.judge(other, text, reach, &sizes).await
+            {
                 return passing;
             }
             self.wire.run("ROLLBACK TO other_plan", &[]);
         }
-        Ok((plan, verdict))
+        Ok(checked)
     }
 
     /// Steers `plan` away from the order of protected columns, and weighs its scans.
-    async fn judge(
+    async fn judge<'a>(
         &mut self,
         mut plan: Plan,
         text: &str,
-        reach: &Reach<'_>,
+        reach: &'a Reach<'a>,
         sizes: &BTreeMap<Name, Size>,
-    ) -> Result<(Plan, Result<()>)> {
+    ) -> Result<Checked<'a>> {
         let mut turned_off = Vec::new();
         loop {
             let settings = plan::telling_settings(&plan, reach);
@@ -101,18 +110,51 @@ impl Postgres {
             }
             self.wire.run("ROLLBACK TO questions", &[]);
         }
-        Ok((plan, verdict))
+        Ok(Checked {
+            text: text.to_owned(),
+            plan,
+            meter: Meter(scans.large_tables()),
+            scans: verdict,
+        })
+    }
+
+    async fn check_query<'a>(
+        &mut self,
+        permit: &'a ReadPermit<'a>,
+        stamp: &Stamp,
+    ) -> Result<Checked<'a>> {
+        let reach = &permit.reach;
+        self.begin_read();
+        self.fill(&permit.slots);
+        // Parsing locks the tables, so what the stamp stands for holds until the transaction ends.
+        self.wire.parse(&permit.sql);
+        self.queue_stamp_check(stamp);
+        self.check_calls(&permit.sql, reach).await?;
+        let checked = self.check(&permit.sql, reach).await?;
+        // No estimate knows how far a recursion goes, so it is made to watch the counters.
+        let condition = checked
+            .meter
+            .condition()
+            .filter(|_| checked.plan.is_recursive() && checked.scans.is_ok());
+        let Some(condition) = condition else { return Ok(checked) };
+        let Some(text) =
+            Script::parse_own(&permit.sql, Dialect::Postgres)?.check_recursion(&condition)
+        else {
+            return Ok(checked);
+        };
+        self.queue_meter_start(&checked.meter);
+        Ok(Checked { meter: checked.meter, ..self.check(&text, reach).await? })
     }
 
     /// Checks a read. After a refusal the transaction is over, and otherwise still open.
-    async fn check_read(
+    async fn check_read<'a>(
         &mut self,
-        permit: &ReadPermit<'_>,
-        text: &str,
+        permit: &'a ReadPermit<'a>,
+        stamp: &Stamp,
         must_not_scan: bool,
-    ) -> Result<(Plan, Result<()>)> {
-        let checked = match self.check(text, &permit.sql.probe, &permit.reach).await {
-            Ok((_, Err(refusal))) if must_not_scan => Err(refusal),
+    ) -> Result<Checked<'a>> {
+        let checked = match self.check_query(permit, stamp).await {
+            Ok(Checked { scans: Err(refusal), .. }) if must_not_scan => Err(refusal),
             checked => checked,
         };
         if checked.is_err() && self.wire.is_usable() {
@@ -124,23 +166,22 @@ impl Postgres {
     pub(super) async fn read_rows(
         &mut self,
         permit: &ReadPermit<'_>,
-        text: &str,
         stamp: &Stamp,
         mut sink: Sink,
     ) -> Result<Sink> {
         if let Some(lookup) = &permit.key_lookup {
             return self.look_up(permit, lookup, stamp, sink).await;
         }
-        self.begin_read();
-        let _ = self.check_read(permit, text, true).await?;
-        // Binding locks the tables, so nothing can change between the stamp's check and the rows.
-        self.wire.bind("query", text, &[], false);
-        self.queue_stamp_check(stamp);
+        let Checked { text, meter, .. } = self.check_read(permit, stamp, true).await?;
+        self.wire.bind("query", &text, &[], false);
+        self.queue_meter_start(&meter);
         self.wire.fetch("query", sink.rows_wanted());
-        self.wire
-            .exchange(Some(&mut sink), true)
-            .await
-            .map_err(self.explain_failure(Some(&permit.reach)))?;
+        self.queue_meter_reading(&meter);
+        let results = self.wire.exchange(Some(&mut sink), true).await;
+        meter.check(
+            &mut results.map_err(self.explain_failure(Some(&permit.reach)))?,
+            &permit.reach,
+        )?;
         Ok(sink)
     }
 
@@ -149,26 +190,23 @@ impl Postgres {
         permit: &ReadPermit<'_>,
         stamp: &Stamp,
     ) -> Result<Vec<String>> {
-        self.begin_read();
         let measures = permit.explain == Some(Explain::Measured);
-        let (mut plan, verdict) = self.check_read(permit, &permit.sql.text, measures).await?;
-        self.queue_stamp_check(stamp);
+        let Checked { text, mut plan, meter, scans } =
+            self.check_read(permit, stamp, measures).await?;
         if measures {
-            self.wire.run(
-                &format!("EXPLAIN (ANALYZE, VERBOSE, TIMING OFF, FORMAT JSON) {}", permit.sql.text),
-                &[],
-            );
+            self.queue_meter_start(&meter);
+            self.wire
+                .run(&format!("EXPLAIN (ANALYZE, VERBOSE, TIMING OFF, FORMAT JSON) {text}"), &[]);
+            self.queue_meter_reading(&meter);
         }
-        let mut results = self
-            .wire
-            .exchange(None, true)
-            .await
-            .map_err(self.explain_failure(Some(&permit.reach)))?;
+        let results = self.wire.exchange(None, true).await;
+        let mut results = results.map_err(self.explain_failure(Some(&permit.reach)))?;
         if measures {
+            meter.check(&mut results, &permit.reach)?;
             plan = parse(results.pop())?;
         }
-        let mut lines = plan::render(&plan, &permit.reach, permit.stand_ins.is_some());
-        lines.extend(verdict.err().map(|refusal| format!("db_query would be {refusal}")));
+        let mut lines = plan::render(&plan, &permit.reach);
+        lines.extend(scans.err().map(|refusal| format!("db_query would be {refusal}")));
         Ok(lines)
     }
 }

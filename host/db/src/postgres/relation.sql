@@ -2,18 +2,42 @@ jsonb_build_object(
   'columns', (
     SELECT jsonb_agg(jsonb_build_object(
       'name', a.attname,
-      'number', a.attnum,
+      'forbidden', NOT has_column_privilege(c.oid, a.attnum, 'SELECT'),
+      'value_type', jsonb_build_object(
+        'name', format_type(b.oid, -1),
+        'family', CASE
+          WHEN b.typname = 'citext' THEN 'caseless'
+          WHEN b.oid IN (19, 25, 1042, 1043) THEN 'text'
+          WHEN b.oid IN (20, 21, 23) THEN 'integer'
+          WHEN b.oid IN (700, 701) THEN 'float'
+          WHEN b.oid = 1700 THEN 'decimal'
+          WHEN b.oid = 2950 THEN 'uuid'
+          WHEN b.oid = 17 THEN 'binary' END,
+        'collation', (
+          SELECT collnamespace::regnamespace || '.' || quote_ident(collname)
+          FROM pg_collation WHERE oid = a.attcollation AND NOT collisdeterministic),
+        'ungroupable', EXISTS (
+          SELECT FROM pg_type e
+          WHERE e.oid = CASE b.typcategory WHEN 'A' THEN b.typelem ELSE b.oid END
+            AND e.typtype = 'b' AND e.typcategory NOT IN ('S', 'I')
+            AND NOT EXISTS (SELECT FROM pg_opclass WHERE opcintype = e.oid AND opcdefault AND opcmethod = 403))),
       'type', format_type(a.atttypid, a.atttypmod),
       'not_null', a.attnotnull,
       CASE a.attgenerated WHEN '' THEN 'default' ELSE 'generated' END, pg_get_expr(d.adbin, d.adrelid),
       'serial', a.attidentity <> '' OR pg_get_expr(d.adbin, d.adrelid) LIKE 'nextval(%',
-      'comment', col_description(c.oid, a.attnum),
+      'comment', CASE WHEN {WITH_COMMENTS} THEN col_description(c.oid, a.attnum) END,
       'values', (
         SELECT jsonb_agg(e.enumlabel ORDER BY e.enumsortorder)
         FROM pg_enum e WHERE e.enumtypid IN (t.oid, t.typbasetype, t.typelem))
     ) ORDER BY a.attnum)
     FROM pg_attribute a
     JOIN pg_type t ON t.oid = a.atttypid
+    JOIN pg_type b ON b.oid = CASE t.typbasetype WHEN 0 THEN t.oid ELSE (
+      WITH RECURSIVE beneath (type, depth) AS (
+        SELECT t.typbasetype, 0
+        UNION ALL
+        SELECT typbasetype, depth + 1 FROM beneath JOIN pg_type ON oid = type WHERE typbasetype <> 0)
+      SELECT type FROM beneath ORDER BY depth DESC LIMIT 1) END
     LEFT JOIN pg_attrdef d ON d.adrelid = a.attrelid AND d.adnum = a.attnum
     WHERE a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped)
 ) || (
@@ -47,6 +71,11 @@ jsonb_build_object(
         'name', name,
         'columns', keys,
         'unique', indisunique OR indisexclusion,
+        'compares_otherwise', indisexclusion OR EXISTS (
+          SELECT FROM generate_series(0, indnkeyatts - 1) k
+          JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = indkey[k]
+          JOIN pg_opclass o ON o.oid = indclass[k]
+          WHERE a.attcollation <> indcollation[k] OR NOT o.opcdefault),
         'where', pg_get_expr(indpred, indrelid, true)) ORDER BY NOT indisprimary, name)
       FROM indexes),
     'primary_key', (SELECT keys FROM indexes WHERE indisprimary),
@@ -71,6 +100,17 @@ jsonb_build_object(
       SELECT pg_get_expr(polqual, polrelid) FROM pg_policy
       WHERE polrelid = c.oid AND polqual IS NOT NULL AND c.relrowsecurity),
     'definition', CASE WHEN c.relkind IN ('v', 'm') THEN pg_get_viewdef(c.oid) END,
+    'calls', (
+      SELECT jsonb_agg({FUNCTION}) FROM pg_proc p WHERE p.oid IN (
+        -- The server notes no dependence on its own functions, but the parsed query has their ids.
+        SELECT found[1]::oid FROM pg_rewrite r,
+          regexp_matches(r.ev_action::text, ':(?:funcid|aggfnoid|winfnoid|tsmhandler) ([0-9]+)', 'g') found
+        WHERE r.ev_class = c.oid AND r.ev_type = '1'
+        UNION
+        SELECT o.oprcode FROM pg_rewrite r
+        JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid
+        JOIN pg_operator o ON o.oid = d.refobjid AND d.refclassid = 'pg_operator'::regclass
+        WHERE r.ev_class = c.oid AND r.ev_type = '1')),
     'children', (SELECT jsonb_agg(name) FROM related WHERE role = 'children'),
     'depends', (SELECT jsonb_agg(name) FROM related WHERE role = 'depends'))
 )

@@ -20,6 +20,8 @@ const WHOLE_MESSAGE: usize = 1 << 20;
 /// After this much of rows that nobody wants, a new connection is cheaper than reading on.
 const UNWANTED_BYTES: usize = 4 << 20;
 const MOST_PREPARED: usize = 100;
+/// Of a plan or another result that the host asks for and then holds whole.
+const LONGEST_OWN_RESULT: usize = 24 << 20;
 
 pub struct Wire {
     /// None once it is broken.
@@ -31,8 +33,8 @@ pub struct Wire {
     pub key: (i32, i32),
     /// Named statements by their text. None behind a pooler, where names would collide.
     pub prepared: Option<HashMap<String, String>>,
-    /// For each column of the last fetch, its number in the table that it comes from unchanged, or 0.
-    pub sources: Vec<i16>,
+    /// While it is set, it collects the body of each notice.
+    pub notices: Option<Vec<BytesMut>>,
     /// Statements prepared in the current round trip, which count only if it succeeds.
     preparing: Vec<(String, String)>,
     names_used: u64,
@@ -64,7 +66,7 @@ impl Wire {
             outgoing: BytesMut::new(),
             key: (0, 0),
             prepared: None,
-            sources: Vec::new(),
+            notices: None,
             preparing: Vec::new(),
             names_used: 0,
             open: 0,
@@ -114,6 +116,36 @@ impl Wire {
         let _ = frontend::execute("", 0, &mut self.outgoing);
     }
 
+    /// Queues only the reading of a statement, which locks its tables and runs nothing.
+    pub fn parse(&mut self, sql: &str) {
+        let _ = frontend::parse("", sql, [], &mut self.outgoing);
+    }
+
+    /// Queues the run of a bound portal, and frees its name.
+    pub fn finish(&mut self, portal: &str) {
+        let _ = frontend::execute(portal, 0, &mut self.outgoing);
+        let _ = frontend::close(b'P', portal, &mut self.outgoing);
+    }
+
+    /// Queues a direct call of a function. Nobody waits for it, or for what was queued before.
+    pub fn call(&mut self, function: u32, arguments: &[&str]) {
+        self.sync();
+        let length: usize = arguments.iter().map(|argument| 4 + argument.len()).sum();
+        self.outgoing.put_u8(b'F');
+        self.outgoing.put_u32(14 + length as u32);
+        self.outgoing.put_u32(function);
+        // No formats, so all arguments are text. The result is text too.
+        self.outgoing.put_u16(0);
+        self.outgoing.put_u16(arguments.len() as u16);
+        for argument in arguments {
+            self.outgoing.put_u32(argument.len() as u32);
+            self.outgoing.put_slice(argument.as_bytes());
+        }
+        self.outgoing.put_u16(0);
+        self.open += 1;
+        self.ignored = self.open;
+    }
+
     /// Queues the fetch of a bound portal, whose rows will go to the sink.
     pub fn fetch(&mut self, portal: &str, rows: u64) {
         let _ = frontend::describe(b'P', portal, &mut self.outgoing);
@@ -148,12 +180,11 @@ impl Wire {
         let (mut results, mut rows, mut failure) = (Vec::new(), Texts::new(), None);
         let mut fetching: Option<Fetch> = None;
         loop {
-            let (tag, body) =
-                self.message(if fetching.is_some() { cell_bytes } else { usize::MAX }).await?;
+            let (tag, body) = self
+                .message(if fetching.is_some() { cell_bytes } else { LONGEST_OWN_RESULT })
+                .await?;
             match (tag, &mut fetching, &mut sink) {
-                (b'T', _, Some(sink)) => {
-                    fetching = Some(Fetch::start(&body, sink, &mut self.sources)?)
-                }
+                (b'T', _, Some(sink)) => fetching = Some(Fetch::start(&body, sink)?),
                 (b'D' | SHORTENED_ROW, Some(fetch), Some(sink)) => {
                     fetch.row(tag, &body, sink)?;
                     // Rows that the server has already sent along must not queue up as single reads.
@@ -165,6 +196,10 @@ impl Wire {
                         self.abandon();
                         return Ok(results);
                     }
+                }
+
+                (b'N', ..) => {
+                    self.notices.iter_mut().for_each(|notices| notices.push(body.clone()))
                 }
                 (b'D', ..) => rows.push(
                     values(&body, false).map(|value| Some(text(value?.0).into_owned())).collect(),
@@ -248,9 +283,14 @@ impl Wire {
         self.fill(5).await?;
         let (tag, length) =
             (self.incoming.get_u8(), (self.incoming.get_u32() as usize).saturating_sub(4));
-        if length <= WHOLE_MESSAGE || (tag == b'D' && length <= cell_bytes) {
+        let is_wanted = tag == b'D' || (tag == b'N' && self.notices.is_some());
+        if length <= WHOLE_MESSAGE || (is_wanted && length <= cell_bytes) {
             self.fill(length).await?;
             return Ok((tag, self.incoming.split_to(length)));
+        }
+        if is_wanted && cell_bytes == LONGEST_OWN_RESULT {
+            self.abandon();
+            return Err(too_long());
         }
         let mut kept = BytesMut::new();
         if tag != b'D' {
@@ -305,6 +345,11 @@ impl Drop for Wire {
     }
 }
 
+fn too_long() -> Error {
+    let message = format!("the statement's plan has more than {LONGEST_OWN_RESULT} bytes");
+    leine_policy::Rule::SizeLimit.refuse(message, "write it more simply, or split it up")
+}
+
 /// Not a tag of the protocol: a row in which each cell has both its real and its kept length.
 const SHORTENED_ROW: u8 = 0;
 
@@ -315,14 +360,13 @@ struct Fetch {
 }
 
 impl Fetch {
-    fn start(description: &[u8], sink: &mut Sink, sources: &mut Vec<i16>) -> Result<Self> {
-        sources.clear();
+    fn start(description: &[u8], sink: &mut Sink) -> Result<Self> {
         let mut rest = description.get(2..).unwrap_or_default();
         let (mut names, mut kinds) = (Vec::new(), Vec::new());
         while let Some(end) = rest.iter().position(|b| *b == 0).filter(|end| rest.len() >= end + 19)
         {
             names.push(text(&rest[..end]));
-            sources.push((&rest[end + 5..]).get_i16());
+
             kinds.push(match (&rest[end + 7..]).get_u32() {
                 16 => CellKind::Boolean,
                 17 => CellKind::Binary,

@@ -36,7 +36,7 @@ fn returning(change: &Change) -> String {
     let own = list(&|_, column| format!("{qualifier}.{column}"));
     let stored = format!("{}.{}", name(&table.schema), name(&table.name));
     match change.verb {
-        Verb::Delete => format!("{} RETURNING true, {own}", change.sql.text),
+        Verb::Delete => format!("{} RETURNING true, {own}", change.sql),
         Verb::Update => {
             // The table joined to itself by address still shows each row as it was.
             let Change { with, target, assignments, .. } = change;
@@ -72,9 +72,9 @@ fn returning(change: &Change) -> String {
                 format!("(SELECT {column} FROM {stored} AS leine__old WHERE {same_row} LIMIT 1)")
             };
             let columns = list(&|_, column| old(&format!("leine__old.{column}")));
-            format!("{} RETURNING {}, {columns}, {own}", change.sql.text, old("true"))
+            format!("{} RETURNING {}, {columns}, {own}", change.sql, old("true"))
         }
-        Verb::Insert => format!("{} RETURNING false, {own}", change.sql.text),
+        Verb::Insert => format!("{} RETURNING false, {own}", change.sql),
     }
 }
 
@@ -82,6 +82,7 @@ impl Postgres {
     pub(super) async fn begin_write(&mut self, permit: &WritePermit<'_>) -> Result<Triggers> {
         // A row that somebody else changes meanwhile then fails the transaction, and is not skipped.
         self.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ WRITE");
+        self.fill(&permit.slots);
         self.wire.run("SET LOCAL lock_timeout = '2s'", &[]);
         self.wire.run("SET LOCAL synchronous_commit = on", &[]);
         self.wire.run("SELECT current_setting('track_counts')", &[]);
@@ -95,7 +96,8 @@ impl Postgres {
         self.baseline = self.last_rows(false).await?;
         let triggers = self.follow_triggers(permit).await?;
         for change in &permit.changes {
-            self.check(&change.sql.text, &change.sql.probe, &permit.reach).await?.1?;
+            self.check_calls(&change.sql, &permit.reach).await?;
+            self.check(&change.sql, &permit.reach).await?.scans?;
         }
         Ok(triggers)
     }

@@ -1,10 +1,10 @@
-//! The second layer on SQLite: what the engine asks leave to do while it compiles a probe.
+//! What the engine asks leave to do while it compiles a statement, which shows the tables it reads.
 
 use std::sync::Arc;
 
 use leine_policy::config::Dialect;
-use leine_policy::sql::{Reach, lex};
-use leine_policy::{Result, Rule, hooks};
+use leine_policy::sql::{Reach, lex_own};
+use leine_policy::{Result, Rule};
 use parking_lot::Mutex;
 use rusqlite::Connection;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
@@ -61,16 +61,16 @@ pub fn record(db: &mut Connection, sql: &str) -> Result<Vec<Request>, Failure> {
 }
 
 /// Compiles twice: the first use of a virtual table asks for things on that table's own behalf.
-pub fn record_probe(db: &mut Connection, probe: &str) -> Result<Vec<Request>, Failure> {
-    let requests = record(db, probe)?;
+pub fn record_own(db: &mut Connection, sql: &str) -> Result<Vec<Request>, Failure> {
+    let requests = record(db, sql)?;
     let only_reads = requests.iter().all(|request| matches!(request.action, Action::Read { .. }));
-    if only_reads { Ok(requests) } else { record(db, probe) }
+    if only_reads { Ok(requests) } else { record(db, sql) }
 }
 
-/// Refuses what the probe itself, as opposed to a view or trigger, may not do.
-pub fn judge(requests: &[Request], probe: &str, reach: &Reach, may_write: bool) -> Result<()> {
+/// Refuses what the statement itself, as opposed to a view or trigger, may not do.
+pub fn judge(requests: &[Request], sql: &str, reach: &Reach, may_write: bool) -> Result<()> {
     // A common table may take the name of a view, but must not pass for it.
-    let tokens = lex(probe, Dialect::Sqlite)?;
+    let tokens = lex_own(sql, Dialect::Sqlite)?;
     let declares = |at: usize| {
         let after =
             tokens.get(at + 1).filter(|next| next.is("(")).map_or(at + 1, |list| list.partner + 1);
@@ -87,7 +87,7 @@ pub fn judge(requests: &[Request], probe: &str, reach: &Reach, may_write: bool) 
             Action::Read { table, column }
                 if column.is_empty() && own.contains(&table.to_ascii_lowercase()) => {}
             Action::Read { table, column } if is_own && !column.is_empty() => {
-                check_read(table, column, reach)?
+                check_read(table, reach)?
             }
             Action::Read { table, column } if !may_write => {
                 // A view's own common tables are counted too, and are in no catalog.
@@ -97,7 +97,7 @@ pub fn judge(requests: &[Request], probe: &str, reach: &Reach, may_write: bool) 
                     || is_stored
                     || !reach.relations.iter().any(|relation| relation.is_view())
                 {
-                    check_blocked(reach.admitted(None, table)?, reach)?;
+                    reach.refuse_if_blocked(reach.admitted(None, table)?)?;
                 }
             }
             Action::Read { .. } => {}
@@ -114,20 +114,11 @@ pub fn judge(requests: &[Request], probe: &str, reach: &Reach, may_write: bool) 
     Ok(())
 }
 
-fn check_blocked(relation: &leine_policy::sql::Relation, reach: &Reach) -> Result<()> {
-    if hooks::enabled("no-engine-check") { Ok(()) } else { reach.refuse_if_blocked(relation) }
-}
-
-fn check_read(table: &str, column: &str, reach: &Reach) -> Result<()> {
+/// The statement itself may read only what it names, and not what lies beneath a view.
+fn check_read(table: &str, reach: &Reach) -> Result<()> {
     let relation = reach.admitted(None, table)?;
     if !reach.named.iter().any(|named| named.is(relation)) {
         reach.admitted(None, "")?;
     }
-    check_blocked(relation, reach)?;
-    let is_protected = reach.protected(relation).any(|(name, _)| name.eq_ignore_ascii_case(column));
-    if is_protected && !hooks::enabled("no-engine-check") {
-        Err(reach.engine_refusal(relation, column))
-    } else {
-        Ok(())
-    }
+    reach.refuse_if_blocked(relation)
 }

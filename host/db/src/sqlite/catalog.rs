@@ -2,17 +2,26 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use leine_policy::Error;
 use leine_policy::config::Dialect;
 use leine_policy::sql::{
-    Column, ForeignKey, Index, Kind, Name, Relation, RelationKind, Token, lex, names_in_view, quote,
+    Column, Family, ForeignKey, Index, Kind, Name, Relation, RelationKind, Script, Token,
+    ValueType, lex_own, quote,
 };
-use rusqlite::{Connection, OptionalExtension, Row};
+use rusqlite::{Connection, Row};
 
 use super::SCHEMA;
 use super::handle::Failure;
 use crate::catalog::Entry;
 
 type Loaded<T> = Result<T, Failure>;
+
+/// Modules whose columns show those of the same name in a `content` table.
+const FULL_TEXT: &[&str] = &["fts3", "fts4", "fts5"];
+/// Modules that show the words of the full-text index which they name.
+const VOCABULARIES: &[&str] = &["fts4aux", "fts5vocab"];
+/// Modules that show the file's own pages.
+const PAGES: &[&str] = &["dbstat", "sqlite_dbpage"];
 
 pub fn schema_version(db: &Connection) -> Loaded<i64> {
     Ok(db.prepare_cached("PRAGMA schema_version")?.query_row([], |row| row.get(0))?)
@@ -27,8 +36,14 @@ pub fn all<T>(
     Ok(db.prepare_cached(sql)?.query_map([name], read)?.collect::<Result<_, _>>()?)
 }
 
+/// A schema may have been written in another encoding.
+fn lossy(row: &Row, at: usize) -> rusqlite::Result<String> {
+    Ok(String::from_utf8_lossy(row.get_ref(at)?.as_bytes_or_null()?.unwrap_or_default())
+        .into_owned())
+}
+
 fn outline(row: &Row) -> rusqlite::Result<Relation> {
-    let (name, kind): (String, String) = (row.get("name")?, row.get("type")?);
+    let (name, kind) = (lossy(row, 0)?, lossy(row, 1)?);
     Ok(Relation {
         schema: SCHEMA.into(),
         kind: match &*kind {
@@ -49,10 +64,15 @@ pub fn list(db: &Connection) -> Loaded<Vec<Relation>> {
 }
 
 pub fn find_column(db: &Connection, operands: [String; 3]) -> Loaded<Option<String>> {
-    let sql = "SELECT s.name FROM sqlite_schema s, pragma_table_xinfo(s.name) c \
-        WHERE s.type IN ('table', 'view') AND 'main' LIKE ?1 ESCAPE '!' AND s.name LIKE ?2 ESCAPE '!' \
-        AND s.sql LIKE '%' || ?3 || '%' ESCAPE '!' AND c.name LIKE ?3 ESCAPE '!' LIMIT 1";
-    Ok(db.query_row(sql, rusqlite::params_from_iter(operands), |row| row.get(0)).optional()?)
+    let [schema, table, column] = operands;
+    let tables = "SELECT name FROM sqlite_schema WHERE type IN ('table', 'view') \
+        AND 'main' LIKE ?1 ESCAPE '!' AND name LIKE ?2 ESCAPE '!' AND sql LIKE '%' || ?3 || '%' ESCAPE '!'";
+    let mut tables = db.prepare(tables)?;
+    let tables = tables.query_map([&schema, &table, &column], |row| lossy(row, 0))?;
+    // One by one, as a broken view fails the question.
+    let mut has =
+        db.prepare("SELECT 1 FROM pragma_table_xinfo(?1) WHERE name LIKE ?2 ESCAPE '!'")?;
+    Ok(tables.flatten().find(|table| has.exists([table, &column]) == Ok(true)))
 }
 
 /// An entry for every name, and the schema version that they all belong to.
@@ -72,7 +92,12 @@ pub fn load(
             &name,
             outline,
         )?;
-        found.iter_mut().try_for_each(|relation| complete(db, relation))?;
+        for relation in &mut found {
+            match complete(db, relation) {
+                Err(Failure(Error::Failed(fault))) => relation.fault = Some(fault),
+                other => other?,
+            }
+        }
         entries.insert(name, Entry { found: found.into(), stamp: 0 });
     }
     Ok((version, entries))
@@ -80,7 +105,7 @@ pub fn load(
 
 pub fn create_text(db: &Connection, name: &str) -> Loaded<String> {
     let sql = "SELECT coalesce(sql, '') FROM sqlite_schema WHERE name = ?1 AND type <> 'trigger'";
-    Ok(all(db, sql, name, |row| row.get(0))?.pop().unwrap_or_default())
+    Ok(all(db, sql, name, |row| lossy(row, 0))?.pop().unwrap_or_default())
 }
 
 fn in_main(name: String) -> Name {
@@ -90,48 +115,95 @@ fn in_main(name: String) -> Name {
 fn complete(db: &Connection, relation: &mut Relation) -> Loaded<()> {
     let name = relation.name.clone();
     let text = create_text(db, &name)?;
-    let create = Create { tokens: lex(&text, Dialect::Sqlite).unwrap_or_default(), text: &text };
+    let create =
+        Create { tokens: lex_own(&text, Dialect::Sqlite).unwrap_or_default(), text: &text };
     let columns = "SELECT name, type, \"notnull\", dflt_value, hidden > 1 FROM pragma_table_xinfo(?1) WHERE hidden <> 1";
     relation.columns = all(db, columns, &name, |row| {
-        let name: String = row.get(0)?;
+        let name = lossy(row, 0)?;
         // If the text cannot be read, the whole of it counts as the expression.
         let generated =
             row.get::<_, bool>(4)?.then(|| create.generated(&name).unwrap_or(&text).to_owned());
         Ok(Column {
             name,
-            type_name: row.get(1)?,
+            type_name: lossy(row, 1)?,
             not_null: row.get(2)?,
-            default: row.get(3)?,
+            default: Some(lossy(row, 3)?).filter(|default| !default.is_empty()),
             generated,
             ..Column::default()
         })
     })?;
+    let may_collate = relation.is_view() || create.tokens.iter().any(|token| token.is("collate"));
+    add_value_types(db, relation, may_collate);
     match relation.kind {
         RelationKind::View => {
             let definition = create.after("as").unwrap_or_default();
-            relation.depends = names_in_view(definition, Dialect::Sqlite)
-                .relations
-                .into_iter()
-                .map(in_main)
-                .collect();
+            let script = Script::parse_own(definition, Dialect::Sqlite);
+            let names = script.map(|script| script.names().relations).unwrap_or_default();
+            relation.depends = names.into_iter().map(in_main).collect();
             relation.definition = Some(definition.to_owned());
         }
-        RelationKind::VirtualTable => {
-            let content = create
-                .tokens
-                .windows(3)
-                .filter(|run| run[0].is("content"))
-                .map(|run| run[2].unquoted().into_owned());
-            let shadows = "SELECT name FROM pragma_table_list WHERE type = 'shadow' AND name LIKE ?1 || '!_%' ESCAPE '!'";
-            relation.depends =
-                content.chain(all(db, shadows, &name, |row| row.get(0))?).map(in_main).collect();
-        }
+        RelationKind::VirtualTable => add_module(db, relation, &create)?,
         _ => {
             relation.checks = create.bracketed_after("check").map(str::to_owned).collect();
             add_keys(db, relation)?;
         }
     }
     Ok(())
+}
+
+fn add_module(db: &Connection, table: &mut Relation, create: &Create) -> Loaded<()> {
+    let using = create.tokens.iter().position(|token| token.is("using"));
+    let arguments = using.and_then(|at| create.tokens.get(at + 1..)).unwrap_or_default();
+    let module = arguments.first().map(|name| name.unquoted().to_lowercase()).unwrap_or_default();
+    let option = |name: &str| {
+        let given = arguments.windows(3).filter(|run| run[0].is(name) && run[1].is("="));
+        given.map(|run| run[2].unquoted().into_owned()).collect::<Vec<_>>()
+    };
+    let mut parts = option("content");
+    if VOCABULARIES.contains(&&*module) {
+        let names =
+            arguments[1..].iter().filter(|token| token.is_name() || token.kind == Kind::Text);
+        parts.extend(names.map(|name| name.unquoted().into_owned()));
+    }
+    let shadows = "SELECT name FROM pragma_table_list WHERE type = 'shadow' AND name LIKE ?1 || '!_%' ESCAPE '!'";
+    parts.extend(all(db, shadows, &table.name, |row| lossy(row, 0))?);
+    table.depends = parts.into_iter().map(in_main).collect();
+    table.mirrors_columns = FULL_TEXT.contains(&&*module);
+    table.stored_by = option("content_rowid");
+    table.system |= PAGES.contains(&&*module);
+    Ok(())
+}
+
+/// No pragma gives a collation. But a union has those of its first part, and so shows them.
+fn add_value_types(db: &Connection, relation: &mut Relation, may_collate: bool) {
+    let quoted = |name: &str| quote(name, Dialect::Sqlite);
+    let each = |entry: &dyn Fn(String) -> String| {
+        let entries: Vec<_> =
+            relation.columns.iter().map(|column| entry(quoted(&column.name))).collect();
+        entries.join(", ")
+    };
+    let question = format!(
+        "SELECT {} FROM (SELECT {} FROM main.{} WHERE 0 UNION ALL SELECT {})",
+        each(&|name| format!(
+            "CASE WHEN {name} = 'A' THEN 'NOCASE' WHEN {name} = 'a ' THEN 'RTRIM' END"
+        )),
+        each(&|name| name),
+        quoted(&relation.name),
+        each(&|_| "'a'".into()),
+    );
+    let read = |row: &Row| (0..relation.columns.len()).map(|at| row.get(at)).collect();
+    let collations: Option<Vec<Option<String>>> =
+        may_collate.then(|| db.query_row(&question, [], read).ok()).flatten();
+    for (at, column) in relation.columns.iter_mut().enumerate() {
+        let declared = column.type_name.to_uppercase();
+        let is_text = ["CHAR", "CLOB", "TEXT"].iter().any(|word| declared.contains(word));
+        column.value_type = ValueType {
+            family: if is_text { Family::Text } else { Family::Mixed },
+            collation: collations.as_ref().and_then(|all| all[at].clone()),
+            ..ValueType::default()
+        }
+        .into();
+    }
 }
 
 fn primary_key(db: &Connection, table: &str) -> Loaded<Vec<String>> {
@@ -156,7 +228,7 @@ fn add_keys(db: &Connection, table: &mut Relation) -> Loaded<()> {
             name: "primary key".into(),
             columns: vec![key.clone()],
             unique: true,
-            predicate: None,
+            ..Index::default()
         });
     }
     let without_rowid =
@@ -176,7 +248,7 @@ fn add_keys(db: &Connection, table: &mut Relation) -> Loaded<()> {
             String::new()
         };
         let create =
-            Create { tokens: lex(&text, Dialect::Sqlite).unwrap_or_default(), text: &text };
+            Create { tokens: lex_own(&text, Dialect::Sqlite).unwrap_or_default(), text: &text };
         let written = create.entries();
         let key = |(at, key): (usize, Option<String>)| {
             key.unwrap_or_else(|| {
@@ -189,6 +261,7 @@ fn add_keys(db: &Connection, table: &mut Relation) -> Loaded<()> {
             columns: keys.into_iter().enumerate().map(key).collect(),
             unique,
             predicate,
+            ..Index::default()
         });
     }
     let keys =

@@ -1,7 +1,8 @@
-//! The host's own SQL functions, and the mathematical ones that the bundled SQLite is built without.
+//! The host's own SQL functions, and the common ones that the bundled SQLite is built without.
 
 use std::sync::Arc;
 
+use regex::Regex;
 use rusqlite::functions::{Context, FunctionFlags};
 use rusqlite::types::{Value, ValueRef};
 use rusqlite::{Connection, Error};
@@ -85,7 +86,50 @@ pub fn register(db: &Connection, meter: &Arc<Meter>) -> rusqlite::Result<()> {
     db.create_scalar_function("leine_sha256", 1, pure, |context| {
         Ok(context.get_raw(0).as_bytes_or_null()?.map(|text| hex::encode(Sha256::digest(text))))
     })?;
+    db.create_scalar_function("regexp", 2, pure, |context| {
+        if context.get_raw(0) == ValueRef::Null || context.get_raw(1) == ValueRef::Null {
+            return Ok(None);
+        }
+        let pattern = context.get_or_create_aux(0, |pattern| Regex::new(&text(pattern)))?;
+        Ok(Some(pattern.is_match(&text(context.get_raw(1)))))
+    })?;
+    register_slots(db, meter, pure)?;
     register_meters(db, meter)
+}
+
+/// A value as a stand-in's text. Values that SQLite holds equal, such as 1 and 1.0, have the same.
+fn text(value: ValueRef) -> String {
+    match value {
+        ValueRef::Null => String::new(),
+        ValueRef::Integer(number) => number.to_string(),
+        ValueRef::Real(number) => number.to_string(),
+        ValueRef::Text(bytes) if let Ok(text) = str::from_utf8(bytes) => text.to_owned(),
+        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => format!("\\x{}", hex::encode(bytes)),
+    }
+}
+
+/// The blob or number that [`text`] would spell in this way, or else the text itself.
+fn typed(spelled: String) -> Value {
+    if let Some(bytes) = spelled.strip_prefix("\\x").and_then(|digits| hex::decode(digits).ok()) {
+        return Value::Blob(bytes);
+    }
+    let number = spelled.parse().map(Value::Integer).or_else(|_| spelled.parse().map(Value::Real));
+    number.ok().filter(|number| text(number.into()) == spelled).unwrap_or(Value::Text(spelled))
+}
+
+fn register_slots(
+    db: &Connection,
+    meter: &Arc<Meter>,
+    pure: FunctionFlags,
+) -> rusqlite::Result<()> {
+    let meter = meter.clone();
+    db.create_scalar_function("leine_slot", 1, pure, move |context| {
+        Ok(meter.slots.lock().get(context.get::<u32>(0)? as usize).cloned())
+    })?;
+    db.create_scalar_function("leine_text", 1, pure, |context| {
+        Ok(Some(context.get_raw(0)).filter(|value| *value != ValueRef::Null).map(text))
+    })?;
+    db.create_scalar_function("leine_typed", 1, pure, |context| Ok(typed(context.get(0)?)))
 }
 
 fn register_meters(db: &Connection, meter: &Arc<Meter>) -> rusqlite::Result<()> {

@@ -17,6 +17,8 @@ use crate::rows::{Cell, CellKind, Sink};
 const LOCK_WAIT: Duration = Duration::from_secs(2);
 /// SQLite builds each value whole, in this process.
 const LONGEST_VALUE: i32 = 32 << 20;
+/// For all that SQLite holds in this process. Compiling a statement cannot be interrupted.
+const MOST_MEMORY: i64 = 256 << 20;
 /// How many steps of its virtual machine SQLite takes between two looks at [`Meter`].
 pub const STEPS_PER_LOOK: u64 = 1000;
 
@@ -33,6 +35,8 @@ pub struct Meter {
     pub changes: Mutex<Vec<[u64; 3]>>,
     /// The key and the old values of each row about to be updated.
     pub old_rows: Mutex<Vec<Vec<Value>>>,
+    /// What `leine_slot` reads.
+    pub slots: Mutex<Vec<String>>,
 }
 
 pub struct Handle {
@@ -82,6 +86,7 @@ fn open(path: &str, writable: bool, meter: Arc<Meter>) -> rusqlite::Result<Conne
     db.busy_timeout(LOCK_WAIT)?;
     db.set_limit(Limit::SQLITE_LIMIT_LENGTH, LONGEST_VALUE)?;
     db.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
+    db.pragma_update_and_check(None, "hard_heap_limit", MOST_MEMORY, |_| Ok(()))?;
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
     // Much existing SQL has strings in double quotes.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, true)?;
@@ -108,6 +113,10 @@ impl From<rusqlite::Error> for Failure {
             (Some(ErrorCode::TooBig), _) => Rule::SizeLimit.refuse(
                 format!("a value is longer than {LONGEST_VALUE} bytes"),
                 "leave that column out, or select its length()",
+            ),
+            (Some(ErrorCode::OutOfMemory), _) => Rule::SizeLimit.refuse(
+                format!("the statement needs more than {} MiB of memory", MOST_MEMORY >> 20),
+                "write it more simply, or ask for less at once",
             ),
             // The rest of this error repeats the statement, splices included.
             (_, rusqlite::Error::SqlInputError { msg, .. }) => Error::Failed(msg),
@@ -146,12 +155,8 @@ pub fn to_value(value: ValueRef<'_>) -> Value {
     Cell::new(kind, &text).to_value()
 }
 
-pub fn fetch(
-    statement: &mut rusqlite::Statement,
-    named_like: Option<&rusqlite::Statement>,
-    mut sink: Sink,
-) -> Result<Sink, Failure> {
-    sink.columns(named_like.unwrap_or(statement).column_names())?;
+pub fn fetch(statement: &mut rusqlite::Statement, mut sink: Sink) -> Result<Sink, Failure> {
+    sink.columns(statement.column_names())?;
     let (count, most) = (statement.column_count(), sink.cell_bytes());
     let mut rows = statement.raw_query();
     while let Some(row) = rows.next()? {

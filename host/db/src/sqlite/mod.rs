@@ -112,14 +112,8 @@ impl Session for Sqlite {
         self.handle.run(move |db| catalog::estimate_rows(db, &relation, most)).await
     }
 
-    async fn read(
-        &mut self,
-        permit: &ReadPermit<'_>,
-        text: &str,
-        stamp: &Stamp,
-        sink: Sink,
-    ) -> Result<Sink> {
-        let read = self.read_rows(permit, text, stamp, sink).await;
+    async fn read(&mut self, permit: &ReadPermit<'_>, stamp: &Stamp, sink: Sink) -> Result<Sink> {
+        let read = self.read_rows(permit, stamp, sink).await;
         self.end_read().await.and(read)
     }
 

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use leine_policy::config::Dialect;
 use leine_policy::sql::{
-    Explain, Reach, ReadPermit, Relation, RelationKind, Replacement, Script, TableUse, lex, quote,
+    Explain, Placed, Reach, ReadPermit, Relation, RelationKind, Script, lex_own, quote,
 };
 use leine_policy::{Result, Rule};
 use rusqlite::Connection;
@@ -26,8 +26,7 @@ const STEPS_PER_ROW: u64 = 5;
 /// A statement in the form in which it runs.
 pub struct Shaped<'a> {
     pub text: String,
-    /// A query as it was before, if its columns are wanted and it has changed.
-    original: Option<String>,
+
     /// Each step of the plan, indented.
     plan: Vec<String>,
     large: Vec<&'a Relation>,
@@ -51,11 +50,15 @@ fn name(name: &str) -> String {
 
 impl<'a> Shaper<'a> {
     fn rewrite(&mut self, text: &str, in_view: bool) -> Result<String> {
-        let script = Script::parse(text, Dialect::Sqlite)?;
+        let script = Script::parse_own(text, Dialect::Sqlite)?;
         // A subquery has no rowid.
         let uses_rowid =
             script.tokens().iter().any(|token| ["rowid", "oid", "_rowid_"].contains(&&*token.name));
-        script.replace_tables(self.reach.catalog, |TableUse { relation, hints }| {
+        script.place_tables(self.reach.catalog, |place| {
+            let Some(relation) = place.relation(self.reach.catalog).filter(|_| !place.is_target)
+            else {
+                return Ok(Placed::Kept);
+            };
             let concerns = |table: &&Relation| {
                 self.hints.contains_key(&*table.name) || self.large.iter().any(|l| l.is(table))
             };
@@ -64,26 +67,30 @@ impl<'a> Shaper<'a> {
                 let columns: Vec<_> =
                     relation.columns.iter().map(|column| name(&column.name)).collect();
                 let query = self.rewrite(definition, true)?;
-                let source = format!(
-                    "(WITH leine__view({}) AS ({query}) SELECT * FROM leine__view)",
-                    columns.join(", ")
-                );
-                return Ok(Some(Replacement { source, hints: String::new() }));
+                let columns = columns.join(", ");
+                return Ok(Placed::Query(format!(
+                    "WITH leine__view({columns}) AS ({query}) SELECT * FROM leine__view"
+                )));
             }
             // With its schema, a table in a view cannot be taken for a common table of the agent's.
             let source = format!("main.{}", name(&relation.name));
-            let hints = self.hints.get(&*relation.name).map_or(hints, String::as_str).to_owned();
+            let hints =
+                self.hints.get(&*relation.name).map_or(place.hints, String::as_str).to_owned();
             let counter = self.large.iter().position(|large| large.is(relation));
             if let Some(at) = counter
                 .filter(|_| self.counts && !uses_rowid && relation.kind == RelationKind::Table)
             {
                 let key = relation.stored_by.first().map_or("_rowid_".to_owned(), |key| name(key));
-                let source =
-                    format!("(SELECT * FROM {source} {hints} WHERE leine_visit({at}, {key}))");
-                return Ok(Some(Replacement { source, hints: String::new() }));
+                return Ok(Placed::Query(format!(
+                    "SELECT * FROM {source} {hints} WHERE leine_visit({at}, {key})"
+                )));
             }
             self.uncounted = counter.map(|at| self.large[at]).or(self.uncounted);
-            Ok((in_view || is_concerned).then_some(Replacement { source, hints }))
+            Ok(if in_view || is_concerned {
+                Placed::Table { name: source, hints }
+            } else {
+                Placed::Kept
+            })
         })
     }
 
@@ -124,18 +131,19 @@ fn query_plan(db: &Connection, sql: &str) -> Result<Vec<String>, Failure> {
 }
 
 impl Sqlite {
-    /// Opens a snapshot and puts the probe to the authorizer.
+    /// Opens a snapshot and puts the query to the authorizer.
     async fn begin_read(&mut self, permit: &ReadPermit<'_>, stamp: &Stamp) -> Result<()> {
-        let probe = permit.sql.probe.clone();
+        let sql = permit.sql.clone();
+        self.handle.meter.slots.lock().clone_from(&permit.slots.texts);
         let begun = self.handle.run(move |db| {
             db.execute_batch("BEGIN; SELECT 1 FROM sqlite_schema LIMIT 0")?;
-            Ok((catalog::schema_version(db)?, authorizer::record_probe(db, &probe)?))
+            Ok((catalog::schema_version(db)?, authorizer::record_own(db, &sql)?))
         });
         let (version, requests) = begun.await?;
         if !self.is_stamp(stamp, version) {
             return Err(schema_changed());
         }
-        authorizer::judge(&requests, &permit.sql.probe, &permit.reach, false)
+        authorizer::judge(&requests, &permit.sql, &permit.reach, false)
     }
 
     pub(super) async fn end_read(&mut self) -> Result<()> {
@@ -206,7 +214,7 @@ impl Sqlite {
         if shaper.large.is_empty() && !reach.protects_any() && !with_plan {
             return Ok(Shaped {
                 text: text.to_owned(),
-                original: None,
+
                 plan: Vec::new(),
                 large: Vec::new(),
                 uncounted: None,
@@ -231,7 +239,7 @@ impl Sqlite {
         while let Some(table) = shaper.telling_table(&plan) {
             // The table that a statement changes takes no hint, and its rows are sorted for the preview.
             if shaper.hints.contains_key(&*table.name)
-                && Script::parse(text, Dialect::Sqlite)?.require_writes().is_ok()
+                && Script::parse_own(text, Dialect::Sqlite)?.require_writes().is_ok()
             {
                 break;
             } else if shaper.hints.contains_key(&*table.name) {
@@ -264,20 +272,17 @@ impl Sqlite {
                 }
             }
         }
-        Ok(Shaped {
-            text: shaped,
-            original: None,
-            plan,
-            large: shaper.large,
-            uncounted: shaper.uncounted,
-        })
+        Ok(Shaped { text: shaped, plan, large: shaper.large, uncounted: shaper.uncounted })
     }
 
-    /// Whether the statement as it runs reads a protected column at all.
+    /// Whether the statement reads a protected column at all. A cover names them all, used or not.
     async fn carries_protected(&mut self, text: &str, reach: &Reach<'_>) -> Result<bool> {
+        if reach.may_read_protected || !reach.relations.iter().any(|relation| relation.is_view()) {
+            return Ok(reach.may_read_protected);
+        }
         let text = text.to_owned();
         let requests = self.handle.run(move |db| authorizer::record(db, &text)).await?;
-        Ok(requests.iter().any(|request| {
+        Ok(requests.iter().filter(|request| request.accessor.is_some()).any(|request| {
             let authorizer::Action::Read { table, column } = &request.action else { return false };
             reach
                 .catalog
@@ -301,15 +306,8 @@ impl Sqlite {
             .uncounted
             .map_or(u64::MAX, |_| most.saturating_mul(STEPS_PER_ROW) / STEPS_PER_LOOK + 1);
         meter.looks_left.store(looks, Relaxed);
-        let (text, original) = (shaped.text.clone(), shaped.original.clone());
-        let fetched = self
-            .handle
-            .run(move |db| {
-                // SQLite names a column after its text, which should be the text that was written.
-                let original = original.map(|original| db.prepare(&original)).transpose()?;
-                fetch(&mut db.prepare(&text)?, original.as_ref(), sink)
-            })
-            .await;
+        let text = shaped.text.clone();
+        let fetched = self.handle.run(move |db| fetch(&mut db.prepare(&text)?, sink)).await;
         let ran_out = meter.looks_left.swap(u64::MAX, Relaxed) > looks;
         let exceeded = meter.exceeded.lock().take().and_then(|at| shaped.large.get(at).copied());
         exceeded
@@ -320,13 +318,11 @@ impl Sqlite {
     pub(super) async fn read_rows(
         &mut self,
         permit: &ReadPermit<'_>,
-        text: &str,
         stamp: &Stamp,
         sink: Sink,
     ) -> Result<Sink> {
         self.begin_read(permit, stamp).await?;
-        let mut shaped = self.shape(text, &permit.reach, false).await?;
-        shaped.original = (shaped.text != text).then(|| text.to_owned());
+        let shaped = self.shape(&permit.sql, &permit.reach, false).await?;
         self.run_shaped(&shaped, &permit.reach, sink).await
     }
 
@@ -337,7 +333,7 @@ impl Sqlite {
     ) -> Result<Vec<String>> {
         self.begin_read(permit, stamp).await?;
         let reach = &permit.reach;
-        let shaped = self.shape(&permit.sql.text, reach, true).await?;
+        let shaped = self.shape(&permit.sql, reach, true).await?;
         // A step names a table by any alias, so beneath a view only its kind is shown.
         let hides_tables = reach.relations.iter().any(|table| !reach.is_readable(table));
         let show = |step: &String| match [
@@ -375,7 +371,8 @@ impl Sqlite {
 impl<'a> Shaped<'a> {
     /// A large table that the plan reads from end to end, with nothing that could stop it early.
     fn certain_scan(&self) -> Option<&'a Relation> {
-        let tokens = lex(&self.text, Dialect::Sqlite).ok().filter(|_| !self.large.is_empty())?;
+        let tokens =
+            lex_own(&self.text, Dialect::Sqlite).ok().filter(|_| !self.large.is_empty())?;
         let may_stop = tokens.iter().any(|token| token.is_any(&["limit", "exists", "min", "max"]));
         let scans = |table: &&Relation| {
             self.plan.iter().filter_map(|step| step.trim_start().strip_prefix("SCAN ")).any(

@@ -107,15 +107,15 @@ impl Sqlite {
     pub(super) async fn begin_write(&mut self, permit: &WritePermit<'_>) -> Result<Triggers> {
         let writer = Handle::open(&self.path, true).await?;
         self.parked = Some(std::mem::replace(&mut self.handle, writer));
+        self.handle.meter.slots.lock().clone_from(&permit.slots.texts);
         // With foreign keys on, their own reads could not be told from those of the statement.
         self.handle.run(|db| Ok(db.execute_batch("PRAGMA foreign_keys = OFF")?)).await?;
         for change in &permit.changes {
-            let probe = change.sql.probe.clone();
-            let requests = self.handle.run(move |db| authorizer::record_probe(db, &probe)).await?;
-            authorizer::judge(&requests, &change.sql.probe, &permit.reach, true)?;
+            let sql = change.sql.clone();
+            let requests = self.handle.run(move |db| authorizer::record_own(db, &sql)).await?;
+            authorizer::judge(&requests, &change.sql, &permit.reach, true)?;
         }
-        let statements: Vec<_> =
-            permit.changes.iter().map(|change| change.sql.text.clone()).collect();
+        let statements: Vec<_> = permit.changes.iter().map(|change| change.sql.clone()).collect();
         let watched = self.handle.run(move |db| {
             db.execute_batch(
                 "PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; BEGIN IMMEDIATE",
@@ -137,7 +137,7 @@ impl Sqlite {
         let (reach, table) = (&permit.reach, change.table);
         // The table that a statement changes cannot be counted through a subquery, but its twin query can.
         if let Some(matching) = &change.matching {
-            let shaped = self.shape(&matching.text, reach, false).await?;
+            let shaped = self.shape(matching, reach, false).await?;
             self.run_shaped(&shaped, reach, Sink::Count(0)).await?;
         }
         let keep = format!(
@@ -148,7 +148,7 @@ impl Sqlite {
         );
         self.handle.run(move |db| Ok(db.execute_batch(&keep)?)).await?;
         let (keys, returned) = key_and_columns(table, "", "");
-        let mut shaped = self.shape(&change.sql.text, reach, false).await?;
+        let mut shaped = self.shape(&change.sql, reach, false).await?;
         shaped.text += &format!(" RETURNING {returned}");
         let rows = self.run_shaped(&shaped, reach, Sink::values(most)).await?.into_values();
         let old_rows = std::mem::take(&mut *self.handle.meter.old_rows.lock());

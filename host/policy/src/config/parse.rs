@@ -311,19 +311,19 @@ impl RawConnection {
                 .all(|(writer, reader)| writer.database.dialect == reader.dialect);
             ensure(same, "`writer` and `url` name different kinds of database")
         })?;
-        let names = |list: &Names, parts: Range<usize>, shape: &str| -> Checked<Vec<String>> {
+        let names = |list: &Names, fewest_parts: usize, shape: &str| -> Checked<Vec<String>> {
             let check = |entry: &String| {
                 check_entry(entry)?;
-                let fits = parts.contains(&entry.split('.').count())
+                // More parts are no mistake, since a dot may be part of a name.
+                let fits = entry.split('.').count() >= fewest_parts
                     && entry.split('.').all(|part| !part.is_empty());
                 ensure(fits || database.is_none(), format!("`{entry}` is not {shape}"))
                     .map(|()| entry.clone())
             };
             list.iter().map(|entry| at(entry, check)).collect()
         };
-        let tables = |list| names(list, 1..3, "`table` or `schema.table`");
-        let columns =
-            |list| names(list, 2..4, "`table.column`, `schema.table.column` or `*.column`");
+        let tables = |list| names(list, 1, "`table` or `schema.table`");
+        let columns = |list| names(list, 2, "`table.column`, `schema.table.column` or `*.column`");
         let redact = self.redact.iter().map(|pattern| {
             at(pattern, |pattern| match regex::Regex::new(pattern) {
                 Ok(_) => Ok(pattern.clone()),
@@ -348,7 +348,7 @@ impl RawConnection {
             mask: columns(&self.mask)?,
             stand_in: columns(&self.stand_in)?,
             lookup: columns(&self.lookup)?,
-            resolve: names(&self.resolve, 3..5, "`connection.table.column`")?,
+            resolve: names(&self.resolve, 3, "`connection.table.column`")?,
             redact: redact.collect::<Checked<_>>()?,
             limits: self.limits.over(config.limits)?,
             export: maybe(&self.export, |path| place.path(path))?,

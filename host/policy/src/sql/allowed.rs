@@ -1,24 +1,26 @@
-//! The uses of a protected column that give nothing away, and the splices over them.
+//! The uses of a protected column that give nothing away, and the text that runs for them.
 
+use super::analysis::{Analysis, Mode, Traced};
+use super::catalog::{Family, ValueType};
 use super::lexer::{Kind, Token};
-use super::lineage::{Analysis, Traced};
+use super::mentions::Mention;
 use super::protection::Cover;
 use super::scope::{Field, Stop};
-use super::splice::{Sql, literal, opaque};
 use super::syntax::Span;
-use super::uses::{Mention, Site};
+use super::uses::Site;
 use crate::Rule;
 use crate::config::Dialect;
 use crate::stand_in::find_tokens;
 
 /// SQLite nests an OR of more terms too deeply.
 const MAX_LIST: usize = 400;
+const OTHER_COLLATION: &str =
+    "against a column with another collation, except in the ON of a join of their tables";
 
 impl Analysis<'_> {
     /// Brackets make the engine read the predicate as it was read here, whatever surrounds it.
     fn splice_predicate(&mut self, span: Span, text: &str) {
-        let probe = format!("({} IS NULL)", opaque(self.script.dialect));
-        self.splices.replace(span, Sql { probe, ..Sql::same(format!("({text})")) });
+        self.splices.replace(span, format!("({text})"));
     }
 
     /// Returns where reading goes on.
@@ -36,11 +38,11 @@ impl Analysis<'_> {
             return Err(mention.taint.misused(site.clause.usage()));
         }
         if is_counted || (partitions && self.is(end, &[")", ",", "order"], site)) {
-            self.cover(&mention);
+            self.permit(&mention);
             return Ok(end);
         }
         if self.starts_predicate(start, site) {
-            if let Some(end) = self.null_test(&mention, site) {
+            if let Some(end) = self.null_test(&mention, site)? {
                 return Ok(end);
             }
             if let Some(end) = self.comparison(&mention, site)? {
@@ -62,35 +64,40 @@ impl Analysis<'_> {
     }
 
     fn starts_predicate(&self, at: usize, site: Site) -> bool {
-        const BEFORE: &[&str] = &["(", ",", "and", "or", "not", "when", "then", "else", "where"];
+        const BEFORE: &[&str] =
+            &["(", "[", ",", "and", "or", "not", "when", "then", "else", "where", "by"];
         at == site.expr.span.start || self.is(at - 1, BEFORE, site)
     }
 
     fn ends_predicate(&self, at: usize, site: Site) -> bool {
-        const AFTER: &[&str] =
-            &[")", ",", "and", "or", "when", "then", "else", "end", "asc", "desc", "as", "::"];
+        const AFTER: &[&str] = &[
+            ")", "]", ",", "and", "or", "when", "then", "else", "end", "asc", "desc", "nulls",
+            "as", "::", "order",
+        ];
         at == site.expr.span.end || self.is(at, AFTER, site)
     }
 
-    fn null_test(&mut self, mention: &Mention, site: Site) -> Option<usize> {
+    fn null_test(&mut self, mention: &Mention, site: Site) -> Traced<Option<usize>> {
         const TESTS: &[&[&str]] =
             &[&["is", "null"], &["is", "not", "null"], &["isnull"], &["notnull"], &["not", "null"]];
         let after = mention.span.end;
         let follows =
             |test: &&&[&str]| test.iter().zip(after..).all(|(word, at)| self.is(at, &[word], site));
-        let end = TESTS.iter().find(follows).map(|test| after + test.len())?;
+        let Some(end) = TESTS.iter().find(follows).map(|test| after + test.len()) else {
+            return Ok(None);
+        };
         if !self.ends_predicate(end, site) || self.is(end, &["::"], site) {
-            return None;
+            return Ok(None);
         }
-        if self.is_comparable(&mention.taint) && !site.is_before_grouping() {
-            self.cover(mention);
-        } else if mention.taint.raw {
-            self.splice_predicate(
-                mention.span.start..end,
-                &self.script.source(mention.span.start..end),
-            );
+        // The placeholder would do, but the planner knows only the real column's NULLs and indexes.
+        match if site.is_before_grouping() { self.real(mention)? } else { None } {
+            Some(real) => {
+                let test = self.script.source(after..end);
+                self.splice_predicate(mention.span.start..end, &format!("{real} {test}"));
+            }
+            None => self.permit(mention),
         }
-        Some(end)
+        Ok(Some(end))
     }
 
     /// `column = …` or `column IN (…)`, for stand-ins and lookups.
@@ -99,7 +106,7 @@ impl Analysis<'_> {
         let negated = self.is(operator, &["<>", "!=", "not"], site);
         let right = operator + 1 + usize::from(self.is(operator, &["not"], site));
         let is_list = self.is(right - 1, &["in"], site);
-        let Some(first) = self.token(right, site).filter(|_| !self.in_view) else {
+        let Some(first) = self.token(right, site).filter(|_| self.mode != Mode::View) else {
             return Ok(None);
         };
         let end = if is_list { first.partner + 1 } else { self.path_end(right, site) };
@@ -109,11 +116,17 @@ impl Analysis<'_> {
             return Ok(None);
         }
         let allowed = if let Some(query) = site.subquery(right).filter(|_| is_list) {
+            self.permit(left);
             let shape = self.query(query, Some(site.scope))?;
-            self.cover(left);
             let is_stand_in =
                 |field: &Field| field.taint.as_ref().is_some_and(|taint| self.is_comparable(taint));
-            self.is_comparable(&left.taint) && !shape.open && shape.columns.iter().all(is_stand_in)
+            let are_stand_ins = self.is_comparable(&left.taint)
+                && !shape.open
+                && shape.columns.iter().all(is_stand_in);
+            if are_stand_ins && !shape.taints().all(|taint| taint.shares_tokens_with(&left.taint)) {
+                return Err(left.taint.misused(OTHER_COLLATION));
+            }
+            are_stand_ins
         } else if is_list {
             let values: Vec<_> = (right + 1..end - 1).step_by(2).collect();
             let is_entry = |at: &usize| {
@@ -132,15 +145,21 @@ impl Analysis<'_> {
 
     fn join(&mut self, left: &Mention, right: Span, site: Site) -> Traced<bool> {
         let Some(right) = self.mention(right, site)? else { return Ok(false) };
-        if left.taint.raw && right.taint.raw && site.is_before_grouping() {
-            let span = left.span.start..right.span.end;
-            self.handles_values = true;
-            self.splice_predicate(span.clone(), &self.script.source(span));
-        } else {
-            self.cover(left);
-            self.cover(&right);
+        if !(self.is_comparable(&left.taint) && self.is_comparable(&right.taint)) {
+            return Ok(false);
         }
-        Ok(self.is_comparable(&left.taint) && self.is_comparable(&right.taint))
+        let is_direct = site.is_before_grouping() && left.place.is_some() && right.place.is_some();
+        if is_direct && let Some((a, b)) = self.real(left)?.zip(self.real(&right)?) {
+            let operator = self.script.source(left.span.end..right.span.start);
+            self.compares_values = true;
+            self.splice_predicate(left.span.start..right.span.end, &format!("{a} {operator} {b}"));
+        } else if left.taint.shares_tokens_with(&right.taint) {
+            self.permit(left);
+            self.permit(&right);
+        } else {
+            return Err(left.taint.misused(OTHER_COLLATION));
+        }
+        Ok(true)
     }
 
     /// Compares a column with issued tokens, or under `lookup` with what the agent typed.
@@ -152,48 +171,61 @@ impl Analysis<'_> {
         negated: bool,
         site: Site,
     ) -> Traced<bool> {
-        let dialect = self.script.dialect;
-        let direct = column.taint.raw && site.is_before_grouping();
-        let mut values = Vec::new();
+        let (dialect, protection) = (self.script.dialect, &column.taint.protection);
+        let Some(value_type) = column.taint.value_type.clone() else { return Ok(false) };
+        let real = if site.is_before_grouping() { self.real(column)? } else { None };
+        let may_look_up =
+            protection.lookup && real.is_some() && !negated && self.mode != Mode::View;
+        let (mut texts, mut is_from_elsewhere) = (Vec::new(), false);
         for token in at.iter().map(|at| &self.script.tokens[*at]) {
             let text = token.unquoted();
             if self.is_comparable(&column.taint) && find_tokens(&text) == [&*text] {
-                let value = literal(
-                    self.stand_ins.values.get(&*text).ok_or_else(|| not_issued(&text))?,
-                    dialect,
-                );
-                values.push(if direct { value } else { self.stand_ins.wrap(&value, dialect) });
-            } else if column.taint.protection.lookup
-                && direct
-                && !negated
-                && !self.in_view
-                && is_exact(token, dialect)
-            {
-                self.lookups.insert(text.into_owned());
-                // MySQL would compare a text column with a number as numbers, and match many values.
-                values.push(if dialect == Dialect::MySql {
-                    literal(&token.unquoted(), dialect)
+                let issued =
+                    self.binder.stand_ins.issued.get(&*text).ok_or_else(|| not_issued(&text))?;
+                is_from_elsewhere |=
+                    !issued.columns.iter().any(|column| **column == *protection.origin);
+                texts.push(issued.value.clone());
+            } else if may_look_up && is_exact(token, dialect) {
+                let is_bytes = value_type.family == Family::Binary && !text.starts_with("\\x");
+                texts.push(if is_bytes {
+                    format!("\\x{}", hex::encode(&*text))
                 } else {
-                    token.text.into()
+                    text.to_string()
                 });
+                self.lookups.insert(text.into_owned());
             } else {
                 return Ok(false);
             }
         }
-        let name = self.script.source(column.span.clone());
-        let name =
-            if direct { name.into_owned() } else { self.covered(&name, Some(&column.taint)).text };
-        // SQLite walks an IN list in the order of its values, and turns a plain OR into one.
-        let text = if dialect == Dialect::Sqlite && values.len() > 1 {
-            let terms: Vec<_> = values
-                .iter()
-                .map(|value| format!("({name} = {value} AND {name} = {value})"))
-                .collect();
-            terms.join(" OR ")
-        } else {
-            format!("{name} IN ({})", values.join(", "))
+        // The host cannot tell if such a type would take the value, and the engine's error would quote it.
+        let as_text = is_from_elsewhere && value_type.family == Family::Other;
+        let text_type =
+            ValueType { family: Family::Text, name: "text".into(), ..ValueType::default() };
+        let compared = if as_text { &text_type } else { &*value_type };
+        let mut values: Vec<_> =
+            texts.iter().flat_map(|text| self.binder.values(text, compared)).collect();
+        self.compares_values |= real.is_some();
+        let name = match real {
+            Some(real) if as_text => (dialect.rules().hiding.text)(&real, &value_type),
+            Some(real) => real,
+            None => {
+                let carries = matches!(self.mode, Mode::Carrying | Mode::Revealing);
+                values = values
+                    .iter()
+                    .map(|value| self.binder.token(value, compared, carries))
+                    .collect();
+                self.shown(column)
+            }
         };
-        self.handles_values = true;
+        let text = match &values[..] {
+            [value] => format!("{name} = {value}"),
+            // A plain OR would be turned into a list.
+            _ if dialect.rules().planning.sorts_lists => {
+                let term = |value: &String| format!("({name} = {value} AND {name} = {value})");
+                values.iter().map(term).collect::<Vec<_>>().join(" OR ")
+            }
+            _ => format!("{name} IN ({})", values.join(", ")),
+        };
         self.splice_predicate(span, &if negated { format!("NOT ({text})") } else { text });
         Ok(true)
     }
@@ -205,7 +237,7 @@ fn is_literal(token: &Token) -> bool {
 
 /// A literal whose value is plain from its text, so that the budget counts it as one guess.
 fn is_exact(token: &Token, dialect: Dialect) -> bool {
-    let escapes = dialect == Dialect::MySql && token.text.contains('\\');
+    let escapes = dialect.rules().text.backslash_escapes && token.text.contains('\\');
     token.kind == Kind::Number || (token.text.starts_with(['\'', '"']) && !escapes)
 }
 

@@ -6,7 +6,6 @@ use super::lexer::{Kind, Token, fold, lex};
 use super::parse::Parser;
 use super::reach::Reach;
 use super::syntax::{Branch, Script, Span, Verb, Write};
-use crate::config::Dialect;
 
 /// Functions whose result differs between the dry run and the commit.
 const VARYING: &[&str] = &[
@@ -106,10 +105,10 @@ pub(super) fn assigned_columns(
 }
 
 fn values_by_column(script: &Script, write: &Write, table: &Relation) -> Vec<Vec<Span>> {
-    let (count, sqlite) = (table.columns.len(), script.dialect == Dialect::Sqlite);
+    let (count, naming) = (table.columns.len(), &script.dialect.rules().names);
     let position = |at: &usize| {
-        let name = &script.tokens[*at].name;
-        let is_rowid = sqlite && ["rowid", "oid", "_rowid_"].contains(&&**name);
+        let name = &script.column_name(*at);
+        let is_rowid = naming.row_ids.contains(&&**name);
         let named =
             table.columns.iter().position(|column| fold(&column.name, script.dialect) == *name);
         named.or_else(|| table.columns.iter().position(|column| is_rowid && column.serial))
@@ -117,7 +116,8 @@ fn values_by_column(script: &Script, write: &Write, table: &Relation) -> Vec<Vec
     let mut values = vec![Vec::new(); count];
     let listed: Vec<_> = match write.columns.is_empty() {
         true => (0..count)
-            .filter(|at| !(sqlite && table.columns[*at].generated.is_some()))
+            .filter(|at| !(naming.inserts_skip_generated && table.columns[*at].generated.is_some()))
+            .filter(|at| !table.columns[*at].invisible)
             .map(Some)
             .collect(),
         false => write.columns.iter().map(position).collect(),
@@ -143,12 +143,7 @@ fn values_by_column(script: &Script, write: &Write, table: &Relation) -> Vec<Vec
 
 /// The expression for each column of each row, unless a star hides which is which.
 fn inserted_values(script: &Script, branch: &Branch) -> Option<Vec<Vec<Span>>> {
-    let parser = Parser {
-        tokens: &script.tokens,
-        dialect: script.dialect,
-        tables: Vec::new(),
-        ctes: Vec::new(),
-    };
+    let parser = Parser::new(&script.tokens, script.dialect);
     let rows: Vec<Vec<Span>> = match branch {
         Branch::Values(rows) => {
             let rows = parser.commas(rows.span.clone()).into_iter();

@@ -18,13 +18,29 @@ pub struct Catalog {
     pub case_sensitive: bool,
     /// Where a table without a schema is granted.
     pub default_schema: String,
+    pub habits: Habits,
     /// By name, in lower case unless `case_sensitive`, with one entry for each schema that has it.
     pub relations: BTreeMap<String, Arc<[Relation]>>,
     /// By folded name. [`IMPLICIT`] holds what operators and casts call.
     pub functions: BTreeMap<String, Arc<[Function]>>,
 }
 
-/// The name under which a catalog lists user-defined functions behind operators and casts.
+/// How one server, or its configuration, differs from others of its dialect.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Habits {
+    /// Its clients write names in double quotes.
+    pub ansi_quotes: bool,
+    /// For its clients, a backslash escapes nothing.
+    pub plain_backslashes: bool,
+    /// For its clients, `''` is NULL.
+    pub empty_is_null: bool,
+    /// The names of common tables ignore case, even if those of tables do not.
+    pub folds_common_tables: bool,
+    /// A view's `ORDER BY` is lost when the view is read through a subquery.
+    pub drops_view_order: bool,
+}
+
+/// The name under which a catalog lists the functions behind operators, casts and domains.
 pub const IMPLICIT: &str = "";
 
 /// The names to look up in a database's catalog.
@@ -82,16 +98,26 @@ pub struct Relation {
     pub children: Vec<Name>,
     /// What reading it also reads.
     pub depends: Vec<Name>,
+    /// The functions that a view calls, where the engine says which.
+    pub calls: Vec<Function>,
+    /// For a virtual table, whether its columns show those of the same name in `depends`.
+    pub mirrors_columns: bool,
+    /// Why the engine cannot describe it.
+    pub fault: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Column {
     pub name: String,
-    /// PostgreSQL's number for it.
-    pub number: i16,
+
     #[serde(rename = "type")]
     pub type_name: String,
+    pub value_type: Arc<ValueType>,
+    /// Whether `*` leaves it out.
+    pub invisible: bool,
+    /// Whether the login lacks the privilege to select it.
+    pub forbidden: bool,
     pub not_null: bool,
     pub default: Option<String>,
     /// The expression of a generated column.
@@ -101,6 +127,44 @@ pub struct Column {
     pub comment: Option<String>,
     /// The labels of an enum.
     pub values: Vec<String>,
+}
+
+/// What it takes to compare a column's values as the engine does.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct ValueType {
+    pub family: Family,
+    /// The type beneath any domain, without a length, as a cast names it.
+    pub name: String,
+    /// As SQL names it, if it may hold different texts equal.
+    pub collation: Option<String>,
+    /// Whether its values have no equality to be grouped by.
+    pub ungroupable: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Family {
+    Text,
+    /// A text type that ignores case, whatever its collation.
+    Caseless,
+    Integer,
+    Decimal,
+    Float,
+    Uuid,
+    Binary,
+    /// Each row may hold another type.
+    Mixed,
+    #[default]
+    Other,
+}
+
+impl ValueType {
+    /// Whether equal values of the two types have equal tokens inside the database.
+    pub fn shares_tokens_with(&self, other: &Self) -> bool {
+        let is_caseless = |it: &Self| it.family == Family::Caseless;
+        self.collation == other.collation && is_caseless(self) == is_caseless(other)
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -113,6 +177,9 @@ pub struct Index {
     pub unique: bool,
     #[serde(rename = "where", skip_serializing_if = "Option::is_none")]
     pub predicate: Option<String>,
+    /// Whether `=` on its columns cannot use it, as it has a collation or operators of its own.
+    #[serde(skip_serializing)]
+    pub compares_otherwise: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -141,8 +208,26 @@ pub struct Function {
     pub origin: Origin,
     pub volatile: bool,
     pub returns_set: bool,
-    /// The operator, or the type of the cast, that calls it.
-    pub called_by: Option<String>,
+    /// The engine's number for it.
+    pub id: u32,
+    /// Whether one argument may be enough, so that `row.name` can call it.
+    pub takes_one: bool,
+    pub caller: Option<Caller>,
+}
+
+/// What calls a function that a statement does not name.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Caller {
+    Operator {
+        name: String,
+        id: u32,
+    },
+    Cast {},
+    /// A domain that checks its values with it, and the types that hold this domain.
+    Types {
+        names: Vec<String>,
+    },
 }
 
 impl Relation {
@@ -237,11 +322,16 @@ impl Catalog {
     /// Whether an entry of `read`, `ask` or `propose` names the relation or one it is a partition of.
     pub fn is_named_by(&self, entry: &str, relation: &Relation) -> bool {
         let matches = |pattern: &str, name: &str| wildcard(&self.key(pattern), &self.key(name));
-        let names = |relation: &Relation| match entry.split_once('.') {
-            Some((schema, table)) => {
-                matches(schema, &relation.schema) && matches(table, &relation.name)
-            }
-            None => entry == "*" || (relation.in_default_schema && matches(entry, &relation.name)),
+        let names = |relation: &Relation| {
+            let in_schema = |(dot, _): (usize, &str)| {
+                matches(&entry[..dot], &relation.schema)
+                    && matches(&entry[dot + 1..], &relation.name)
+            };
+            // A dot may be part of a name, but `billing.*` speaks of a schema alone.
+            let may_be_bare = !(entry.contains('.') && entry.contains('*'));
+            entry == "*"
+                || entry.match_indices('.').any(in_schema)
+                || (relation.in_default_schema && may_be_bare && matches(entry, &relation.name))
         };
         let by_parent = || self.with_ancestors(relation).into_iter().any(names);
         !relation.system && (names(relation) || (relation.is_partition && by_parent()))

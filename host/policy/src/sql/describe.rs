@@ -69,7 +69,11 @@ pub fn split_table_name(text: &str, dialect: Dialect) -> Vec<(Option<String>, St
         text.split_once('.').map(|(schema, name)| (Some(schema.to_owned()), name.to_owned())),
     );
     let name = |token: &super::Token| {
-        if dialect == Dialect::MySql { token.unquoted().into() } else { token.name.to_string() }
+        if dialect.rules().names.server_folds_tables {
+            token.unquoted().into()
+        } else {
+            token.name.to_string()
+        }
     };
     match &lex(text, dialect).unwrap_or_default()[..] {
         [table] => readings.push((None, name(table))),
@@ -98,6 +102,7 @@ pub fn describe(reach: &Reach, relation: &Relation, rows: Option<u64>) -> Value 
         compact(json!({
             "name": column.name,
             "type": column.type_name,
+        "invisible": column.invisible,
             "not_null": column.not_null,
             "default": default.filter(|_| protection.is_none()),
             "generated": column.generated,
@@ -116,7 +121,7 @@ pub fn describe(reach: &Reach, relation: &Relation, rows: Option<u64>) -> Value 
         "table": relation.label(),
         "kind": relation.kind,
         "comment": comment(&relation.comment),
-        "unreadable": shield.and_then(|shield| shield.blocked.as_ref()).map(|reason| format!("it {reason}")),
+        "unreadable": reach.blocked(relation).map(|blocked| format!("it {}", blocked.reason)),
         "rows": rows,
         "columns": columns.collect::<Vec<_>>(),
         "primary_key": relation.primary_key,

@@ -1,14 +1,17 @@
-//! Which functions a statement may call. It works on tokens, so no position escapes it.
+//! Which functions a statement may call.
+//!
+//! Tokens say which functions it could call. Where a name, operator or cast could mean a refused
+//! function as well as another, that one is a suspect, and the engine is asked what it will call.
 
-use super::catalog::{Catalog, Function, IMPLICIT, Origin};
+use super::catalog::{Caller, Catalog, Function, IMPLICIT, Origin};
+use super::cover::HOST_PREFIX;
 use super::keywords::{SET_OPERATORS, is_reserved};
-use super::lexer::{Kind, Token};
+use super::lexer::{Kind, Token, could_be};
+use super::syntax::Script;
 use crate::config::{Connection, Dialect};
 use crate::text::wildcard;
 use crate::{Error, Result, Rule};
 
-/// What the host names in the statements that it builds around the agent's.
-const HOST_PREFIX: &str = "leine__";
 /// Keeps the search in [`is_only_shown`] from growing with the square of a statement's length.
 const MOST_ITEM_TOKENS: usize = 500;
 
@@ -45,80 +48,39 @@ const POSTGRES_PLAIN: &[&str] = &[
     "pg_typeof",
 ];
 
-/// Stable by declaration, but they run SQL or read catalogs, settings and other sessions.
-const POSTGRES_PRYING: &[&str] = &[
-    "pg_*",
-    "_pg_*",
-    "*_to_xml*",
-    "crosstab*",
-    "connectby",
-    "xpath_table",
-    "dblink*",
-    "postgres_fdw_*",
-    "ts_stat",
-    "ts_rewrite",
-    "current_query",
-    "current_setting",
-    "has_*_privilege",
-    "*_description",
-    "to_reg*",
-    "reg*in",
-    "reg*out",
-    "regclass",
-    "regtype",
-    "format_type",
-    "oidvectortypes",
-    "record_in",
-    "array_in",
-    "domain_in",
-    "row_security_active",
-    "txid_*",
-    "age_xid",
-    "binary_upgrade_*",
-    "satisfies_hash_partition",
-    "st_estimatedextent",
-    "_postgis_*",
-    "http*",
+/// Keywords that brackets may follow, and that PostgreSQL also takes as a function's name.
+const CALL_LIKE: &[&str] = &[
+    "any",
+    "array",
+    "between",
+    "by",
+    "cast",
+    "coalesce",
+    "conflict",
+    "cube",
+    "exists",
+    "filter",
+    "greatest",
+    "ilike",
+    "join",
+    "lateral",
+    "least",
+    "like",
+    "materialized",
+    "nullif",
+    "over",
+    "overlaps",
+    "rollup",
+    "row",
+    "set",
+    "sets",
+    "some",
+    "values",
 ];
 
-const SQLITE_PRYING: &[&str] = &[
-    "load_extension",
-    "fts3_tokenizer",
-    "pragma_*",
-    "dbstat",
-    "sqlite_dbpage",
-    "sqlite_offset",
-    "sqlite_log",
-    "bytecode",
-    "tables_used",
-    "rtreecheck",
-    "optimize",
-    "leine_*",
-];
-
-const MYSQL_PRYING: &[&str] = &[
-    "load_file",
-    "get_lock",
-    "release_*",
-    "is_free_lock",
-    "is_used_lock",
-    "benchmark",
-    "nextval",
-    "setval",
-    "lastval",
-    "master_*_wait",
-    "source_pos_wait",
-    "wait_*",
-    "binlog_gtid_pos",
-    "sys_*",
-    "ps_*",
-    "statement_digest*",
-    "des_*crypt",
-    "name_const",
-    "group_replication_*",
-    "asynchronous_connection_*",
-    "wsrep_*",
-];
+/// The operators that keywords, joins, grouping and sorting call without spelling them.
+const COMPARISONS: &[&str] = &["=", "<>", "<", "<=", ">", ">="];
+const PATTERNS: &[&str] = &["~~", "!~~", "~~*", "!~~*", "~", "!~"];
 
 pub(super) fn listed(patterns: &[&str], name: &str) -> bool {
     patterns.iter().any(|pattern| wildcard(pattern, name))
@@ -127,7 +89,7 @@ pub(super) fn listed(patterns: &[&str], name: &str) -> bool {
 /// Whether the name at `at` is followed by arguments, and not by a list of columns.
 pub(super) fn is_call(tokens: &[Token], at: usize) -> bool {
     let Some([name, bracket, ..]) = tokens.get(at..) else { return false };
-    if !(name.is_name() && bracket.is("(")) || is_reserved(name) {
+    if !(name.is_name() && bracket.is("(")) || is_reserved(name) || name.is_declared {
         return false;
     }
     let mut start = at;
@@ -135,6 +97,19 @@ pub(super) fn is_call(tokens: &[Token], at: usize) -> bool {
         start -= 2;
     }
     !(start > 0 && tokens[start - 1].is_any(&["as", "into", "::"]))
+}
+
+/// Whether the engine could take the token at `at` for a function, whatever else it may be.
+pub(super) fn may_call(tokens: &[Token], at: usize, dialect: Dialect) -> bool {
+    let (rules, token) = (dialect.rules(), &tokens[at]);
+    let has_brackets = tokens.get(at + 1).is_some_and(|next| next.is("("));
+    if !rules.calls.overloading {
+        let is_ansi_name = token.kind == Kind::Text && token.text.starts_with('"');
+        return is_call(tokens, at) || (is_ansi_name && has_brackets);
+    }
+    let is_attribute = at > 0 && tokens[at - 1].kind == Kind::Dot;
+    let is_keyword = is_reserved(token) && !token.is("is");
+    token.is_name() && !is_keyword && (has_brackets || is_attribute)
 }
 
 /// Whether the call at `at` is cast to text, or is by itself a column of a plain query.
@@ -158,75 +133,136 @@ pub(super) struct FunctionGuard<'a> {
     pub connection: &'a Connection,
 }
 
-impl FunctionGuard<'_> {
-    pub fn check(&self, tokens: &[Token]) -> Result<()> {
-        self.check_calls(tokens)?;
-        let implicit = self.overloads(IMPLICIT);
+impl<'a> FunctionGuard<'a> {
+    /// Refuses what the script certainly calls, and returns the suspects.
+    pub fn check(&self, script: &Script) -> Result<Vec<&'a Function>> {
+        let (tokens, dialect) = (&script.tokens[..], script.dialect);
+        let mut suspects = Vec::new();
         for (at, token) in tokens.iter().enumerate() {
-            for function in implicit
-                .iter()
-                .filter(|function| function.called_by.as_deref() == Some(&token.name))
-            {
-                self.check_overload(function)?;
-            }
-            if token.is_name() && token.name.starts_with(HOST_PREFIX) {
+            let start: String = token.unquoted().chars().take(HOST_PREFIX.len()).collect();
+            if token.is_name() && start.ends_with("__") && could_be(&start, HOST_PREFIX) {
                 let message = format!("names that start with `{HOST_PREFIX}` are the host's own");
                 return Err(super::syntax_error(message, "choose another name"));
             }
-            if self.catalog.dialect == Dialect::Postgres && token.is_name() {
-                self.check_type(&token.name)?;
-                if token.name == "pg_typeof" && is_call(tokens, at) && !is_only_shown(tokens, at) {
-                    return Err(self.refusal(
-                        "pg_typeof",
-                        "can look types up in the catalog unless it is cast to text",
-                    ));
-                }
+            if may_call(tokens, at, dialect) {
+                suspects.extend(self.check_name(tokens, at)?);
+            }
+        }
+        if dialect.rules().calls.overloading {
+            self.check_types(script)?;
+            suspects.extend(self.unspelled(tokens));
+        }
+        suspects.sort_by_key(|function| std::ptr::from_ref(*function));
+        suspects.dedup_by_key(|function| std::ptr::from_ref(*function));
+        Ok(suspects)
+    }
+
+    fn check_name(&self, tokens: &[Token], at: usize) -> Result<Vec<&'a Function>> {
+        let (name, calls) = (&*tokens[at].name, &self.catalog.dialect.rules().calls);
+        let has_brackets = tokens.get(at + 1).is_some_and(|next| next.is("("));
+        let is_qualified = has_brackets && at >= 2 && tokens[at - 1].kind == Kind::Dot;
+        let schema = is_qualified.then(|| &*tokens[at - 2].name);
+        if !calls.overloading && listed(calls.prying, name) && !self.admits(schema, name) {
+            return Err(self.refusal(name, "can write, lock, or read beyond the granted tables"));
+        }
+        let is_candidate = |function: &&Function| {
+            schema.map_or(function.visible, |schema| could_be(schema, &function.schema))
+                && (has_brackets || function.takes_one)
+        };
+        let (refused, others): (Vec<_>, Vec<_>) = self
+            .overloads(name)
+            .iter()
+            .filter(is_candidate)
+            .partition(|function| self.judge(function).is_err());
+        let is_certain = is_call(tokens, at) && others.is_empty() && !tokens[at].is_any(CALL_LIKE);
+        if is_certain || !calls.overloading {
+            refused.iter().try_for_each(|function| self.judge(function))?;
+        }
+        Ok(refused)
+    }
+
+    /// The refused functions behind operators and casts that the tokens could reach.
+    fn unspelled(&self, tokens: &[Token]) -> Vec<&'a Function> {
+        let has = |words: &[&str]| tokens.iter().any(|token| token.is_any(words));
+        let is_reachable = |function: &&Function| match &function.caller {
+            Some(Caller::Operator { name, .. }) => {
+                COMPARISONS.contains(&&**name)
+                    || (PATTERNS.contains(&&**name) && has(&["like", "ilike", "similar"]))
+                    || has(&[name])
+            }
+            Some(Caller::Cast {}) => true,
+            Some(Caller::Types { .. }) | None => false,
+        };
+        let refused = self.overloads(IMPLICIT).iter().filter(|it| self.judge(it).is_err());
+        refused.filter(is_reachable).collect()
+    }
+
+    /// Types run code as soon as the engine reads a literal, so it cannot be asked about them.
+    fn check_types(&self, script: &Script) -> Result<()> {
+        const LOOKUPS: &[&str] = &[
+            "regclass",
+            "regtype",
+            "regproc",
+            "regprocedure",
+            "regnamespace",
+            "regrole",
+            "regoper",
+            "regoperator",
+        ];
+        let tokens = &script.tokens;
+        for (at, token) in tokens.iter().enumerate().filter(|(_, token)| token.is_name()) {
+            let name = &*token.name;
+            if LOOKUPS.contains(&name.trim_start_matches('_')) && !self.admits(None, name) {
+                return Err(self.refusal(name, "looks names up in the catalog"));
+            }
+            if name == "pg_typeof" && is_call(tokens, at) && !is_only_shown(tokens, at) {
+                let concern = "can look types up in the catalog unless it is cast to text";
+                return Err(self.refusal(name, concern));
+            }
+        }
+        let checks =
+            self.overloads(IMPLICIT).iter().filter_map(|function| match &function.caller {
+                Some(Caller::Types { names }) => Some((names, function)),
+                _ => None,
+            });
+        let checks: Vec<_> = checks.collect();
+        if checks.is_empty() {
+            return Ok(());
+        }
+        let mut types = script.type_names();
+        types.extend(
+            (0..tokens.len()).filter(|at| is_call(tokens, *at)).map(|at| &*tokens[at].name),
+        );
+        let mut reached = checks
+            .iter()
+            .filter(|(names, _)| names.iter().any(|name| types.contains(&name.as_str())));
+        reached.try_for_each(|(_, function)| self.judge(function))
+    }
+
+    /// For an engine that does not say what a view calls.
+    pub fn check_definition(&self, definition: &Script) -> Result<()> {
+        let tokens = &definition.tokens;
+        for at in (0..tokens.len()).filter(|at| is_call(tokens, *at)) {
+            self.check_name(tokens, at)?;
+            let is_stored = definition.dialect.rules().calls.quotes_stored_functions
+                && tokens[at].kind == Kind::Quoted;
+            let is_qualified = at >= 2 && tokens[at - 1].kind == Kind::Dot;
+            let schema =
+                if is_qualified { &*tokens[at - 2].name } else { &self.catalog.default_schema };
+            if is_stored && !self.admits(Some(schema), &tokens[at].name) {
+                let concern = "is a stored function, which the login cannot inspect without EXECUTE \
+                    on it, and which could write or read anything";
+                return Err(self.refusal(&tokens[at].name, concern));
             }
         }
         Ok(())
     }
 
-    pub fn check_calls(&self, tokens: &[Token]) -> Result<()> {
-        (0..tokens.len()).filter(|at| is_call(tokens, *at)).try_for_each(|at| {
-            let schema =
-                (at >= 2 && tokens[at - 1].kind == Kind::Dot).then(|| &*tokens[at - 2].name);
-            self.check_call(schema, &tokens[at].name)
-        })
-    }
-
-    /// A cast to one of these looks a name up in the catalog, hidden or not.
-    fn check_type(&self, name: &str) -> Result<()> {
-        const LOOKUPS: &[&str] =
-            &["regclass", "regtype", "regproc", "regprocedure", "regnamespace", "regrole"];
-        match LOOKUPS.contains(&name.trim_start_matches('_')) && !self.admits(None, name) {
-            true => Err(self.refusal(name, "looks names up in the catalog")),
-            false => Ok(()),
-        }
-    }
-
-    pub fn overloads(&self, name: &str) -> &[Function] {
+    pub fn overloads(&self, name: &str) -> &'a [Function] {
         self.catalog.functions.get(name).map_or(&[], |overloads| overloads)
     }
 
-    pub fn check_call(&self, schema: Option<&str>, name: &str) -> Result<()> {
-        let prying = match self.catalog.dialect {
-            Dialect::Postgres => &[],
-            Dialect::Sqlite => SQLITE_PRYING,
-            Dialect::MySql => MYSQL_PRYING,
-        };
-        if listed(prying, name) && !self.admits(schema, name) {
-            return Err(self.refusal(name, "can write, lock, or read beyond the granted tables"));
-        }
-        let is_candidate = |function: &&Function| {
-            schema.map_or(function.visible, |schema| schema.eq_ignore_ascii_case(&function.schema))
-        };
-        self.overloads(name)
-            .iter()
-            .filter(is_candidate)
-            .try_for_each(|function| self.check_overload(function))
-    }
-
-    fn check_overload(&self, function: &Function) -> Result<()> {
+    pub fn judge(&self, function: &Function) -> Result<()> {
         let name = &function.name;
         let concern = if function.origin == Origin::User {
             "is user-defined, so it could write or read anything"
@@ -234,16 +270,23 @@ impl FunctionGuard<'_> {
             return Ok(());
         } else if function.volatile {
             "can write, lock or read files"
-        } else if listed(POSTGRES_PRYING, name) {
+        } else if listed(self.catalog.dialect.rules().calls.prying, name) {
             "runs SQL of its own or reads beyond the granted tables"
         } else {
             return Ok(());
         };
         if self.admits(Some(&function.schema), name) {
-            Ok(())
-        } else {
-            Err(self.refusal(name, concern))
+            return Ok(());
         }
+        let way = match &function.caller {
+            Some(Caller::Operator { name, .. }) => {
+                format!("stands behind the operator `{name}` and ")
+            }
+            Some(Caller::Cast {}) => "stands behind a cast and ".to_owned(),
+            Some(Caller::Types { .. }) => "checks the values of a domain and ".to_owned(),
+            None => String::new(),
+        };
+        Err(self.refusal(name, &format!("{way}{concern}")))
     }
 
     fn admits(&self, schema: Option<&str>, name: &str) -> bool {

@@ -1,39 +1,16 @@
 //! Recognises queries that read at most one row, whatever their literals are.
 
 use super::catalog::{Relation, RelationKind};
-
 use super::lexer::{Kind, Token, fold};
 use super::reach::Reach;
-use super::splice::{Splices, Sql};
+use super::splice::Splices;
 use super::syntax::{Branch, Clause, Query, Script, Span};
-use crate::{Result, hooks};
 
-/// A query for plain columns of one table by a whole unique key.
-///
-/// It needs no plan: it cannot scan or call anything, and the engine names the source of each column.
+/// A query for plain columns of one table by a whole unique key. It cannot scan, so it needs no plan.
 pub struct KeyLookup {
     /// The permit's text, with `$1`, `$2` and so on for the values.
     pub shape: String,
     pub values: Vec<String>,
-    /// Where in `shape` a further condition can be joined on with `AND`.
-    pub end_of_filter: usize,
-}
-
-impl KeyLookup {
-    /// The second layer: `numbers` are the table's columns that the engine says it returns as they are.
-    pub fn check_result(&self, numbers: &[i16], reach: &Reach) -> Result<()> {
-        for table in reach.relations.iter().filter(|_| !hooks::enabled("no-engine-check")) {
-            reach.refuse_if_blocked(table)?;
-            let mut returned =
-                table.columns.iter().filter(|column| numbers.contains(&column.number));
-            if let Some(column) =
-                returned.find(|column| reach.protected(table).any(|(name, _)| name == column.name))
-            {
-                return Err(reach.engine_refusal(table, &column.name));
-            }
-        }
-        Ok(())
-    }
 }
 
 pub(super) fn key_lookup(
@@ -52,20 +29,25 @@ pub(super) fn key_lookup(
     let tokens = &script.tokens[span.clone()];
     let is_stored =
         |name: &Token| name.is("*") || table.columns.iter().any(|column| column.name == name.name);
+    let is_column = |item: &[Token]| match item {
+        [name] | [_, Token { kind: Kind::Dot, .. }, name] => is_stored(name),
+        _ => false,
+    };
     let is_plain = table.kind == RelationKind::Table
         && table.policies.is_empty()
         && select.from.len() == 1
         && tokens.iter().all(|token| {
             token.kind != Kind::Open && (token.kind != Kind::Operator || token.is_any(&["*", "="]))
         })
-        && select.items.iter().all(|item| {
-matches!(&script.tokens[item.expr.span.clone()], [name] | [_, Token { kind: Kind::Dot, .. }, name] if is_stored(name))
-})
+        && select.items.iter().all(|item| is_column(&script.tokens[item.expr.span.clone()]))
         && query.clauses.iter().all(|(clause, _)| *clause == Clause::Limit);
     let terms = script.tokens[filter.span.clone()].split(|token| token.is("and"));
     let fixed: Vec<_> =
         terms.map(|term| fixed_column(term, table, script)).collect::<Option<_>>()?;
-    let mut keys = table.indexes.iter().filter(|index| index.unique && index.predicate.is_none());
+    let mut keys = table
+        .indexes
+        .iter()
+        .filter(|index| index.unique && index.predicate.is_none() && !index.compares_otherwise);
     let by_key = keys.any(|key| {
         !reach.is_telling(table, key) && key.columns.iter().all(|c| fixed.contains(&c.as_str()))
     });
@@ -82,15 +64,9 @@ matches!(&script.tokens[item.expr.span.clone()], [name] | [_, Token { kind: Kind
         let token = &script.tokens[at];
         values.push(token.unquoted().into_owned());
         let cast = if token.kind == Kind::Number { "::bigint" } else { "" };
-        splices.replace(at..at + 1, Sql::same(format!("${}{cast}", values.len())));
+        splices.replace(at..at + 1, format!("${}{cast}", values.len()));
     }
-    let shape = splices.render(script, span.start..filter.span.end).text;
-    let end_of_filter = shape.len();
-    Some(KeyLookup {
-        shape: shape + &script.source(filter.span.end..span.end),
-        values,
-        end_of_filter,
-    })
+    Some(KeyLookup { shape: splices.render(script, span), values })
 }
 
 /// The column in `column = literal`, if the comparison needs no cast that would bypass its index.

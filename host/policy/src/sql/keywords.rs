@@ -61,13 +61,26 @@ pub const JOIN_WORDS: &[&str] =
 pub const TABLE_HINTS: &[&str] =
     &["tablesample", "indexed", "not", "use", "force", "ignore", "partition", "with"];
 
-pub const MYSQL_SELECT_OPTIONS: &[&str] = &[
-    "high_priority",
-    "sql_big_result",
-    "sql_buffer_result",
-    "sql_cache",
-    "sql_calc_found_rows",
-    "sql_no_cache",
-    "sql_small_result",
-    "straight_join",
+/// What ends `INTERVAL 1 DAY`, and so is no alias there.
+pub const TIME_UNITS: &[&str] = &[
+    "microsecond",
+    "second",
+    "minute",
+    "hour",
+    "day",
+    "week",
+    "month",
+    "quarter",
+    "year",
+    "second_microsecond",
+    "minute_microsecond",
+    "minute_second",
+    "hour_microsecond",
+    "hour_second",
+    "hour_minute",
+    "day_microsecond",
+    "day_second",
+    "day_minute",
+    "day_hour",
+    "year_month",
 ];

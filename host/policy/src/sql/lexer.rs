@@ -2,14 +2,15 @@
 
 use std::borrow::Cow;
 
+use super::dialect::{Text, lower_ascii};
 use super::syntax_error;
 use crate::config::Dialect;
 use crate::{Result, Rule};
 
 const MAX_BYTES: usize = 256 * 1024;
 const MAX_DEPTH: usize = 100;
-/// PostgreSQL cuts longer names without complaint.
-const POSTGRES_NAME_BYTES: usize = 63;
+const VERTICAL_TAB: u8 = 0x0b;
+const LONGEST_OPERATOR: usize = 63;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -42,6 +43,8 @@ pub struct Token<'a> {
     pub after_comment: bool,
     /// Whether a dot or `AS` precedes the token, which makes even a keyword a name.
     pub is_label: bool,
+    /// Whether the parser found that it declares an alias or names a table.
+    pub is_declared: bool,
 }
 
 impl Token<'_> {
@@ -78,23 +81,37 @@ impl Token<'_> {
 
 /// A catalog's name as [`Token::name`] would hold it.
 pub fn fold(name: &str, dialect: Dialect) -> Cow<'_, str> {
-    match dialect {
-        Dialect::Postgres => name.into(),
-        Dialect::MySql if !name.is_ascii() => name.to_lowercase().into(),
-        _ => lower_ascii(name),
-    }
+    (dialect.rules().names.fold)(name)
 }
 
-fn lower_ascii(name: &str) -> Cow<'_, str> {
-    if name.bytes().any(|b| b.is_ascii_uppercase()) {
-        name.to_ascii_lowercase().into()
-    } else {
-        name.into()
-    }
+/// Whether some server might take the two names for one, whatever its locale and collation.
+pub fn could_be(a: &str, b: &str) -> bool {
+    // From here on Unicode has only scripts without case and accents.
+    const UNCASED: std::ops::RangeInclusive<char> = '\u{2e80}'..='\u{a63f}';
+    let may_fold = |c: char| !c.is_ascii() && !UNCASED.contains(&c);
+    let alike = |(a, b): (char, char)| a.eq_ignore_ascii_case(&b) || may_fold(a) || may_fold(b);
+    a.chars().count() == b.chars().count() && a.chars().zip(b.chars()).all(alike)
+}
+
+/// Who wrote a text, which decides the limits that it is held to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Author {
+    Agent,
+    /// The host or the database, whose texts may be longer and deeper, and may read slots.
+    Host,
 }
 
 pub fn lex(sql: &str, dialect: Dialect) -> Result<Vec<Token<'_>>> {
-    if sql.len() > MAX_BYTES {
+    lex_by(Author::Agent, sql, dialect)
+}
+
+/// For the host's own form of a statement, and for what the database says of its plans and views.
+pub fn lex_own(sql: &str, dialect: Dialect) -> Result<Vec<Token<'_>>> {
+    lex_by(Author::Host, sql, dialect)
+}
+
+pub(super) fn lex_by(author: Author, sql: &str, dialect: Dialect) -> Result<Vec<Token<'_>>> {
+    if sql.len() > MAX_BYTES && author == Author::Agent {
         return Err(Rule::SizeLimit.refuse(
             format!("the SQL has {} bytes, and at most {MAX_BYTES} are read", sql.len()),
             "send a shorter statement, or split the work",
@@ -103,21 +120,12 @@ pub fn lex(sql: &str, dialect: Dialect) -> Result<Vec<Token<'_>>> {
     if sql.contains('\0') {
         return Err(syntax_error("the SQL holds a NUL character", "remove it"));
     }
-    tokenize(Lexer {
-        sql,
-        dialect,
-        at: if sql.starts_with('\u{feff}') { 3 } else { 0 },
-        in_plan: false,
-    })
+    let at = if sql.starts_with('\u{feff}') { 3 } else { 0 };
+    tokenize(Lexer { sql, rules: &dialect.rules().text, at, author }, dialect)
 }
 
-/// An expression in a PostgreSQL plan, which has parameters and brackets every operation.
-pub fn lex_plan(expression: &str) -> Result<Vec<Token<'_>>> {
-    tokenize(Lexer { sql: expression, dialect: Dialect::Postgres, at: 0, in_plan: true })
-}
-
-fn tokenize(mut lexer: Lexer<'_>) -> Result<Vec<Token<'_>>> {
-    let Lexer { sql, dialect, .. } = lexer;
+fn tokenize(mut lexer: Lexer<'_>, dialect: Dialect) -> Result<Vec<Token<'_>>> {
+    let Lexer { sql, rules, author, .. } = lexer;
     let mut tokens: Vec<Token> = Vec::with_capacity(32);
     let (mut open, mut cases) = (Vec::new(), 0_usize);
     loop {
@@ -125,8 +133,7 @@ fn tokenize(mut lexer: Lexer<'_>) -> Result<Vec<Token<'_>>> {
         let start = lexer.at;
         let previous = tokens.last();
         let Some(mut kind) = lexer.token(previous)? else { break };
-        // SQLite takes a string for a name on either side of a dot.
-        if dialect == Dialect::Sqlite && sql[start..].starts_with('\'') {
+        if rules.strings_as_names && sql[start..].starts_with('\'') {
             let before_dot = sql[lexer.at..].trim_ascii_start().starts_with('.');
             if before_dot || previous.is_some_and(|previous| previous.kind == Kind::Dot) {
                 kind = Kind::Quoted;
@@ -137,12 +144,20 @@ fn tokenize(mut lexer: Lexer<'_>) -> Result<Vec<Token<'_>>> {
                 || (previous.is("as") && !is_keyword_after_as(&sql[start..lexer.at]))
         });
         let (text, index) = (&sql[start..lexer.at], tokens.len());
-        let mut token =
-            Token { kind, text, start, name: text.into(), partner: index, after_comment, is_label };
+        let mut token = Token {
+            kind,
+            text,
+            start,
+            name: text.into(),
+            partner: index,
+            after_comment,
+            is_label,
+            is_declared: false,
+        };
         token.name = comparable_name(&token, dialect);
         let nests = kind == Kind::Open || token.is("case");
         match kind {
-            _ if nests && open.len() + cases >= MAX_DEPTH && !lexer.in_plan => {
+            _ if nests && open.len() + cases >= MAX_DEPTH && author == Author::Agent => {
                 return Err(Rule::SizeLimit.refuse(
                     format!("the SQL nests more than {MAX_DEPTH} levels of brackets and CASE"),
                     "flatten it, for example with WITH",
@@ -176,14 +191,15 @@ fn is_keyword_after_as(word: &str) -> bool {
 }
 
 fn comparable_name<'a>(token: &Token<'a>, dialect: Dialect) -> Cow<'a, str> {
-    let name = match (token.kind, dialect) {
-        (Kind::Word, Dialect::Postgres) => lower_ascii(token.text),
-        (Kind::Word, _) => fold(token.text, dialect),
-        (Kind::Quoted, _) => fold(&token.unquoted(), dialect).into_owned().into(),
+    let naming = &dialect.rules().names;
+    let name = match token.kind {
+        Kind::Word if naming.lowers_words => lower_ascii(token.text),
+        Kind::Word => fold(token.text, dialect),
+        Kind::Quoted => fold(&token.unquoted(), dialect).into_owned().into(),
         _ => return token.text.into(),
     };
-    if dialect == Dialect::Postgres && name.len() > POSTGRES_NAME_BYTES {
-        return crate::text::prefix(&name, POSTGRES_NAME_BYTES).to_owned().into();
+    if name.len() > naming.longest {
+        return crate::text::prefix(&name, naming.longest).to_owned().into();
     }
     name
 }
@@ -194,9 +210,9 @@ fn is_word_byte(b: u8) -> bool {
 
 struct Lexer<'a> {
     sql: &'a str,
-    dialect: Dialect,
+    rules: &'static Text,
     at: usize,
-    in_plan: bool,
+    author: Author,
 }
 
 impl<'a> Lexer<'a> {
@@ -210,16 +226,18 @@ impl<'a> Lexer<'a> {
 
     /// Returns whether there was a comment.
     fn skip_blanks(&mut self) -> Result<bool> {
-        let mysql = self.dialect == Dialect::MySql;
+        let mysql = self.rules.mysql_comments;
         let mut comment = false;
         loop {
-            self.skip_while(|b| b.is_ascii_whitespace());
+            self.skip_while(|b| b.is_ascii_whitespace() || b == VERTICAL_TAB);
             match self.rest() {
                 // With a space in place of the comment, the two signs would start one.
                 [b'-', b'-', b'#', ..] | [b'-', b'-', b'/', b'*', ..] if mysql => {
                     return Err(syntax_error("`--` touches a comment", "put a space after `--`"));
                 }
-                [b'-', b'-', next, ..] if mysql && *next > b' ' => return Ok(comment),
+                [b'-', b'-', next, ..] if mysql && *next > b' ' && *next != 0x7f => {
+                    return Ok(comment);
+                }
                 [b'-', b'-', ..] => self.skip_line(),
                 [b'#', ..] if mysql => self.skip_line(),
                 [b'/', b'*', b'!', ..] | [b'/', b'*', b'M', b'!', ..] if mysql => {
@@ -236,15 +254,15 @@ impl<'a> Lexer<'a> {
     }
 
     fn skip_line(&mut self) {
-        let return_ends = self.dialect == Dialect::Postgres;
-        self.skip_while(|b| b != b'\n' && !(return_ends && b == b'\r'));
+        let ends = self.rules.line_ends;
+        self.skip_while(|b| !ends.contains(&b));
     }
 
     fn skip_block_comment(&mut self) -> Result<()> {
         let mut depth = 0;
         loop {
             match self.rest() {
-                [b'/', b'*', ..] if depth == 0 || self.dialect == Dialect::Postgres => depth += 1,
+                [b'/', b'*', ..] if depth == 0 || self.rules.nested_comments => depth += 1,
                 [b'*', b'/', ..] => depth -= 1,
                 [] => return Err(syntax_error("a comment is never closed", "end it with `*/`")),
                 _ => {
@@ -260,51 +278,66 @@ impl<'a> Lexer<'a> {
     }
 
     fn token(&mut self, previous: Option<&Token>) -> Result<Option<Kind>> {
-        use Dialect::{MySql, Postgres, Sqlite};
+        let rules = self.rules;
         let touches = |is: fn(&Token) -> bool| {
             previous.is_some_and(|token| token.end() == self.at && is(token))
         };
-        let kind = match (self.rest(), self.dialect) {
-            ([], _) => return Ok(None),
-            ([b'\'', ..], _) | ([b'"', ..], MySql) => self.string(0, self.dialect == MySql)?,
-            ([b'e' | b'E', b'\'', ..], Postgres) => self.string(1, true)?,
-            ([b'x' | b'X', b'\'', ..], _) | ([b'b' | b'B', b'\'', ..], Postgres | MySql) => {
-                self.digits_string()?
+        let kind = match self.rest() {
+            [] => return Ok(None),
+            [first, ..] if rules.string_quotes.contains(first) => {
+                self.string(0, rules.backslash_escapes)?
             }
-            ([b'u' | b'U', b'&', b'\'', ..], Postgres) => self.string(2, false)?,
-            ([b'u' | b'U', b'&', b'"', ..], Postgres) => {
+            [b'e' | b'E', b'\'', ..] if rules.extended_strings => self.string(1, true)?,
+            [b'x' | b'X', b'\'', ..] => self.digits_string()?,
+            [b'b' | b'B', b'\'', ..] if rules.bit_strings => self.digits_string()?,
+            [b'u' | b'U', b'&', b'\'', ..] if rules.extended_strings => self.string(2, false)?,
+            [b'u' | b'U', b'&', b'"', ..] if rules.extended_strings => {
                 return Err(syntax_error(
                     "names with Unicode escapes are not read",
                     "write the name as it is",
                 ));
             }
-            ([b'"', ..], _) => self.quoted(b'"', false).map(|()| Kind::Quoted)?,
-            ([b'`', ..], Sqlite | MySql) => self.quoted(b'`', false).map(|()| Kind::Quoted)?,
-            ([b'[', ..], Sqlite) => self.until("]", 1).map(|()| Kind::Quoted)?,
-            ([b'$', ..], Postgres) if self.in_plan => self.word(),
-            ([b'$', ..], Postgres) => self.dollar_string()?,
-            ([b'?' | b':' | b'@' | b'$' | b'#', ..], Sqlite) | ([b'?', ..], MySql) => {
-                return Err(placeholder());
+            [b'[', ..] if rules.name_quotes.contains(&b'[') => {
+                self.until("]", 1).map(|()| Kind::Quoted)?
             }
-            ([b'@', ..] | [b':', b'=', ..], MySql) => {
+            [first, ..] if rules.name_quotes.contains(first) => {
+                self.quoted(*first, false).map(|()| Kind::Quoted)?
+            }
+            [b'$', b'0'..=b'9', ..] if self.author == Author::Host => self.word(),
+            [b'$', ..] if rules.extended_strings => self.dollar_string()?,
+            [first, ..] if rules.placeholders.contains(first) => return Err(placeholder()),
+            [b'@', ..] if rules.variables && self.author == Author::Host => {
+                // To everything that reads tokens, a slot is a constant.
+                self.at += 1;
+                self.word();
+                Kind::Text
+            }
+            [b'@', ..] | [b':', b'=', ..] if rules.variables => {
                 return Err(Rule::ReadOnly.refuse(
                     "variables keep state between calls and reveal the server's settings",
                     "use a literal, a subquery or a window function",
                 ));
             }
-            ([b'0'..=b'9', ..], MySql) if touches(|token| token.kind == Kind::Dot) => self.word(),
-            ([b'.', ..], MySql)
-                if touches(|token| token.is_name() && !super::keywords::is_reserved(token)) =>
+            [b'0'..=b'9', ..]
+                if rules.digits_start_names && touches(|token| token.kind == Kind::Dot) =>
+            {
+                self.word()
+            }
+            [b'.', ..]
+                if rules.digits_start_names
+                    && touches(|token| token.is_name() && !super::keywords::is_reserved(token)) =>
             {
                 self.single(Kind::Dot)
             }
-            ([b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..], _) => self.number()?,
-            ([first, ..], _) if is_word_byte(*first) => self.word(),
-            ([b'(', ..], _) | ([b'[', ..], Postgres) => self.single(Kind::Open),
-            ([b')', ..], _) | ([b']', ..], Postgres) => self.single(Kind::Close),
-            ([b',', ..], _) => self.single(Kind::Comma),
-            ([b'.', ..], _) => self.single(Kind::Dot),
-            ([b';', ..], _) => self.single(Kind::Semicolon),
+            [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => self.number()?,
+            [first, ..] if is_word_byte(*first) => self.word(),
+            [b'(', ..] => self.single(Kind::Open),
+            [b')', ..] => self.single(Kind::Close),
+            [b'[', ..] if rules.subscripts_and_casts => self.single(Kind::Open),
+            [b']', ..] if rules.subscripts_and_casts => self.single(Kind::Close),
+            [b',', ..] => self.single(Kind::Comma),
+            [b'.', ..] => self.single(Kind::Dot),
+            [b';', ..] => self.single(Kind::Semicolon),
             _ => self.operator()?,
         };
         Ok(Some(kind))
@@ -346,7 +379,7 @@ impl<'a> Lexer<'a> {
             let (blanks, after) = self.rest().split_at(gap);
             let continues =
                 after.first() == Some(&b'\'') && blanks.iter().any(|b| matches!(b, b'\n' | b'\r'));
-            if !(continues && self.dialect == Dialect::Postgres) {
+            if !(continues && self.rules.extended_strings) {
                 return Ok(Kind::Text);
             }
             self.at += gap;
@@ -383,13 +416,17 @@ impl<'a> Lexer<'a> {
 
     fn number(&mut self) -> Result<Kind> {
         let start = self.at;
-        let separators = self.dialect != Dialect::MySql;
+        let separators = self.rules.digit_separators;
         let digits = |b: u8| b.is_ascii_digit() || (separators && b == b'_');
-        if let [b'0', b'x' | b'X' | b'b' | b'B', b'0'..=b'9' | b'a'..=b'f' | b'A'..=b'F', ..] =
-            self.rest()
+        if let [
+            b'0',
+            b'x' | b'X' | b'b' | b'B' | b'o' | b'O',
+            b'0'..=b'9' | b'a'..=b'f' | b'A'..=b'F',
+            ..,
+        ] = self.rest()
         {
             self.at += 2;
-            self.skip_while(|b| b.is_ascii_hexdigit());
+            self.skip_while(|b| b.is_ascii_hexdigit() || digits(b));
         } else {
             self.skip_while(digits);
             if self.rest().first() == Some(&b'.') {
@@ -418,19 +455,13 @@ impl<'a> Lexer<'a> {
 
     fn operator(&mut self) -> Result<Kind> {
         let rest = self.rest();
-        let mut length = match (rest, self.dialect) {
-            ([b':', b':' | b'=', ..], Dialect::Postgres) => 2,
-            ([b':', ..], Dialect::Postgres)
-            | ([b'*' | b'+' | b'-', ..], Dialect::Sqlite | Dialect::MySql) => 1,
-            _ => (0..rest.len().min(POSTGRES_NAME_BYTES))
+        let mut length = match rest {
+            [b':', b':' | b'=', ..] if self.rules.subscripts_and_casts => 2,
+            [first, ..] if self.rules.single_symbols.contains(first) => 1,
+            _ => (0..rest.len().min(LONGEST_OPERATOR))
                 .take_while(|&at| {
                     let starts_comment = matches!(rest[at..], [b'-', b'-', ..] | [b'/', b'*', ..]);
-                    let symbols: &[u8] = if self.dialect == Dialect::Postgres {
-                        b"+-*/<>=~!@#%^&|`?"
-                    } else {
-                        b"/<>=~!%^&|"
-                    };
-                    symbols.contains(&rest[at]) && !starts_comment
+                    self.rules.operator_symbols.contains(&rest[at]) && !starts_comment
                 })
                 .count(),
         };

@@ -1,81 +1,35 @@
 //! Follows protected columns through the queries and select lists of a statement.
 
-use std::collections::{BTreeMap, BTreeSet};
-
+use super::analysis::{Analysis, Mode, Traced, too_large};
 use super::functions::is_call;
 use super::lexer::{Kind, fold};
 use super::protection::{Cover, Protection};
-use super::reach::Reach;
-use super::scope::{Field, Scope, Shape, Source, StarPart, Stop, Taint};
-use super::splice::{Splices, Sql, StandIns, quote};
-use super::syntax::{Branch, Clause, Cte, Item, Query, Script, Select, Span};
-use crate::Rule;
-use crate::config::Dialect;
+use super::scope::{Field, Scope, Shape, Stop, Taint};
+use super::syntax::{Branch, Clause, Cte, Item, Query, Select, Span};
 
 /// No engine returns more columns, and `SELECT *, *` doubles them at each level.
 const MAX_COLUMNS: usize = 4096;
-/// Name comparisons, which grow with names times columns. This many take a fraction of a second.
-const MAX_STEPS: usize = 30_000_000;
 
-pub(super) type Traced<T> = Result<T, Stop>;
-
-pub(super) struct Analysis<'a> {
-    pub script: &'a Script<'a>,
-    pub reach: &'a Reach<'a>,
-    pub stand_ins: &'a StandIns,
-    /// A view's text cannot be spliced, so its results stay raw.
-    pub in_view: bool,
-    pub splices: Splices,
-    /// The literals that `lookup` columns are matched against.
-    pub lookups: BTreeSet<String>,
-    /// Whether the spliced text compares or returns real values.
-    pub handles_values: bool,
-    /// How many common tables are being read around the present place.
-    pub open_ctes: usize,
-    /// By the token of their name.
-    pub ctes: BTreeMap<usize, Shape>,
-    /// The protected columns that each common table had when it was first read.
-    pub assumed: BTreeMap<usize, usize>,
-    steps: usize,
-}
-
-impl<'a> Analysis<'a> {
-    pub fn new(
-        script: &'a Script<'a>,
-        reach: &'a Reach<'a>,
-        stand_ins: &'a StandIns,
-        in_view: bool,
-    ) -> Self {
-        Self {
-            script,
-            reach,
-            stand_ins,
-            in_view,
-            splices: Splices::default(),
-            lookups: BTreeSet::new(),
-            handles_values: false,
-            open_ctes: 0,
-            ctes: BTreeMap::new(),
-            assumed: BTreeMap::new(),
-            steps: 0,
-        }
-    }
-
-    pub fn spend(&mut self, steps: usize) -> Traced<()> {
-        self.steps += steps;
-        if self.steps <= MAX_STEPS { Ok(()) } else { Err(too_large()) }
-    }
-
+impl Analysis<'_> {
     pub fn query(&mut self, query: &Query, outer: Option<&Scope>) -> Traced<Shape> {
         self.query_of(query, outer, None)
     }
 
     pub fn ctes(&mut self, ctes: &[Cte], outer: Option<&Scope>) -> Traced<()> {
         for cte in ctes {
+            let copied_outside = std::mem::take(&mut self.copied_queries);
             self.open_ctes += 1;
             let shape = self.query_of(&cte.query, outer, Some(cte))?;
             self.open_ctes -= 1;
-            let shape = self.renamed(shape, &cte.columns)?;
+            let mut shape = self.renamed(shape, &cte.columns)?;
+            let copied = std::mem::replace(&mut self.copied_queries, copied_outside);
+            let planning = &self.script.dialect.rules().planning;
+            if planning.copies_common_tables || cte.materialized == Some(false) {
+                self.cte_weights.insert(cte.name, cte.body.len() + copied);
+            }
+            if cte.materialized == Some(true) {
+                shape.columns.iter_mut().for_each(|column| column.weight = 0);
+            }
             if let Some(taint) = shape.taints().next()
                 && self
                     .assumed
@@ -107,7 +61,8 @@ impl<'a> Analysis<'a> {
                 self.combine(&mut scope.output, branch.output)?;
             }
             if let Some(cte) = cte.filter(|_| position == 0) {
-                self.ctes.insert(cte.name, self.renamed(scope.output.clone(), &cte.columns)?);
+                let shape = self.result(&scope.output);
+                self.ctes.insert(cte.name, self.renamed(shape, &cte.columns)?);
             }
         }
         if query.compares_rows {
@@ -135,7 +90,16 @@ impl<'a> Analysis<'a> {
         for (clause, expr) in &query.clauses {
             self.clause(*clause, expr, &scope)?;
         }
-        Ok(scope.output)
+        let mut result = self.result(&scope.output);
+        if !merges(query) {
+            result.columns.iter_mut().for_each(|column| column.weight = 0);
+        }
+        Ok(result)
+    }
+
+    fn result(&mut self, output: &Shape) -> Shape {
+        let columns = output.columns.iter().map(|field| self.leaving(field)).collect();
+        Shape { columns, open: output.open }
     }
 
     fn combine(&self, first: &mut Shape, next: Shape) -> Traced<()> {
@@ -163,6 +127,12 @@ impl<'a> Analysis<'a> {
                 // guard.toml lets others resolve tokens by column, so a mix belongs to none.
                 own.protection.origin = "union.column".into();
             }
+            if let (Some(own), Some(other)) = (&mut own.taint, &other.taint)
+                && !own.shares_tokens_with(other)
+            {
+                own.value_type = None;
+            }
+            own.weight = own.weight.max(other.weight);
             if cover(&other) > cover(own) {
                 own.taint = other.taint;
             }
@@ -172,7 +142,9 @@ impl<'a> Analysis<'a> {
     }
 
     pub fn is_comparable(&self, taint: &Taint) -> bool {
-        taint.protection.cover == Cover::StandIn && !self.in_view
+        taint.protection.cover == Cover::StandIn
+            && taint.value_type.is_some()
+            && self.mode != Mode::View
     }
 
     fn require_comparable(&self, shape: &Shape, usage: &'static str) -> Traced<()> {
@@ -193,12 +165,9 @@ impl<'a> Analysis<'a> {
             }
             Branch::Table { table, keyword } => {
                 scope.add(self.table(*table)?);
-                let (shape, list) = self.expand(&scope, &scope.star)?;
+                let (shape, list) = self.expand(*keyword, &scope, &scope.star, false)?;
                 if let Some(list) = list {
-                    let mut select = Sql::same("SELECT ".into());
-                    select.append(&list);
-                    select.push(" FROM");
-                    self.splices.replace(*keyword..keyword + 1, select);
+                    self.splices.replace(*keyword..keyword + 1, format!("SELECT {list} FROM"));
                 }
                 scope.output = shape;
             }
@@ -221,6 +190,7 @@ impl<'a> Analysis<'a> {
             self.require_comparable(&output, "with DISTINCT")?;
         }
         scope.output = output;
+        self.find_keys(select, scope)?;
         select.clauses.iter().try_for_each(|(clause, expr)| self.clause(*clause, expr, scope))
     }
 
@@ -230,33 +200,29 @@ impl<'a> Analysis<'a> {
         let is_path =
             tokens.iter().all(|token| token.is_name() || token.kind == Kind::Dot || token.is("*"));
         match tokens {
-            [star] if star.is("*") => return self.star(span, scope, &scope.star),
-            [.., table, dot, star] if is_path && dot.kind == Kind::Dot && star.is("*") => {
-                let Some(source) = scope.source(&table.name) else { return Ok(Shape::unknown()) };
-                let mut alone = Scope::default();
-                alone.add(source.clone());
-                return self.star(span, &alone, &alone.star);
+            [star] if star.is("*") => return self.star(span, scope),
+            [_, .., dot, star] if is_path && dot.kind == Kind::Dot && star.is("*") => {
+                return self.qualified_star(span, scope);
             }
             _ => {}
         }
-        let splices = self.splices.len();
+        let copied_before = self.copied_expressions;
         let mut field = match self.output(&item.expr, scope) {
-            Err(Stop::Misuse(misuse)) if self.in_view && self.leaves_rows_alone(span.clone()) => {
+            Err(Stop::Misuse(misuse))
+                if self.mode == Mode::View && self.leaves_rows_alone(span.clone()) =>
+            {
                 let protection =
                     Protection { cover: Cover::Derived, lookup: false, ..misuse.protection };
-                Field { taint: Some(Taint { protection, raw: true }), ..Field::default() }
+                Field { taint: Some(Taint { protection, value_type: None }), ..Field::default() }
             }
             field => field?,
         };
         if let Some(alias) = item.alias {
-            field = Field { taint: field.taint, ..self.field_named(alias) };
-        } else if self.splices.len() > splices && !field.spelling.is_empty() {
-            // The engine would name the column after the splice.
-            let name = crate::text::prefix(&field.spelling, 250);
-            self.splices.replace(
-                span.end..span.end,
-                Sql::same(format!("AS {}", quote(name, self.script.dialect))),
-            );
+            field = Field { taint: field.taint, place: field.place, ..self.field_named(alias) };
+        }
+        if self.script.dialect.rules().planning.copies_expressions {
+            let own = if is_path { 0 } else { span.len() };
+            field.weight = own + self.copied_expressions - copied_before;
         }
         Ok(Shape { columns: vec![field], open: tokens.last().is_some_and(|last| last.is("*")) })
     }
@@ -267,15 +233,14 @@ impl<'a> Analysis<'a> {
             let token = &self.script.tokens[at];
             let returns_set =
                 || self.reach.functions().overloads(&token.name).iter().any(|f| f.returns_set);
-            // SQLite takes the other columns from the row that holds the minimum.
-            let picks_row = self.script.dialect == Dialect::Sqlite && token.is_any(&["min", "max"]);
+            let picks_row = token.is_any(self.script.dialect.rules().calls.row_pickers);
             token.is("over") || (is_call(&self.script.tokens, at) && (picks_row || returns_set()))
         })
     }
 
     pub fn field_named(&self, at: usize) -> Field {
         let token = &self.script.tokens[at];
-        let spelling = if self.script.dialect == Dialect::Postgres {
+        let spelling = if self.script.dialect.rules().names.lowers_words {
             token.name.clone()
         } else {
             token.unquoted()
@@ -283,82 +248,17 @@ impl<'a> Analysis<'a> {
         Field {
             name: fold(&spelling, self.script.dialect).into_owned(),
             spelling: spelling.into_owned(),
-            taint: None,
+            ..Field::default()
         }
-    }
-
-    fn star(&mut self, span: Span, scope: &Scope, parts: &[StarPart]) -> Traced<Shape> {
-        let (shape, list) = self.expand(scope, parts)?;
-        if let Some(list) = list {
-            self.splices.replace(span, list);
-        }
-        Ok(shape)
-    }
-
-    /// The columns behind a star, and the list that replaces it if any of them is raw.
-    fn expand(&mut self, scope: &Scope, parts: &[StarPart]) -> Traced<(Shape, Option<Sql>)> {
-        self.spend(parts.len() * (10 + scope.sources.len()))?;
-        let columns = parts.iter().filter_map(|part| scope.field(*part)).cloned().collect();
-        let mut shape = Shape {
-            columns,
-            open: parts.iter().any(|part| matches!(part, StarPart::Unknown { .. })),
-        };
-        let Some(raw) = shape.taints().find(|taint| taint.raw).cloned().filter(|_| !self.in_view)
-        else {
-            return Ok((shape, None));
-        };
-        let source_of = |part: &StarPart| match *part {
-            StarPart::Column { source, .. } | StarPart::Unknown { source } => Some(source),
-            StarPart::Merged { .. } => None,
-        };
-        let mut entries = Vec::new();
-        for run in parts.chunk_by(|a, b| source_of(a) == source_of(b)) {
-            let source = source_of(&run[0]).map(|source| &scope.sources[source]);
-            let qualifier =
-                source.filter(|s| !s.qualifier.is_empty()).map(|s| format!("{}.", s.qualifier));
-            let is_whole = |s: &Source| {
-                s.parts(0).count() == run.len() && !s.shape.taints().any(|taint| taint.raw)
-            };
-            if let Some(qualifier) = qualifier.as_ref().filter(|_| source.is_some_and(is_whole)) {
-                entries.push(Sql::same(format!("{qualifier}*")));
-                continue;
-            }
-            for part in run {
-                let is_unique = |field: &&Field| match source.filter(|_| qualifier.is_some()) {
-                    Some(source) => source.shape.named(&field.name).count() == 1,
-                    None => source.is_none() || shape.named(&field.name).count() == 1,
-                };
-                self.spend(shape.columns.len())?;
-                let field =
-                    scope.field(*part).filter(|field| !field.name.is_empty()).filter(is_unique);
-                let field = field.ok_or_else(|| {
-                    raw.misused("through `*` beside unnamed or repeated columns; list the columns")
-                })?;
-                let name = quote(&field.spelling, self.script.dialect);
-                let column = format!("{}{name}", qualifier.as_deref().unwrap_or_default());
-                let mut entry = self.covered(&column, field.taint.as_ref());
-                if field.taint.as_ref().is_some_and(|taint| taint.raw) {
-                    entry.push(&format!(" AS {name}"));
-                }
-                entries.push(entry);
-            }
-        }
-        shape
-            .columns
-            .iter_mut()
-            .filter_map(|column| column.taint.as_mut())
-            .for_each(|taint| taint.raw = false);
-        let list = entries.into_iter().reduce(|mut list, entry| {
-            list.push(", ");
-            list.append(&entry);
-            list
-        });
-        Ok((shape, list))
     }
 }
 
-fn too_large() -> Stop {
-    Rule::SizeLimit
-        .refuse("the statement has too many tables and columns to check", "split it up")
-        .into()
+/// Whether a planner can merge a query into the one around it.
+fn merges(query: &Query) -> bool {
+    let stops = |(clause, _): &(Clause, _)| matches!(clause, Clause::GroupBy | Clause::DistinctOn);
+    let is_plain = |branch: &Branch| match branch {
+        Branch::Select(select) => !select.distinct && !select.clauses.iter().any(stops),
+        _ => true,
+    };
+    !query.compares_rows && query.branches.iter().all(is_plain)
 }

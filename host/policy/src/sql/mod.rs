@@ -1,21 +1,24 @@
 //! The SQL guards, once for every engine.
 //!
 //! A [`Script`] is judged against a [`Catalog`] and becomes a permit. The permit's text is the
-//! agent's own, with each allowed use of a protected column spliced over, so that masked values
-//! never leave the database. That is the first layer.
-//!
-//! Its probe is the same text with those uses taken out. The engine compiles the probe, and must
-//! find no hidden table and no protected column in it. That is the second layer.
+//! agent's own, with a cover in place of each protected table: see [`cover`] and [`seal`]. The
+//! [`analysis`] refuses what would only see placeholders.
 
 mod allowed;
+mod analysis;
 mod assigned;
 mod catalog;
+mod compared;
+mod cover;
 mod describe;
+mod dialect;
 mod functions;
+mod grouping;
 mod key_lookup;
 mod keywords;
 mod lexer;
 mod lineage;
+mod mentions;
 mod parse;
 mod parse_from;
 mod parse_write;
@@ -24,10 +27,15 @@ mod protection;
 mod qualify;
 mod reach;
 mod read;
+mod respell;
 mod scope;
 mod script;
+mod seal;
+mod shield;
 mod sources;
 mod splice;
+mod stand_ins;
+mod stars;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -36,22 +44,27 @@ mod write;
 
 pub use assigned::is_varying_word;
 pub use catalog::{
-    Catalog, Column, ForeignKey, Function, IMPLICIT, Index, Name, Names, Origin, Relation,
-    RelationKind,
+    Caller, Catalog, Column, Family, ForeignKey, Function, Habits, IMPLICIT, Index, Name, Names,
+    Origin, Relation, RelationKind, ValueType,
 };
+pub use compared::{compared_literals, tables_by_tokens};
 pub use describe::{describe, list_tables, split_table_name};
 pub use key_lookup::KeyLookup;
-pub use lexer::{Kind, Token, lex};
+pub use lexer::{Kind, Token, could_be, lex, lex_own};
 pub use protection::{ColumnPattern, Cover, Protection, mentions};
-pub use qualify::Placement;
-pub use reach::{Reach, Shield};
+pub use qualify::{Placed, Placement};
+pub use reach::Reach;
 pub use read::{Purpose, ReadPermit};
-pub use script::{Replacement, TableUse, names_in_view, redact_lookups};
-pub use splice::{MASKED, Sql, StandIns, literal, quote};
+pub use script::names_in_view;
+pub use shield::Shield;
+pub use splice::{literal, quote};
+pub use stand_ins::{Issued, Slots, StandIns};
 pub use syntax::{Explain, Script, Verb};
 pub use write::{Change, WritePermit};
 
 use crate::{Error, Rule};
+
+pub const MASKED: &str = "[masked]";
 
 fn syntax_error(message: impl Into<String>, help: impl Into<String>) -> Error {
     Rule::Syntax.refuse(message, help)

@@ -1,23 +1,36 @@
 //! From tokens to statements and queries.
 
-use super::keywords::{MYSQL_SELECT_OPTIONS, POSTFIX, SET_OPERATORS, expects_operand, is_reserved};
-use super::lexer::{Kind, Token, lex};
+use super::dialect::Grammar;
+use super::keywords::{POSTFIX, SET_OPERATORS, TIME_UNITS, expects_operand, is_reserved};
+use super::lexer::{Author, Kind, Token, lex_by};
 use super::syntax::{
-    Branch, Clause, Cte, Explain, Expr, Item, Query, Script, Select, Span, Statement, TableRef,
+    Branch, Clause, Cte, Explain, Expr, Item, Query, Reader, Script, Select, Span, Statement,
+    TableRef,
 };
 use super::syntax_error;
 use crate::config::Dialect;
 use crate::text::prefix;
 use crate::{Error, Result, Rule};
 
+/// Bounds the parser's recursion, for texts that the lexer does not limit.
+const MAX_QUERY_DEPTH: usize = 200;
 const QUERY_STARTS: &[&str] = &["select", "with", "values", "table"];
 pub(super) const WRITE_STARTS: &[&str] = &["insert", "update", "delete"];
 
 impl<'a> Script<'a> {
     /// Reads queries, `EXPLAIN`, `INSERT`, `UPDATE` and `DELETE`, and refuses any other statement.
     pub fn parse(sql: &'a str, dialect: Dialect) -> Result<Self> {
-        let tokens = lex(sql, dialect)?;
-        let mut parser = Parser { tokens: &tokens, dialect, tables: Vec::new(), ctes: Vec::new() };
+        Self::parse_by(Author::Agent, sql, dialect)
+    }
+
+    /// For the text of a permit or of a view.
+    pub fn parse_own(sql: &'a str, dialect: Dialect) -> Result<Self> {
+        Self::parse_by(Author::Host, sql, dialect)
+    }
+
+    fn parse_by(author: Author, sql: &'a str, dialect: Dialect) -> Result<Self> {
+        let mut tokens = lex_by(author, sql, dialect)?;
+        let mut parser = Parser::new(&tokens, dialect);
         let mut statements = Vec::new();
         for span in parser.split(0..tokens.len(), |at| tokens[at].kind == Kind::Semicolon) {
             if !span.is_empty() {
@@ -27,8 +40,12 @@ impl<'a> Script<'a> {
         if statements.is_empty() {
             return Err(syntax_error("the SQL is empty", "send one statement"));
         }
-        let tables = parser.tables;
-        Ok(Self { sql, dialect, tokens, tables, statements })
+        let Parser { tables, respellings, mut unnamed, readers, declared, .. } = parser;
+        unnamed.sort_unstable_by_key(|span| span.start);
+        for at in declared {
+            tokens[at].is_declared = true;
+        }
+        Ok(Self { sql, dialect, tokens, tables, statements, respellings, unnamed, readers })
     }
 }
 
@@ -38,9 +55,52 @@ pub(super) struct Parser<'t, 'a> {
     pub tables: Vec<TableRef>,
     /// The name tokens of the common tables in scope, innermost last.
     pub ctes: Vec<usize>,
+    pub respellings: Vec<(Span, String)>,
+    unnamed: Vec<Span>,
+    pub readers: Vec<Reader>,
+    /// The tokens that declare an alias or name a table.
+    pub declared: Vec<usize>,
+    depth: usize,
 }
 
 impl<'t, 'a> Parser<'t, 'a> {
+    pub fn new(tokens: &'t [Token<'a>], dialect: Dialect) -> Self {
+        Self {
+            tokens,
+            dialect,
+            tables: Vec::new(),
+            ctes: Vec::new(),
+            respellings: Vec::new(),
+            unnamed: Vec::new(),
+            readers: Vec::new(),
+            declared: Vec::new(),
+            depth: 0,
+        }
+    }
+
+    pub fn grammar(&self) -> &'static Grammar {
+        &self.dialect.rules().grammar
+    }
+
+    /// Runs a step that may call itself.
+    pub fn nested<T>(&mut self, step: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        if self.depth == MAX_QUERY_DEPTH {
+            let message = format!("the SQL nests more than {MAX_QUERY_DEPTH} queries and joins");
+            return Err(Rule::SizeLimit.refuse(message, "flatten it, for example with WITH"));
+        }
+        self.depth += 1;
+        let parsed = step(self);
+        self.depth -= 1;
+        parsed
+    }
+
+    /// Where only a name can stand, a server may take a string for one.
+    pub fn can_name(&self, token: &Token) -> bool {
+        let is_ansi_name = token.kind == Kind::Text && token.text.starts_with('"');
+        let is_string = token.kind == Kind::Text && token.text.starts_with('\'');
+        token.is_name() || is_ansi_name || (is_string && self.dialect.rules().text.strings_as_names)
+    }
+
     pub fn first(&self, span: &Span) -> Option<&'t Token<'a>> {
         self.tokens.get(span.clone())?.first()
     }
@@ -68,7 +128,7 @@ impl<'t, 'a> Parser<'t, 'a> {
 
     pub fn name(&self, span: &mut Span) -> Result<usize> {
         self.first(span)
-            .filter(|token| token.is_name())
+            .filter(|token| self.can_name(token))
             .ok_or_else(|| self.unexpected(span.start))?;
         span.start += 1;
         Ok(span.start - 1)
@@ -154,22 +214,26 @@ impl<'t, 'a> Parser<'t, 'a> {
 
     /// Clauses that make a query write or lock.
     pub fn refuse_side_effects(&self, span: &Span) -> Result<()> {
-        for at in span.clone() {
-            let next =
-                |words: &[&str]| self.tokens.get(at + 1).is_some_and(|next| next.is_any(words));
-            let mysql = self.dialect == Dialect::MySql;
-            let what = match &*self.tokens[at].name {
-                name if !self.tokens[at].is(name) => continue,
-                "into" => "`INTO` writes the result somewhere",
-                "for" if next(&["update", "share", "no", "key"]) => {
-                    "`FOR UPDATE` and `FOR SHARE` lock rows"
+        const LOCKS: &str = "`FOR UPDATE` and `FOR SHARE` lock rows";
+        const EVERYWHERE: &[(&[&str], &str)] = &[
+            (&["into"], "`INTO` writes the result somewhere"),
+            (&["for", "update"], LOCKS),
+            (&["for", "share"], LOCKS),
+            (&["for", "key", "share"], LOCKS),
+            (&["for", "no", "key"], LOCKS),
+        ];
+        // In `substring(s FROM 1 FOR share)` the word is a column.
+        let is_length = |at: usize| {
+            let open = (1..at).rev().find(|open| self.tokens[*open].partner > at);
+            open.is_some_and(|open| self.tokens[open - 1].is_any(&["substring", "overlay"]))
+        };
+        for at in span.clone().filter(|at| self.tokens[*at].kind == Kind::Word) {
+            for (words, reason) in EVERYWHERE.iter().chain(self.grammar().side_effects) {
+                let is_there = words.iter().zip(at..).all(|(word, at)| self.is(at, word));
+                if is_there && !(self.is(at, "for") && is_length(at)) {
+                    return Err(Rule::ReadOnly.refuse(*reason, "leave that clause out"));
                 }
-                "lock" if mysql => "`LOCK IN SHARE MODE` locks rows",
-                "procedure" if mysql => "`PROCEDURE` runs code of its own",
-                "value" if mysql && next(&["for"]) => "`NEXT VALUE FOR` advances a sequence",
-                _ => continue,
-            };
-            return Err(Rule::ReadOnly.refuse(what, "leave that clause out"));
+            }
         }
         Ok(())
     }
@@ -177,23 +241,29 @@ impl<'t, 'a> Parser<'t, 'a> {
     /// Steps over `WITH …` and returns whether it is recursive, and each name, column list, body and options.
     fn cte_heads(&self, span: &mut Span) -> Result<(bool, Vec<CteHead>)> {
         self.expect(span, "with")?;
-        let recursive = self.eat(span, &["recursive"]) || self.dialect == Dialect::Sqlite;
+        let recursive = self.eat(span, &["recursive"]) || self.grammar().implicit_recursion;
         let mut heads = Vec::new();
         loop {
             let name = self.name(span)?;
             let columns = self.brackets(span).map_or(Ok(Vec::new()), |list| self.names(list))?;
             self.expect(span, "as")?;
-            self.eat(span, &["not"]);
-            self.eat(span, &["materialized"]);
+            let is_negated = self.eat(span, &["not"]);
+            let materialized = self.eat(span, &["materialized"]).then_some(!is_negated);
             let body = self.brackets(span).ok_or_else(|| self.unexpected(span.start))?;
             let options = span.start;
             while self.starts_with(span, &["search", "cycle"]) {
                 let last_keyword = if self.is(span.start, "search") { "set" } else { "using" };
+                // MariaDB's form ends with a word of its own.
+                let end = self.find(span, |at| self.tokens[at].is_any(&["restrict", last_keyword]));
+                if self.is(end, "restrict") {
+                    span.start = end + 1;
+                    continue;
+                }
                 self.take_until(span, |at| self.is(at, last_keyword));
                 self.expect(span, last_keyword)?;
                 self.name(span)?;
             }
-            heads.push(CteHead { name, columns, body, options: options..span.start });
+            heads.push(CteHead { name, columns, materialized, body, options: options..span.start });
             if !self.eat(span, &[","]) {
                 return Ok((recursive, heads));
             }
@@ -210,11 +280,15 @@ impl<'t, 'a> Parser<'t, 'a> {
             self.ctes.extend(heads.iter().map(|head| head.name));
         }
         let mut ctes = Vec::new();
-        for CteHead { name, columns, body, options } in heads {
+        for CteHead { name, columns, materialized, body, options } in heads {
+            self.declared.push(name);
+            self.declared.extend(&columns);
             ctes.push(Cte {
                 name,
                 columns,
-                query: self.query(body)?,
+                materialized,
+                query: self.query(body.clone())?,
+                body,
                 options: self.expr(options)?,
             });
             if !recursive {
@@ -224,7 +298,11 @@ impl<'t, 'a> Parser<'t, 'a> {
         Ok(ctes)
     }
 
-    pub fn query(&mut self, mut span: Span) -> Result<Query> {
+    pub fn query(&mut self, span: Span) -> Result<Query> {
+        self.nested(|parser| parser.query_parts(span))
+    }
+
+    fn query_parts(&mut self, mut span: Span) -> Result<Query> {
         let outer_ctes = self.ctes.len();
         let ctes = self.with(&mut span)?;
         let ends_body =
@@ -243,6 +321,7 @@ impl<'t, 'a> Parser<'t, 'a> {
             self.eat(&mut body, &["distinct"]);
         }
         query.clauses = self.clauses(span)?;
+        self.note_order(&query);
         self.ctes.truncate(outer_ctes);
         Ok(query)
     }
@@ -254,7 +333,10 @@ impl<'t, 'a> Parser<'t, 'a> {
         } else if self.eat(&mut span, &["values", "value"]) {
             return self.expr(span).map(Branch::Values);
         } else if self.eat(&mut span, &["table"]) {
-            Branch::Table { table: self.table(&mut span, false)?, keyword }
+            let table = self.table(&mut span, false)?;
+            self.tables[table].reader = Some(self.readers.len());
+            self.readers.push(Reader { stars: vec![keyword], ..Reader::default() });
+            Branch::Table { table, keyword }
         } else if let Some(inner) = self.brackets(&mut span) {
             Branch::Nested(Box::new(self.query(inner)?))
         } else {
@@ -268,16 +350,17 @@ impl<'t, 'a> Parser<'t, 'a> {
     /// The clause that starts at a token, and the number of its keywords.
     pub fn clause_at(&self, at: usize) -> Option<(Clause, usize)> {
         let token = &self.tokens[at];
+        // `FORCE INDEX FOR ORDER BY` starts no clause.
+        if token.kind != Kind::Word || token.is_label || (at > 0 && self.is(at - 1, "for")) {
+            return None;
+        }
         Some(match &*token.name {
-            name if !token.is(name) => return None,
             "where" => (Clause::Where, 1),
             "group" if self.is(at + 1, "by") => (Clause::GroupBy, 2),
             "having" => (Clause::Having, 1),
             "window" if self.is(at + 2, "as") => (Clause::Window, 1),
             "order" if self.is(at + 1, "by") => (Clause::OrderBy, 2),
-            "limit" => (Clause::Limit, 1),
-            "fetch" if self.dialect != Dialect::Sqlite => (Clause::Limit, 1),
-            "offset" if self.dialect == Dialect::Postgres => (Clause::Limit, 1),
+            word if self.grammar().limit_words.contains(&word) => (Clause::Limit, 1),
             _ => return None,
         })
     }
@@ -302,17 +385,20 @@ impl<'t, 'a> Parser<'t, 'a> {
     }
 
     pub fn select(&mut self, mut span: Span) -> Result<Select> {
-        let mut select =
-            Select { distinct: false, items: Vec::new(), from: Vec::new(), clauses: Vec::new() };
-        let mysql = self.dialect == Dialect::MySql;
+        let mut select = Select {
+            span: span.clone(),
+            distinct: false,
+            items: Vec::new(),
+            from: Vec::new(),
+            clauses: Vec::new(),
+        };
+        let options = self.grammar().select_options;
         loop {
             if self.eat(&mut span, &["distinct"])
-                || (mysql && self.eat(&mut span, &["distinctrow"]))
+                || (!options.is_empty() && self.eat(&mut span, &["distinctrow"]))
             {
                 select.distinct = true;
-            } else if !(self.eat(&mut span, &["all"])
-                || (mysql && self.eat(&mut span, MYSQL_SELECT_OPTIONS)))
-            {
+            } else if !(self.eat(&mut span, &["all"]) || self.eat(&mut span, options)) {
                 break;
             }
         }
@@ -327,11 +413,13 @@ impl<'t, 'a> Parser<'t, 'a> {
         for item in self.commas(items) {
             select.items.push(self.item(item)?);
         }
+        let from_start = span.start;
         if self.eat(&mut span, &["from"]) {
             let from = self.take_until(&mut span, |at| self.clause_at(at).is_some());
             select.from = self.from(from)?;
         }
         select.clauses.extend(self.clauses(span)?);
+        self.note_reader(&select, from_start);
         Ok(select)
     }
 
@@ -346,16 +434,24 @@ impl<'t, 'a> Parser<'t, 'a> {
             _ => (None, 0),
         };
         span.end -= length;
+        match alias {
+            Some(alias) => self.declared.push(alias),
+            None => self.unnamed.push(span.clone()),
+        }
         Ok(Item { expr: self.expr(span)?, alias })
     }
 
     fn is_bare_alias(&self, item: &[Token], before: &Token, last: &Token) -> bool {
+        // Before a string, a word may also be its type or its character set.
+        let is_plain_word = before.kind == Kind::Word
+            && !before.is_any(&["date", "time", "timestamp", "n"])
+            && !before.text.starts_with('_');
         let is_text_alias = last.kind == Kind::Text
-            && self.dialect != Dialect::Postgres
-            && before.kind == Kind::Close;
+            && self.grammar().string_aliases
+            && (matches!(before.kind, Kind::Close | Kind::Quoted | Kind::Number) || is_plain_word);
         let after_operator =
             before.kind == Kind::Close && item.iter().any(|token| token.is("operator"));
-        let is_unit = item.len() > 2 && item[item.len() - 3].is("interval");
+        let is_unit = last.is_any(TIME_UNITS) && item.iter().any(|token| token.is("interval"));
         (last.is_name() || is_text_alias)
             && !(is_reserved(last)
                 || last.is_any(POSTFIX)
@@ -384,11 +480,10 @@ impl<'t, 'a> Parser<'t, 'a> {
                 at = token.partner;
             } else if token.is_any(&["select", "table"]) {
                 return Err(self.unexpected(at));
-            } else if self.dialect == Dialect::Sqlite && token.is("in") && !self.is(at + 1, "(") {
-                return Err(syntax_error(
-                    "`IN` is followed by a bare table",
-                    "write `IN (SELECT … FROM table)`",
-                ));
+            } else if self.grammar().in_table && token.is("in") && !self.is(at + 1, "(") {
+                let mut rest = at + 1..span.end;
+                self.table_after_in(&mut rest)?;
+                at = rest.start - 1;
             }
             at += 1;
         }
@@ -399,6 +494,7 @@ impl<'t, 'a> Parser<'t, 'a> {
 struct CteHead {
     name: usize,
     columns: Vec<usize>,
+    materialized: Option<bool>,
     body: Span,
     options: Span,
 }

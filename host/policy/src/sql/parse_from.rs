@@ -1,14 +1,19 @@
 //! The `FROM` clause.
 
+use std::collections::BTreeMap;
+
 use super::keywords::{JOIN_WORDS, TABLE_HINTS, is_reserved};
-use super::lexer::Kind;
+use super::lexer::{Kind, fold};
 use super::parse::Parser;
-use super::syntax::{Alias, Factor, Joined, Span, TableRef};
+use super::syntax::{Alias, Branch, Clause, Factor, Joined, Query, Reader, Select, Span, TableRef};
 use crate::Result;
-use crate::config::Dialect;
 
 impl Parser<'_, '_> {
-    pub fn from(&mut self, mut span: Span) -> Result<Vec<Joined>> {
+    pub fn from(&mut self, span: Span) -> Result<Vec<Joined>> {
+        self.nested(|parser| parser.joins(span))
+    }
+
+    fn joins(&mut self, mut span: Span) -> Result<Vec<Joined>> {
         let mut entries = Vec::new();
         let (mut after_comma, mut natural) = (true, false);
         loop {
@@ -51,7 +56,7 @@ impl Parser<'_, '_> {
     }
 
     fn factor(&mut self, span: &mut Span) -> Result<Factor> {
-        let lateral = self.dialect != Dialect::Sqlite && self.eat(span, &["lateral"]);
+        let lateral = self.grammar().lateral && self.eat(span, &["lateral"]);
         let start = span.start;
         if let Some(inner) = self.brackets(span) {
             return Ok(match self.is_subquery(start) {
@@ -60,17 +65,17 @@ impl Parser<'_, '_> {
                     alias: self.alias(span)?,
                     lateral,
                 },
-                false => Factor::Group { inner: self.from(inner)?, alias: self.alias(span)? },
+                false => self.group(inner, span)?,
             });
         }
         let mut call = span.clone();
-        if self.dialect == Dialect::Postgres && self.is(start, "rows") && self.is(start + 1, "from")
-        {
+        let inheritance = self.grammar().inheritance;
+        if inheritance && self.is(start, "rows") && self.is(start + 1, "from") {
             call.start += 2;
         } else {
             self.qualified_name(&mut call)?;
         }
-        if self.brackets(&mut call).is_some() && !self.is(start, "only") {
+        if self.brackets(&mut call).is_some() && !(inheritance && self.is(start, "only")) {
             *span = call;
             let call = self.expr(start..span.start)?;
             if self.eat(span, &["with"]) {
@@ -81,22 +86,81 @@ impl Parser<'_, '_> {
         let table = self.table(span, false)?;
         let hints = span.start;
         self.hints(span);
-        if !self.starts_with(span, TABLE_HINTS)
-            && self.tables[table].alias.name.is_none()
-            && hints < span.start
-        {
-            self.tables[table].alias = self.alias(span)?;
-            self.tables[table].hints =
-                hints..self.tables[table].alias.name.map_or(span.start, |at| self.alias_start(at));
-        } else {
-            self.tables[table].hints = hints..span.start;
-        }
+        self.tables[table].hints = hints..span.start;
         self.tables[table].span.end = span.start;
-        Ok(Factor::Table(table, self.expr(self.tables[table].hints.clone())?))
+        Ok(Factor::Table(table, self.expr(hints..span.start)?))
     }
 
-    fn alias_start(&self, name: usize) -> usize {
-        name - usize::from(self.is(name - 1, "as"))
+    fn group(&mut self, inner: Span, rest: &mut Span) -> Result<Factor> {
+        let (inner, alias) = (self.from(inner)?, self.alias(rest)?);
+        if alias.name.is_some() {
+            for table in tables_of(&inner) {
+                self.tables[table].in_named_join = true;
+            }
+        }
+        Ok(Factor::Group { inner, alias })
+    }
+
+    /// Notes what a select does with its tables. `from` is where its `FROM` starts.
+    pub fn note_reader(&mut self, select: &Select, from: usize) {
+        let tables = tables_of(&select.from);
+        let is_star = |span: &&Span| span.len() == 1 && self.is(span.start, "*");
+        let stars = select.items.iter().map(|item| &item.expr.span).filter(is_star);
+        let joins = |words: &[&str]| {
+            self.tokens[from..select.span.end].iter().any(|token| token.is_any(words))
+        };
+        let grouping = select.clauses.iter().find(|(clause, _)| *clause == Clause::GroupBy);
+        self.readers.push(Reader {
+            stars: stars.map(|span| span.start).collect(),
+            has_natural_join: joins(&["natural"]),
+            resists_merging: select.distinct || joins(&["right", "full"]),
+            before_grouping: grouping.map(|(_, key)| from..key.span.start),
+            order_at: None,
+        });
+        let mut by_name = BTreeMap::<_, Vec<usize>>::new();
+        for at in tables {
+            let table = &mut self.tables[at];
+            table.reader = Some(self.readers.len() - 1);
+            if table.alias.name.is_none() {
+                by_name.entry(self.tokens[table.name].unquoted()).or_default().push(at);
+            }
+        }
+        for namesakes in by_name.into_values() {
+            let schema = |at: usize| self.tables[at].schema.map(|at| &self.tokens[at].name);
+            let differ = namesakes.iter().any(|at| schema(*at) != schema(namesakes[0]));
+            for at in namesakes {
+                self.tables[at].has_namesake = differ;
+            }
+        }
+    }
+
+    /// Notes a query that neither orders nor regroups the rows of its one table.
+    pub fn note_order(&mut self, query: &Query) {
+        let [Branch::Select(select)] = &query.branches[..] else { return };
+        let [Joined { factor: Factor::Table(table, _), .. }] = &select.from[..] else { return };
+        let mut clauses = select.clauses.iter().chain(&query.clauses);
+        let reorders =
+            clauses.any(|(clause, _)| matches!(clause, Clause::GroupBy | Clause::OrderBy));
+        if let Some(reader) = self.tables[*table].reader
+            && !(reorders || select.distinct)
+        {
+            self.readers[reader].order_at = Some(select.span.end);
+        }
+    }
+
+    /// `x IN t`, which is read as `x IN (SELECT * FROM t)`.
+    pub fn table_after_in(&mut self, span: &mut Span) -> Result<()> {
+        let mut name = span.start..span.start;
+        self.qualified_name(span)?;
+        name.end = span.start;
+        let start = name.start;
+        match self.brackets(span) {
+            Some(arguments) => drop(self.expr(arguments)?),
+            None => drop(self.table(&mut name, false)?),
+        }
+        self.respellings.push((start..start, "(SELECT * FROM".into()));
+        self.respellings.push((span.start..span.start, ")".into()));
+        Ok(())
     }
 
     /// Steps over hints in their exact forms, so that no table can hide among them.
@@ -111,7 +175,9 @@ impl Parser<'_, '_> {
                 Some("indexed") if self.is(at + 1, "by") => 3,
                 Some("not") if self.is(at + 1, "indexed") => 2,
                 Some("use" | "force" | "ignore" | "tablesample") if self.is(at + 2, "(") => 2,
-                Some("partition") if self.is(at + 1, "(") => 1,
+                Some("use" | "force" | "ignore") if self.is(at + 2, "for") => {
+                    if self.is(at + 3, "join") { 4 } else { 5 }
+                }
                 _ => return,
             };
             rest.start = (at + words).min(rest.end);
@@ -124,7 +190,7 @@ impl Parser<'_, '_> {
     }
 
     /// Returns the schema and the name. A database before the schema is the engine's to check.
-    fn qualified_name(&self, span: &mut Span) -> Result<(Option<usize>, usize)> {
+    pub fn qualified_name(&self, span: &mut Span) -> Result<(Option<usize>, usize)> {
         let mut parts = (None, self.name(span)?);
         while self.eat(span, &["."]) {
             parts = (Some(parts.1), self.name(span)?);
@@ -134,65 +200,98 @@ impl Parser<'_, '_> {
 
     /// Reads a table with its alias, and returns its index in `tables`.
     pub fn table(&mut self, span: &mut Span, is_target: bool) -> Result<usize> {
-        let postgres = self.dialect == Dialect::Postgres;
-        if postgres {
-            self.eat(span, &["only"]);
+        let (start, inheritance) = (span.start, self.grammar().inheritance);
+        let only = inheritance && self.eat(span, &["only"]);
+        let mut inner = if only { self.brackets(span) } else { None };
+        let named = inner.as_mut().unwrap_or(span);
+        let first = named.start;
+        let (schema, name) = self.qualified_name(named)?;
+        if let Some(rest) = inner.filter(|rest| !rest.is_empty()) {
+            return Err(self.unexpected(rest.start));
         }
-        let start = span.start;
-        let (schema, name) = self.qualified_name(span)?;
-        if postgres {
+        if inheritance {
             self.eat(span, &["*"]);
         }
-        let same_name = |cte: &&usize| match self.dialect {
-            // Whether case matters depends on the server, and a table is the safe reading.
-            Dialect::MySql => self.tokens[**cte].unquoted() == self.tokens[name].unquoted(),
-            _ => self.tokens[**cte].name == self.tokens[name].name,
-        };
-        let cte = self
-            .ctes
-            .iter()
-            .rev()
-            .find(same_name)
-            .copied()
-            .filter(|_| schema.is_none() && !is_target);
+        let before_partitions = span.start;
+        if self.is(span.start + 1, "(") && self.eat(span, &["partition"]) {
+            self.brackets(span);
+        }
+        let partitions = before_partitions..span.start;
+        let (cte, similar_cte) =
+            if schema.is_none() && !is_target { self.common_table(name) } else { (None, None) };
         let alias = if is_target { self.alias_name(span) } else { self.alias(span)? };
-        let hints = span.start..span.start;
+        self.declared.extend(first..=name);
         self.tables.push(TableRef {
             span: start..span.start,
+            path: first..name + 1,
+            only,
             schema,
             name,
             alias,
-            hints,
+            partitions,
+            hints: span.start..span.start,
             cte,
             is_target,
+            similar_cte,
+            reader: None,
+            in_named_join: false,
+            has_namesake: false,
         });
         Ok(self.tables.len() - 1)
     }
 
-    fn alias_name(&self, span: &mut Span) -> Alias {
+    /// The common table that a name stands for, or else one that it might, if case does not matter.
+    fn common_table(&self, name: usize) -> (Option<usize>, Option<usize>) {
+        let spelling = |at: usize| self.tokens[at].unquoted();
+        let folded = |at: usize| match self.tokens[at].kind {
+            Kind::Text => fold(&spelling(at), self.dialect).into_owned().into(),
+            _ => self.tokens[at].name.clone(),
+        };
+        let wanted = folded(name);
+        let mut namesakes = self.ctes.iter().rev().copied().filter(|cte| folded(*cte) == wanted);
+        let nearest = namesakes.clone().next();
+        if !self.dialect.rules().names.server_folds_tables {
+            return (nearest, None);
+        }
+        let exact = namesakes.find(|cte| spelling(*cte) == spelling(name));
+        (exact, nearest.filter(|_| exact != nearest))
+    }
+
+    fn alias_name(&mut self, span: &mut Span) -> Alias {
         const AFTER_TARGET: &[&str] = &["set", "values", "value", "returning", "overriding"];
         let explicit = self.eat(span, &["as"]);
         let is_alias = self.first(span).is_some_and(|token| {
             let is_keyword =
                 is_reserved(token) || token.is_any(TABLE_HINTS) || self.ends_factor(span.start);
             let starts_clause = token.is_any(AFTER_TARGET) && self.tables_await_clause(span.start);
-            let is_text = token.kind == Kind::Text && self.dialect == Dialect::Sqlite;
-            (token.is_name() || is_text) && (explicit || !(is_keyword || starts_clause))
+            self.can_name(token) && (explicit || !(is_keyword || starts_clause))
         });
+        self.declared.extend(is_alias.then_some(span.start));
         span.start += usize::from(is_alias);
         Alias { name: is_alias.then(|| span.start - 1), columns: Vec::new() }
     }
 
     /// `value` is a keyword only before its list, and otherwise a common alias.
     fn tables_await_clause(&self, at: usize) -> bool {
-        !self.is(at, "value") || (self.dialect == Dialect::MySql && self.is(at + 1, "("))
+        !self.is(at, "value") || (self.grammar().mysql_writes && self.is(at + 1, "("))
     }
 
-    fn alias(&self, span: &mut Span) -> Result<Alias> {
+    fn alias(&mut self, span: &mut Span) -> Result<Alias> {
         let mut alias = self.alias_name(span);
         if let Some(list) = self.brackets(span) {
             alias.columns = self.names(list)?;
+            self.declared.extend(&alias.columns);
         }
         Ok(alias)
     }
+}
+
+/// The tables of a `FROM`, without those of its subqueries.
+fn tables_of(entries: &[Joined]) -> Vec<usize> {
+    let tables = entries.iter().flat_map(|entry| match &entry.factor {
+        Factor::Table(table, _) => vec![*table],
+        Factor::Group { inner, .. } => tables_of(inner),
+        Factor::Derived { .. } | Factor::Function { .. } => Vec::new(),
+    });
+    tables.collect()
 }

@@ -1,9 +1,10 @@
 //! `INSERT`, `UPDATE` and `DELETE`.
 
+use super::keywords::JOIN_WORDS;
 use super::parse::{Parser, WRITE_STARTS};
 use super::syntax::{Assignment, Clause, Expr, Span, Verb, Write};
 use super::syntax_error;
-use crate::Result;
+use crate::{Result, Rule};
 
 impl Parser<'_, '_> {
     pub fn write(&mut self, mut whole: Span) -> Result<Write> {
@@ -20,16 +21,32 @@ impl Parser<'_, '_> {
             _ => Verb::Delete,
         };
         self.eat(&mut span, WRITE_STARTS);
+        let mysql = self.grammar().mysql_writes;
+        while mysql && self.eat(&mut span, &["low_priority", "high_priority", "delayed", "quick"]) {
+            self.respellings.push((span.start - 1..span.start, String::new()));
+        }
         self.conflict_policy(&mut span)?;
+        let mut deleted = span.start..span.start;
         match verb {
+            Verb::Insert if mysql && !self.starts_with(&span, &["into"]) => {
+                self.respellings.push((span.start..span.start, "INTO".into()));
+            }
             Verb::Insert => self.expect(&mut span, "into")?,
-            Verb::Delete => self.expect(&mut span, "from")?,
+            Verb::Delete => {
+                if mysql {
+                    deleted = self.take_until(&mut span, |at| self.is(at, "from"));
+                }
+                self.expect(&mut span, "from")?;
+            }
             Verb::Update => {}
         }
         self.refuse_side_effects(&with)?;
         self.refuse_side_effects(&span)?;
         let target_start = span.start;
         let target = self.table(&mut span, true)?;
+        if mysql && verb != Verb::Insert {
+            self.refuse_joins(&span, deleted, target)?;
+        }
         let mut write = Write {
             verb,
             span: whole,
@@ -41,6 +58,7 @@ impl Parser<'_, '_> {
             source: None,
             assignments: Vec::new(),
             assignments_span: 0..0,
+            conflict_columns: 0..0,
             from: Vec::new(),
             from_span: 0..0,
             filter: Expr::default(),
@@ -60,6 +78,45 @@ impl Parser<'_, '_> {
         Ok(write)
     }
 
+    /// Reads `DELETE t FROM t` as `DELETE FROM t`. With more tables, MySQL returns no rows to show.
+    fn refuse_joins(&mut self, rest: &Span, deleted: Span, target: usize) -> Result<()> {
+        let own = &self.tokens[self.tables[target].qualifier()].name;
+        let deletes_target = match &self.tokens[deleted.clone()] {
+            [] => true,
+            [name] | [_, _, name] if name.is_name() => name.name == *own,
+            [name, _, star] => star.is("*") && name.name == *own,
+            _ => false,
+        };
+        if !deletes_target || self.starts_with(rest, JOIN_WORDS) || self.starts_with(rest, &[","]) {
+            return Err(Rule::DryRun.refuse(
+                "a change that joins other tables cannot be previewed",
+                "change one table, and reach the others with subqueries in SET and WHERE",
+            ));
+        }
+        if !deleted.is_empty() {
+            self.respellings.push((deleted, String::new()));
+        }
+        Ok(())
+    }
+
+    /// Reads `INSERT INTO t SET a = 1, b = 2` as `INSERT INTO t (a, b) VALUES (1, 2)`.
+    fn insert_by_assignments(&mut self, mut span: Span) -> Result<()> {
+        let keyword = span.start;
+        self.expect(&mut span, "set")?;
+        let list = self.take_until(&mut span, |at| self.is(at, "as"));
+        let mut columns = Vec::new();
+        for mut entry in self.commas(list.clone()) {
+            let start = entry.start;
+            columns.push(self.tokens[self.assigned_column(&mut entry)?].text);
+            self.expect(&mut entry, "=")?;
+            self.respellings.push((start..entry.start, String::new()));
+            self.expr(entry)?;
+        }
+        self.respellings.push((keyword..keyword + 1, format!("({}) VALUES (", columns.join(", "))));
+        self.respellings.push((list.end..list.end, ")".into()));
+        Ok(())
+    }
+
     /// `OR REPLACE` deletes rows unseen, and the others end the host's transaction.
     fn conflict_policy(&self, span: &mut Span) -> Result<()> {
         if self.eat(span, &["or"]) && !self.starts_with(span, &["ignore", "abort"]) {
@@ -77,6 +134,7 @@ impl Parser<'_, '_> {
             && let Some(list) = self.brackets(&mut span)
         {
             write.columns = self.names(list)?;
+            self.declared.extend(&write.columns);
         }
         if self.eat(&mut span, &["overriding"]) {
             self.eat(&mut span, &["system", "user"]);
@@ -90,10 +148,18 @@ impl Parser<'_, '_> {
             if !source.is_empty() {
                 return Err(self.unexpected(source.start));
             }
+        } else if self.grammar().mysql_writes && self.starts_with(&source, &["set"]) {
+            self.insert_by_assignments(source)?;
         } else {
             write.source = Some(self.query(source)?);
         }
         let conflict = self.take_until(&mut span, |at| self.is(at, "update"));
+        let mut listed = (conflict.start + 2).min(conflict.end)..conflict.end;
+        if let Some(list) = self.brackets(&mut listed)
+            && self.commas(list.clone()).iter().all(|entry| entry.len() == 1)
+        {
+            write.conflict_columns = list;
+        }
         write.rest = self.expr(conflict)?;
         write.is_upsert = self.eat(&mut span, &["update"]);
         if write.is_upsert {
@@ -147,6 +213,7 @@ impl Parser<'_, '_> {
             if !self.starts_with(&entry, &["["]) {
                 self.expect(&mut entry, "=")?;
             }
+            self.declared.extend(&columns);
             write.assignments.push(Assignment { columns, value: self.expr(entry)? });
         }
         Ok(())
@@ -157,7 +224,7 @@ impl Parser<'_, '_> {
         let mut column = self.name(entry)?;
         while self.eat(entry, &["."]) {
             let part = self.name(entry)?;
-            if self.dialect == crate::config::Dialect::MySql {
+            if self.grammar().mysql_writes {
                 column = part;
             }
         }

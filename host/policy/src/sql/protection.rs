@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::catalog::{Catalog, Relation};
-use super::lexer::{fold, lex};
+use super::lexer::{fold, lex_own};
 use crate::config::{Connection, Dialect};
 use crate::text::wildcard;
 use crate::{Error, Rule};
@@ -25,7 +25,7 @@ pub struct Protection {
     pub origin: Arc<str>,
 }
 
-/// An entry of `mask`, `stand_in` or `lookup`.
+/// One reading of an entry of `mask`, `stand_in` or `lookup`.
 #[derive(Clone, Copy, Debug)]
 pub struct ColumnPattern<'a> {
     pub entry: &'a str,
@@ -41,13 +41,38 @@ impl<'a> ColumnPattern<'a> {
         Self { entry, column: next(), table: next(), schema: next() }
     }
 
+    /// A dot may also be part of a name, so an entry with several can be read in several ways.
+    pub fn readings(entry: &'a str) -> Vec<Self> {
+        let mut readings = vec![Self::new(entry)];
+        let dots = || entry.match_indices('.').map(|(at, _)| at);
+        let is_ambiguous = dots().count() > 1;
+        for last in dots().filter(|_| is_ambiguous) {
+            let (table, column) = (&entry[..last], &entry[last + 1..]);
+            // As the start of a name with a dot, `*.users` would be no pattern that anyone meant.
+            if !entry.contains('*') || (table.contains('.') && !table.contains('*')) {
+                readings.push(Self { entry, schema: "*", table, column });
+            }
+            for first in dots().filter(|first| *first < last) {
+                let (schema, table) = (&entry[..first], &entry[first + 1..last]);
+                readings.push(Self { entry, schema, table, column });
+            }
+        }
+        readings
+    }
+
+    pub fn entries(connection: &'a Connection) -> impl Iterator<Item = &'a str> {
+        let lists = connection.mask.iter().chain(&connection.stand_in).chain(&connection.lookup);
+        lists.map(String::as_str)
+    }
+
     pub fn all(connection: &'a Connection) -> impl Iterator<Item = Self> {
-        connection
-            .mask
-            .iter()
-            .chain(&connection.stand_in)
-            .chain(&connection.lookup)
-            .map(|entry| Self::new(entry))
+        Self::entries(connection).flat_map(Self::readings)
+    }
+
+    /// The entries that name no column of the catalog, however they are read.
+    pub fn unmatched(connection: &'a Connection, catalog: &Catalog) -> Vec<&'a str> {
+        let holds = |entry: &str| ColumnPattern::readings(entry).iter().any(|it| it.holds(catalog));
+        Self::entries(connection).filter(|entry| !holds(entry)).collect()
     }
 
     /// Case never matters here: masking one column too many is the safe mistake.
@@ -68,22 +93,26 @@ impl<'a> ColumnPattern<'a> {
     /// Whether the catalog has a column that the entry names.
     ///
     /// A namesake in another schema must not vouch for a column that the main table has lost.
-    pub fn holds(&self, catalog: &Catalog) -> bool {
+    fn holds(&self, catalog: &Catalog) -> bool {
         let tables = || {
             catalog
                 .all()
                 .filter(|table| !table.system && self.names_table(&table.schema, &table.name))
         };
-        let has_column =
-            |table: &Relation| table.columns.iter().any(|column| self.names_column(&column.name));
+        let has_column = |table: &Relation| {
+            // Nothing can be read from a broken one, so it exposes nothing either.
+            (table.fault.is_some() && !self.table.contains('*'))
+                || table.columns.iter().any(|column| self.names_column(&column.name))
+        };
         let main = tables().find(|table| table.in_default_schema && !self.table.contains('*'));
         main.map_or_else(|| tables().any(has_column), has_column)
     }
 
-    pub fn names_nothing(&self, connection: &Connection) -> Error {
+    pub fn names_nothing(entry: &str, connection: &Connection) -> Error {
         Rule::Config.refuse(
-            format!("`{}` in guard.toml names no existing column, so `{}` is closed", self.entry, connection.name),
-            "ask a person to correct the entry; if the column was renamed, it is unprotected until then",
+            format!("`{entry}` in guard.toml names no existing column, so `{}` is closed", connection.name),
+            "ask a person to correct the entry; if the column was renamed, it is unprotected until then. \
+             MySQL shows a column only to a login that has SELECT on it",
         )
     }
 }
@@ -112,7 +141,7 @@ pub(super) fn listed(
         .map(|entries| {
             entries
                 .iter()
-                .map(|entry| ColumnPattern::new(entry))
+                .flat_map(|entry| ColumnPattern::readings(entry))
                 .filter(applies)
                 .collect::<Vec<_>>()
         });
@@ -140,7 +169,7 @@ pub(super) fn listed(
 pub fn mentions(text: &str, column: &str, dialect: Dialect) -> bool {
     let column = fold(column, dialect);
     fold(text, dialect) == column
-        || lex(text, dialect).map_or_else(
+        || lex_own(text, dialect).map_or_else(
             |_| text.to_lowercase().contains(&column.to_lowercase()),
             |tokens| tokens.iter().any(|token| token.is_name() && token.name == column),
         )

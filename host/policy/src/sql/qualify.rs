@@ -1,27 +1,22 @@
-//! Writes a MySQL statement so that it needs no default database.
-//!
-//! Its session has none. So a table or stored function that the parser missed cannot be found.
+//! Lets a backend put its own form of each table into a permit's text: with a schema, with hints
+//! for indexes, or behind a subquery that counts rows.
+
+use std::collections::BTreeSet;
 
 use super::catalog::{Catalog, Name, Relation};
 use super::functions::is_call;
-use super::keywords::SET_OPERATORS;
 use super::lexer::Kind;
-use super::parse::Parser;
-use super::splice::{Splices, Sql, literal, quote};
+use super::splice::{Splices, literal, quote};
 use super::syntax::Script;
-use crate::text::prefix;
 use crate::{Error, Result};
-
-/// The longest names of a result's column and of a subquery's.
-const RESULT_NAME_BYTES: usize = 250;
-const COLUMN_NAME_BYTES: usize = 64;
 
 /// One place where a statement names a table or view.
 pub struct Placement<'a> {
     pub name: Name,
-    /// As written, or else the table's name as written.
+    /// The name by which the statement refers to it, without quotes.
     pub alias: &'a str,
-    /// Index hints or partitions, as written.
+    /// As written.
+    pub partitions: &'a str,
     pub hints: &'a str,
     /// The token of its name.
     pub at: usize,
@@ -34,87 +29,127 @@ impl Placement<'_> {
     }
 }
 
+/// What to read in place of a table. It keeps the table's alias.
+pub enum Placed {
+    Kept,
+    Table { name: String, hints: String },
+    Query(String),
+}
+
 impl Script<'_> {
-    /// The script with each table, its alias and its hints replaced by what `place` returns.
+    /// The script with each table replaced by what `place` returns.
+    pub fn place_tables(
+        &self,
+        catalog: &Catalog,
+        place: impl FnMut(Placement) -> Result<Placed>,
+    ) -> Result<String> {
+        Ok(self.rendered(self.table_splices(catalog, place)?))
+    }
+
+    /// Like [`Self::place_tables`], and with the database before each stored function.
+    ///
+    /// A MySQL session has no default database, so what the parser missed cannot be found.
     pub fn qualify(
         &self,
         catalog: &Catalog,
-        mut place: impl FnMut(Placement) -> Result<String>,
+        place: impl FnMut(Placement) -> Result<Placed>,
     ) -> Result<String> {
-        let mut splices = Splices::default();
-        let mut changed = Vec::new();
-        for table in self.stored_tables() {
-            let schema = table.schema.map(|at| self.object_name(at).into_owned());
-            let text = place(Placement {
-                name: Name {
-                    schema: schema.unwrap_or_else(|| catalog.default_schema.clone()),
-                    name: self.object_name(table.name).into_owned(),
-                },
-                alias: self.tokens[table.alias.name.unwrap_or(table.name)].text,
-                hints: &self.source(table.hints.clone()),
-                at: table.name,
-                is_target: table.is_target,
-            })?;
-            splices.replace(table.span.clone(), Sql::same(text));
-            changed.push(table.name);
-        }
-        self.drop_schemas_from_columns(&mut splices);
+        let mut splices = self.table_splices(catalog, place)?;
         for (at, token) in self.tokens.iter().enumerate() {
             if !is_call(&self.tokens, at) || splices.covers(at) {
                 continue;
             }
             let mut stored = catalog.functions.get(&*token.name).into_iter().flat_map(|all| &**all);
-            let (span, text) = if at >= 2 && self.tokens[at - 1].kind == Kind::Dot {
+            if at >= 2 && self.tokens[at - 1].kind == Kind::Dot {
                 // The server would also find it under a spelling with other accents.
                 let schema = self.object_name(at - 2);
-                if stored.any(|function| catalog.key(&function.schema) == catalog.key(&schema)) {
-                    continue;
+                if !stored.any(|function| catalog.key(&function.schema) == catalog.key(&schema)) {
+                    let name = self.source(at - 2..at + 1);
+                    return Err(Error::failed(format!(
+                        "there is no function `{name}`, or the login lacks EXECUTE on it"
+                    )));
                 }
-                let name = self.source(at - 2..at + 1);
-                return Err(Error::failed(format!("there is no function `{name}`")));
             } else if token.is_any(&["database", "schema"]) && self.tokens[at + 2].is(")") {
-                (at..at + 3, format!("({})", literal(&catalog.default_schema, self.dialect)))
+                let name = literal(&catalog.default_schema, self.dialect);
+                splices.replace(at..at + 3, format!("({name})"));
             } else if let Some(function) = stored.find(|f| f.visible && !f.schema.is_empty()) {
-                (at..at + 1, format!("{}.{}", quote(&function.schema, self.dialect), token.text))
-            } else {
-                continue;
-            };
-            splices.replace(span, Sql::same(text));
-            changed.push(at);
+                let schema = quote(&function.schema, self.dialect);
+                splices.replace(at..at + 1, format!("{schema}.{}", token.text));
+            }
         }
-        changed.sort_unstable();
-        self.keep_column_names(&changed, &mut splices);
-        Ok(splices.render(self, 0..self.tokens.len()).text)
+        Ok(self.rendered(splices))
     }
 
-    /// The server names a column after its text, which should stay the text that was written.
-    fn keep_column_names(&self, changed: &[usize], splices: &mut Splices) {
-        let tokens = &self.tokens;
-        let mut parser =
-            Parser { tokens, dialect: self.dialect, tables: Vec::new(), ctes: Vec::new() };
-        let mut nested_until = 0;
-        for (at, token) in tokens.iter().enumerate() {
-            nested_until = nested_until.max(token.partner);
-            if !token.is("select") {
-                continue;
-            }
-            let end = parser.find(&(at + 1..tokens.len()), |at| {
-                tokens[at].kind == Kind::Close
-                    || tokens[at].is_any(SET_OPERATORS)
-                    || parser.starts_from(at)
-                    || parser.clause_at(at).is_some()
+    /// The script with `condition` put to each row that a recursive query reads from itself.
+    pub fn check_recursion(&self, condition: &str) -> Option<String> {
+        let mut splices = Splices::default();
+        for table in &self.tables {
+            let Some(cte) = table.cte else { continue };
+            let body = (cte..table.name).find(|at| self.tokens[*at].partner > table.name);
+            let is_own_body = body.is_some_and(|open| {
+                let between = (cte + 1..open).filter(|at| self.is(*at, &["as"]));
+                // `SEARCH` and `CYCLE` need the reference where it is.
+                between.count() == 1
+                    && !self.is(self.tokens[open].partner + 1, &["search", "cycle"])
             });
-            let items = parser.select(at + 1..end).map(|select| select.items).unwrap_or_default();
-            for span in items.into_iter().filter(|i| i.alias.is_none()).map(|i| i.expr.span) {
-                let next = changed.get(changed.partition_point(|at| *at < span.start));
-                if next.is_some_and(|at| span.contains(at)) {
-                    let longest =
-                        if at < nested_until { COLUMN_NAME_BYTES } else { RESULT_NAME_BYTES };
-                    let source = self.source(span.clone());
-                    let name = quote(prefix(&source, longest).trim_end(), self.dialect);
-                    splices.replace(span.end..span.end, Sql::same(format!("AS {name}")));
-                }
+            if is_own_body {
+                let name = self.tokens[table.name].text;
+                let alias = if table.alias.name.is_none() { name } else { "" };
+                let query = format!("(SELECT * FROM {name} WHERE {condition}) {alias}");
+                splices.replace(table.path.clone(), query);
             }
         }
+        (!splices.is_empty()).then(|| self.rendered(splices))
+    }
+
+    fn rendered(&self, mut splices: Splices) -> String {
+        splices.keep_column_names(self);
+        splices.render(self, 0..self.tokens.len())
+    }
+
+    fn table_splices(
+        &self,
+        catalog: &Catalog,
+        mut place: impl FnMut(Placement) -> Result<Placed>,
+    ) -> Result<Splices> {
+        let (mut splices, mut without_schema) = (Splices::default(), BTreeSet::new());
+        for table in self.stored_tables() {
+            let schema = table.schema.map(|at| self.object_name(at).into_owned());
+            let (alias, partitions) = (table.qualifier(), self.source(table.partitions.clone()));
+            let placed = place(Placement {
+                name: Name {
+                    schema: schema.unwrap_or_else(|| catalog.default_schema.clone()),
+                    name: self.object_name(table.name).into_owned(),
+                },
+                alias: &self.tokens[alias].unquoted(),
+                partitions: &partitions,
+                hints: &self.source(table.hints.clone()),
+                at: table.name,
+                is_target: table.is_target,
+            })?;
+            let written = self.tokens[alias].text;
+            let text = match placed {
+                Placed::Kept => continue,
+                Placed::Table { name, hints } if table.alias.name.is_none() => {
+                    format!("{name} {partitions} {hints}")
+                }
+                Placed::Table { name, hints } => {
+                    format!("{name} {partitions} AS {written} {hints}")
+                }
+                Placed::Query(query) => {
+                    without_schema.insert(self.column_name(alias));
+                    format!("({query}) AS {written}")
+                }
+            };
+            splices.replace(table.span.clone(), text);
+        }
+        // A subquery's alias has no schema, so `shop.orders.id` must become `orders.id`.
+        for (at, run) in self.tokens.windows(4).enumerate() {
+            let is_path = run[0].is_name() && run[1].kind == Kind::Dot && run[3].kind == Kind::Dot;
+            if is_path && without_schema.contains(&run[2].name) && !splices.covers(at) {
+                splices.replace(at..at + 2, String::new());
+            }
+        }
+        Ok(splices)
     }
 }

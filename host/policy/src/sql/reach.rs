@@ -3,35 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::catalog::{Catalog, Index, Relation, RelationKind};
+use super::catalog::{Caller, Catalog, Function, Index, Relation, RelationKind};
 use super::functions::{FunctionGuard, is_call};
-use super::lexer::lex;
-use super::lineage::Analysis;
-use super::protection::{ColumnPattern, Cover, Protection, listed, mentions};
-use super::scope::Stop;
-use super::splice::StandIns;
-use super::syntax::{Script, Statement};
-use crate::config::{Connection, Dialect};
+use super::protection::{ColumnPattern, Protection, mentions};
+use super::shield::{Blocked, Shield};
+use super::syntax::Script;
+use crate::config::Connection;
 use crate::rights::{Access, Standing};
 use crate::{Error, Result, Rule};
-
-/// Views nested deeper than this are taken to be circular.
-const MAX_VIEW_DEPTH: usize = 24;
-
-/// How a relation is protected, directly or through what it is made of.
-#[derive(Debug, Default)]
-pub struct Shield {
-    /// One entry for each of the relation's columns.
-    pub columns: Vec<Option<Protection>>,
-    /// Why even its unprotected columns would give protected values away.
-    pub blocked: Option<String>,
-}
-
-impl Shield {
-    pub fn protects_any(&self) -> bool {
-        self.blocked.is_some() || self.columns.iter().any(Option::is_some)
-    }
-}
 
 pub struct Reach<'a> {
     pub catalog: &'a Catalog,
@@ -40,10 +19,14 @@ pub struct Reach<'a> {
     pub named: Vec<&'a Relation>,
     /// Those, their partitions, and what lies beneath their views.
     pub relations: Vec<&'a Relation>,
-    shields: BTreeMap<usize, Arc<Shield>>,
+    /// Refused functions that the statement may or may not call. The backend must ask the engine.
+    pub suspects: Vec<&'a Function>,
+    /// Whether the statement has a name or a `*` that could stand for a protected column.
+    pub may_read_protected: bool,
+    pub(super) shields: BTreeMap<usize, Arc<Shield>>,
 }
 
-fn address(relation: &Relation) -> usize {
+pub(super) fn address(relation: &Relation) -> usize {
     std::ptr::from_ref(relation).addr()
 }
 
@@ -55,14 +38,20 @@ impl<'a> Reach<'a> {
         named: Vec<&'a Relation>,
     ) -> Result<Self> {
         let connection = access.connection();
-        if let Some(pattern) =
-            ColumnPattern::all(connection).find(|pattern| !pattern.holds(catalog))
-        {
-            return Err(pattern.names_nothing(connection));
+        if let Some(entry) = ColumnPattern::unmatched(connection, catalog).first() {
+            return Err(ColumnPattern::names_nothing(entry, connection));
         }
         let relations = catalog.beneath(named.iter().copied());
-        let mut reach = Self { catalog, access, named, relations, shields: BTreeMap::new() };
-        if ColumnPattern::all(connection).next().is_some() {
+        let mut reach = Self {
+            catalog,
+            access,
+            named,
+            relations,
+            suspects: Vec::new(),
+            may_read_protected: false,
+            shields: BTreeMap::new(),
+        };
+        if ColumnPattern::entries(connection).next().is_some() {
             for relation in reach.relations.clone() {
                 reach.add_shield(relation, 0);
             }
@@ -79,7 +68,7 @@ impl<'a> Reach<'a> {
         let mut named = Vec::new();
         for table in script.stored_tables() {
             let relation = script.find(table, catalog);
-            let written = script.source(table.span.start..table.name + 1);
+            let written = script.source(table.path.clone());
             let standing =
                 relation.map_or(Standing::Hidden, |relation| catalog.standing(access, relation));
             if table.is_target {
@@ -93,10 +82,8 @@ impl<'a> Reach<'a> {
             }
             named.extend(relation);
         }
-        // SQLite calls a virtual table like a function.
-        for (at, token) in
-            script.tokens.iter().enumerate().filter(|_| script.dialect == Dialect::Sqlite)
-        {
+        let callable_tables = script.dialect.rules().calls.callable_tables;
+        for (at, token) in script.tokens.iter().enumerate().filter(|_| callable_tables) {
             let called = catalog.find(None, &token.name).filter(|_| is_call(&script.tokens, at));
             if let Some(table) = called.filter(|table| table.kind == RelationKind::VirtualTable) {
                 access.require_readable(token.text, catalog.standing(access, table))?;
@@ -111,14 +98,57 @@ impl<'a> Reach<'a> {
                 return Err(Error::failed(format!("type \"{name}\" does not exist")));
             }
         }
-        let reach = Self::new(catalog, access, named)?;
-        reach.functions().check(&script.tokens)?;
-        for view in reach.relations.iter().filter(|relation| relation.kind == RelationKind::View) {
-            reach
-                .functions()
-                .check(&lex(view.definition.as_deref().unwrap_or_default(), catalog.dialect)?)?;
+        let mut reach = Self::new(catalog, access, named)?;
+        reach.suspects = reach.functions().check(script)?;
+        let takes_all = script.readers.iter().any(|it| it.has_natural_join || !it.stars.is_empty());
+        let mut protected = reach.relations.iter().filter(|it| reach.shield(it).is_some());
+        reach.may_read_protected =
+            protected.any(|it| takes_all || script.may_name_protected(it, &reach));
+        for relation in &reach.relations {
+            reach.check_definition(relation)?;
+        }
+        // A partition can be stored in another order than its parent.
+        for relation in catalog.reach(reach.named.iter().copied(), |it| it.children.iter()) {
+            reach.refuse_if_blocked(relation)?;
         }
         Ok(reach)
+    }
+
+    /// Refuses a relation that is broken, and a view that calls what the agent may not.
+    fn check_definition(&self, relation: &Relation) -> Result<()> {
+        let name =
+            self.public_label(relation).map_or("a part of a view".into(), |it| format!("`{it}`"));
+        if let Some(fault) = &relation.fault {
+            let detail =
+                if self.is_readable(relation) { format!(": {fault}") } else { String::new() };
+            return Err(Error::failed(format!("{name} cannot be read{detail}")));
+        }
+        let Some(definition) = &relation.definition else { return Ok(()) };
+        if relation.kind != RelationKind::View {
+            return Ok(());
+        }
+        if self.catalog.dialect.rules().calls.overloading {
+            return relation.calls.iter().try_for_each(|function| self.functions().judge(function));
+        }
+        if definition.is_empty() {
+            let rule = if self.protects_any() { Rule::MaskedColumn } else { Rule::Function };
+            return Err(rule.refuse(
+                format!(
+                    "the login cannot see what {name} is made of, so it could call or show anything"
+                ),
+                "a person can grant the login SHOW VIEW on it",
+            ));
+        }
+        self.functions().check_definition(&Script::parse_own(definition, self.catalog.dialect)?)
+    }
+
+    /// Refuses a suspect that is among the functions or behind the operators that the engine will call.
+    pub fn check_calls(&self, functions: &BTreeSet<u32>, operators: &BTreeSet<u32>) -> Result<()> {
+        let is_called = |function: &&&Function| match &function.caller {
+            Some(Caller::Operator { id, .. }) => operators.contains(id),
+            _ => functions.contains(&function.id),
+        };
+        self.suspects.iter().filter(is_called).try_for_each(|it| self.functions().judge(it))
     }
 
     pub fn connection(&self) -> &'a Connection {
@@ -193,6 +223,16 @@ impl<'a> Reach<'a> {
             .filter_map(|(column, p)| Some((&*column.name, p.as_ref()?)))
     }
 
+    /// Like [`Self::protected`], but all columns of a view that could not be traced.
+    pub fn possibly_protected<'r>(
+        &'r self,
+        relation: &'r Relation,
+    ) -> impl Iterator<Item = &'r str> {
+        let is_untraced = relation.is_view() && self.blocked(relation).is_some();
+        let all = relation.columns.iter().filter(move |_| is_untraced).map(|column| &*column.name);
+        all.chain(self.protected(relation).map(|(name, _)| name))
+    }
+
     /// Whether a column's name or an expression from the catalog involves a protected column.
     pub fn involves_protected(&self, relation: &Relation, text: &str) -> bool {
         self.protected(relation).any(|(column, _)| mentions(text, column, self.catalog.dialect))
@@ -203,36 +243,37 @@ impl<'a> Reach<'a> {
         index.columns.iter().any(|key| self.involves_protected(relation, key))
     }
 
+    pub(super) fn blocked(&self, relation: &Relation) -> Option<&Blocked> {
+        self.shield(relation)?.blocked.as_ref()
+    }
+
     pub fn refuse_if_blocked(&self, relation: &Relation) -> Result<()> {
-        let Some(reason) = self.shield(relation).and_then(|shield| shield.blocked.as_ref()) else {
-            return Ok(());
-        };
+        let Some(Blocked { reason, privilege }) = self.blocked(relation) else { return Ok(()) };
         let name = self
             .public_label(relation)
             .map_or("a table beneath a view".to_owned(), |label| format!("`{label}`"));
         Err(Rule::MaskedColumn.refuse(
-            format!("{name} {reason}, so its rows would give masked values away"),
-            "use another table or view; `db_describe` shows which columns are masked",
+            format!("{name} {reason}, so its rows could give masked values away"),
+            match privilege {
+                Some(privilege) => format!(
+                    "use another table or view, or have a person grant the login {privilege}"
+                ),
+                None => {
+                    "use another table or view; `db_describe` shows which columns are masked".into()
+                }
+            },
         ))
-    }
-
-    /// The refusal of the second layer, which knows the column but not its use.
-    pub fn engine_refusal(&self, relation: &Relation, column: &str) -> Error {
-        let name = self
-            .public_label(relation)
-            .map_or("a masked column".to_owned(), |t| format!("`{t}.{column}`"));
-        Rule::MaskedColumn.refuse(
-            format!("the database reports that the statement depends on the values of {name}"),
-            "select a masked column by itself, count it, or test it with IS NULL",
-        )
     }
 
     pub fn full_scan(&self, relation: &Relation) -> Error {
         let limit = self.connection().limits.scan_rows;
         let label = self.public_label(relation);
         let usable = relation.indexes.iter().filter(|index| {
-            // Only PostgreSQL can use an index with a protected column without following its order.
-            let keys = if self.catalog.dialect == Dialect::Postgres { 1 } else { usize::MAX };
+            let keys = if self.catalog.dialect.rules().planning.unordered_index_reads {
+                1
+            } else {
+                usize::MAX
+            };
             label.is_some()
                 && !index
                     .columns
@@ -254,100 +295,6 @@ impl<'a> Reach<'a> {
                 indexes.join(", ")
             ),
         )
-    }
-
-    fn add_shield(&mut self, relation: &'a Relation, depth: usize) {
-        if self.shields.contains_key(&address(relation)) {
-            return;
-        }
-        let mut shield =
-            Shield { columns: listed(self.catalog, self.connection(), relation), blocked: None };
-        if relation.system {
-            shield.blocked = Some("rests on a system catalog".into());
-        } else if depth == MAX_VIEW_DEPTH {
-            shield.blocked = Some("is made of views nested too deeply to follow".into());
-        } else {
-            let catalog = self.catalog;
-            let parts: Vec<_> =
-                relation.depends.iter().filter_map(|name| catalog.get(name)).collect();
-            for part in
-                parts.iter().filter(|part| !part.is(relation) && relation.policies.is_empty())
-            {
-                self.add_shield(part, depth + 1);
-            }
-            if relation.is_view() {
-                self.trace_view(relation, &parts, &mut shield);
-            } else {
-                self.trace_table(relation, &parts, &mut shield);
-            }
-        }
-        self.shields.insert(address(relation), Arc::new(shield));
-    }
-
-    fn trace_table(&self, table: &Relation, parts: &[&Relation], shield: &mut Shield) {
-        let dialect = self.catalog.dialect;
-        let source = |columns: &[Option<Protection>], text: &str| {
-            let mut protected = table.columns.iter().zip(columns);
-            protected
-                .find_map(|(column, p)| p.clone().filter(|_| mentions(text, &column.name, dialect)))
-        };
-        // One generated column may build on another, in any order.
-        while let Some((at, from)) = table.columns.iter().enumerate().find_map(|(at, column)| {
-            let expression = column.generated.as_ref().filter(|_| shield.columns[at].is_none())?;
-            Some((at, source(&shield.columns, expression)?))
-        }) {
-            shield.columns[at] = Some(Protection { cover: Cover::Derived, lookup: false, ..from });
-        }
-        let involved =
-            |texts: &[String]| texts.iter().any(|text| source(&shield.columns, text).is_some());
-        let indexes_protected = shield.protects_any()
-            || parts.iter().any(|part| !part.system && self.shield(part).is_some());
-        shield.blocked = if involved(&table.stored_by) {
-            Some("is stored in the order of a masked column".into())
-        } else if involved(&table.policies) {
-            Some("has row security that rests on a masked column".into())
-        } else if table.kind == RelationKind::VirtualTable && indexes_protected {
-            Some("can be searched by the values of a masked column".into())
-        } else {
-            None
-        };
-    }
-
-    fn trace_view(&self, view: &Relation, parts: &[&Relation], shield: &mut Shield) {
-        let definition = view.definition.as_deref().unwrap_or_default();
-        if !definition.is_empty()
-            && !parts.is_empty()
-            && (parts.len() == view.depends.len() || self.catalog.dialect != Dialect::MySql)
-            && parts.iter().all(|part| self.shield(part).is_none())
-        {
-            return;
-        }
-        let stand_ins = StandIns::default();
-        let traced = Script::parse(definition, self.catalog.dialect).map_err(Stop::from).and_then(
-            |script| {
-                let [Statement::Read { query, .. }] = &script.statements[..] else {
-                    return Ok(None);
-                };
-                Analysis::new(&script, self, &stand_ins, true).query(query, None).map(Some)
-            },
-        );
-        match traced {
-            Ok(Some(output)) if !output.is_tainted() => {}
-            Ok(Some(output)) if !output.open && output.columns.len() == shield.columns.len() => {
-                for (own, column) in shield.columns.iter_mut().zip(output.columns) {
-                    let inherited = column.taint.map(|taint| taint.protection);
-                    let strictness =
-                        |p: &Option<Protection>| p.as_ref().map(|p| (p.cover, !p.lookup));
-                    if strictness(&inherited) > strictness(own) {
-                        *own = inherited;
-                    }
-                }
-            }
-            Err(Stop::Misuse(misuse)) => {
-                shield.blocked = Some(format!("uses a masked column {}", misuse.usage))
-            }
-            _ => shield.blocked = Some("cannot be traced to unmasked columns".into()),
-        }
     }
 }
 

@@ -2,38 +2,37 @@
 
 use std::sync::Arc;
 
+use super::analysis::{Analysis, Mode};
 use super::catalog::Catalog;
 use super::key_lookup::{KeyLookup, key_lookup};
-use super::lineage::Analysis;
 use super::reach::Reach;
-use super::scope::Shape;
-use super::splice::{Sql, StandIns};
-use super::syntax::{Explain, Script, Statement};
-use crate::config::Dialect;
+use super::stand_ins::{Slots, StandIns};
+use super::syntax::{Explain, Query, Script, Span, Statement};
 use crate::rights::Access;
-use crate::{Error, Result, Rule, hooks};
+use crate::{Error, Result, Rule};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
     Query,
     Explain,
-    /// Judged like a query; a person may then have its rows written to a file, unmasked.
+    /// The agent's query again, for the host alone, with each token carrying its value.
+    Harvest,
+    /// The rows of an export that a person has approved, with their real values.
     Export,
 }
 
-/// What the first layer allows. A backend must still put [`Sql::probe`] to the engine.
+/// A query in the form in which it may run, for one purpose.
 #[non_exhaustive]
 pub struct ReadPermit<'a> {
     pub reach: Reach<'a>,
-    pub sql: Sql,
+    pub sql: String,
+    pub slots: Slots,
     pub explain: Option<Explain>,
-    /// For an export, the text that keeps real values.
-    pub unmasked: Option<String>,
     /// The literals matched against `lookup` columns, each of which confirms a guess.
     pub lookups: Vec<String>,
-    /// Present if the text holds or returns real values, so errors and plans must not quote it.
-    pub stand_ins: Option<&'a StandIns>,
-    /// For each column of the result, as far as they are known, the stand-in column behind it.
+    /// Whether it compares real values, so that an index on them may be of use.
+    pub compares_values: bool,
+    /// For each column of the result, as far as they are known, the protected column behind it.
     pub origins: Vec<Option<Arc<str>>>,
     pub key_lookup: Option<KeyLookup>,
 }
@@ -44,33 +43,37 @@ impl<'a> ReadPermit<'a> {
         purpose: Purpose,
         catalog: &'a Catalog,
         access: &'a Access<'a>,
-        stand_ins: &'a StandIns,
+        stand_ins: &StandIns,
     ) -> Result<Self> {
+        let respelled = script.respelled(catalog)?;
+        let reread =
+            respelled.as_deref().map(|sql| Script::parse(sql, script.dialect)).transpose()?;
+        let script = reread.as_ref().unwrap_or(script);
         let (query, span, explain) = script.only_read()?;
         let reach = Reach::of(script, catalog, access)?;
-        let mut analysis = Analysis::new(script, &reach, stand_ins, false);
-        let shape = if hooks::enabled("no-analysis") {
-            Shape::unknown()
-        } else {
-            analysis.query(query, None)?
+        let mode = match purpose {
+            Purpose::Query | Purpose::Explain => Mode::Covered,
+            Purpose::Harvest => Mode::Carrying,
+            Purpose::Export => Mode::Revealing,
         };
+        let (shape, rewritten) =
+            Analysis::new(script, &reach, stand_ins, mode).run(|it| it.query(query, None))?;
         let known = shape.columns.iter().filter(|_| !shape.open);
         let origins =
             known.map(|column| Some(column.taint.as_ref()?.protection.origin.clone())).collect();
-        let sql = analysis.splices.render(script, span.clone());
-        let unmasked = (purpose == Purpose::Export).then(|| sql.unmasked.clone());
-        let Analysis { lookups, handles_values, splices, .. } = analysis;
+        let sql = rewritten.splices.render(script, span.clone());
+        let may_look_up = script.dialect.rules().planning.key_lookups && reach.suspects.is_empty();
         Ok(Self {
-            key_lookup: (script.dialect == Dialect::Postgres && purpose == Purpose::Query)
-                .then(|| key_lookup(script, query, span, &reach, splices))
+            key_lookup: may_look_up
+                .then(|| key_lookup(script, query, span, &reach, rewritten.splices))
                 .flatten(),
             reach,
             sql,
+            slots: rewritten.slots,
             explain: explain.or((purpose == Purpose::Explain).then_some(Explain::Plan)),
-            unmasked,
             origins,
-            lookups: lookups.into_iter().collect(),
-            stand_ins: handles_values.then_some(stand_ins),
+            lookups: rewritten.lookups,
+            compares_values: rewritten.compares_values,
         })
     }
 }
@@ -81,7 +84,7 @@ impl Script<'_> {
         self.only_read().map(drop)
     }
 
-    fn only_read(&self) -> Result<(&super::syntax::Query, super::syntax::Span, Option<Explain>)> {
+    fn only_read(&self) -> Result<(&Query, Span, Option<Explain>)> {
         match &self.statements[..] {
             [Statement::Read { query, span, explain }] => Ok((query, span.clone(), *explain)),
             [Statement::Write(_)] => Err(read_only("this statement changes rows")),

@@ -1,13 +1,17 @@
 //! What the names in a query can refer to.
 
+use std::sync::Arc;
+
+use super::catalog::ValueType;
+use super::cover::Place;
 use super::protection::{Cover, Protection};
 use crate::{Error, Rule};
 
 #[derive(Clone, Debug)]
 pub struct Taint {
     pub protection: Protection,
-    /// Whether the database still holds the real value here, with no splice over it yet.
-    pub raw: bool,
+    /// None for a mix of columns whose tokens do not compare.
+    pub value_type: Option<Arc<ValueType>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -17,6 +21,12 @@ pub struct Field {
     /// As the engine spells it.
     pub spelling: String,
     pub taint: Option<Taint>,
+    /// The stored column that it is, until it leaves its query.
+    pub place: Option<Place>,
+    /// Whether `*` leaves it out.
+    pub invisible: bool,
+    /// The tokens that each use of it adds to the statement, once the planner has merged subqueries.
+    pub weight: usize,
 }
 
 /// The columns of a table or of a query's result.
@@ -40,7 +50,7 @@ impl Shape {
         self.taints().next().is_some()
     }
 
-    pub fn named<'s>(&'s self, name: &'s str) -> impl Iterator<Item = &'s Field> {
+    pub fn named<'s>(&'s self, name: &str) -> impl Iterator<Item = &'s Field> {
         self.columns.iter().filter(move |column| column.name == name)
     }
 }
@@ -49,8 +59,11 @@ impl Shape {
 #[derive(Clone, Debug, Default)]
 pub struct Source {
     pub name: String,
-    /// The name as written, for splices; empty for a subquery without an alias.
+    /// Its name in the statement as it runs; empty for a subquery without an alias.
     pub qualifier: String,
+    /// For a stored table, its schema as names are compared, and its index in the script's tables.
+    pub schema: String,
+    pub table: Option<usize>,
     pub shape: Shape,
 }
 
@@ -74,27 +87,36 @@ pub enum StarPart {
 #[derive(Default)]
 pub struct Scope<'p> {
     pub sources: Vec<Source>,
+    /// A join's condition does not see the sources before its own.
+    pub first_visible: usize,
     pub star: Vec<StarPart>,
     /// The select list, whose aliases later clauses may use.
     pub output: Shape,
     pub parent: Option<&'p Scope<'p>>,
 }
 
+/// What stands before a column's name.
+#[derive(Clone, Copy, Default)]
+pub struct Qualifier<'n> {
+    pub schema: Option<&'n str>,
+    pub table: Option<&'n str>,
+}
+
+impl Qualifier<'_> {
+    fn fits(self, source: &Source) -> bool {
+        self.table.is_none_or(|name| source.name == name)
+            && self.schema.is_none_or(|schema| source.schema == schema)
+    }
+}
+
 /// What a name turned out to be.
 pub enum Found<'s> {
-    Column(Option<&'s Taint>),
+    Column(&'s Source, &'s Field),
+    Alias(&'s Field),
     WholeRow(&'s Source),
     /// The source has no such column, as far as is known.
     Attribute(&'s Source),
     Nothing,
-}
-
-/// Of several candidates, a protected one counts.
-fn strictest<'s>(mut fields: impl Iterator<Item = &'s Field>) -> Option<Found<'s>> {
-    let first = fields.next()?;
-    Some(Found::Column(
-        first.taint.as_ref().or_else(|| fields.find_map(|field| field.taint.as_ref())),
-    ))
 }
 
 impl<'p> Scope<'p> {
@@ -104,6 +126,10 @@ impl<'p> Scope<'p> {
 
     fn levels(&self) -> impl Iterator<Item = &Scope<'p>> {
         std::iter::successors(Some(self), |scope| scope.parent)
+    }
+
+    fn visible(&self) -> &[Source] {
+        &self.sources[self.first_visible..]
     }
 
     /// The most names that one lookup compares.
@@ -127,51 +153,52 @@ impl<'p> Scope<'p> {
         }
     }
 
-    pub fn source<'s>(&'s self, name: &str) -> Option<&'s Source> {
-        self.levels().flat_map(|scope| &scope.sources).find(|source| source.name == name)
+    pub fn source(&self, qualifier: Qualifier) -> Option<&Source> {
+        self.levels().flat_map(Scope::visible).find(|source| qualifier.fits(source))
     }
 
-    /// With `looks_further`, a source that lacks the column gives way to an outer one of its name.
-    pub fn resolve<'s>(
-        &'s self,
-        qualifier: Option<&'s str>,
-        name: &'s str,
-        looks_further: bool,
-    ) -> Found<'s> {
+    /// Where rows are no values, a source that lacks the column gives way to an outer one of its name.
+    pub fn resolve(&self, qualifier: Qualifier, name: &str, rows_are_values: bool) -> Found<'_> {
         for scope in self.levels() {
-            let mut sources =
-                scope.sources.iter().filter(|source| qualifier.is_none_or(|q| source.name == q));
-            if let Some(column) =
-                strictest(sources.clone().flat_map(|source| source.shape.named(name)))
+            let mut sources = scope.visible().iter().filter(|source| qualifier.fits(source));
+            let candidates = sources
+                .clone()
+                .flat_map(|source| source.shape.named(name).map(move |field| (source, field)));
+            // Of several candidates, a protected one counts.
+            if let Some((source, field)) = candidates.min_by_key(|(_, field)| field.taint.is_none())
             {
-                return column;
+                return Found::Column(source, field);
             }
-            if let Some(source) = sources.next().filter(|_| qualifier.is_some() && !looks_further) {
+            if let Some(source) =
+                sources.next().filter(|_| qualifier.table.is_some() && rows_are_values)
+            {
                 return Found::Attribute(source);
             }
         }
-        if let Some(qualifier) = qualifier {
+        if qualifier.table.is_some() {
             return self.source(qualifier).map_or(Found::Nothing, Found::Attribute);
         }
         // Engines differ on where aliases count, so none may hide a column or a protected row.
-        let row = self.source(name).filter(|source| source.shape.is_tainted() && !looks_further);
-        let alias = || self.levels().find_map(|scope| strictest(scope.output.named(name)));
-        row.map(Found::WholeRow).or_else(alias).unwrap_or(Found::Nothing)
+        let row = self.source(Qualifier { schema: None, table: Some(name) });
+        if let Some(source) = row.filter(|source| source.shape.is_tainted() && rows_are_values) {
+            return Found::WholeRow(source);
+        }
+        let mut aliases = self.levels().map(|scope| scope.output.named(name));
+        let alias = aliases.find_map(|fields| fields.min_by_key(|field| field.taint.is_none()));
+        alias.map_or(Found::Nothing, Found::Alias)
     }
 
-    /// A protected column of any source that `qualifier` could mean.
-    pub fn any_taint(&self, qualifier: Option<&str>) -> Option<&Taint> {
-        let mut sources = self.levels().flat_map(|scope| &scope.sources);
-        sources.find_map(|source| {
-            source.shape.taints().next().filter(|_| qualifier.is_none_or(|q| source.name == q))
-        })
+    /// The nearest stored table that `qualifier` could mean.
+    pub fn stored(&self, qualifier: Qualifier) -> Option<&Source> {
+        let mut sources = self.levels().flat_map(Scope::visible);
+        sources.find(|source| source.table.is_some() && qualifier.fits(source))
     }
 }
 
 impl Source {
-    pub fn parts(&self, source: usize) -> impl Iterator<Item = StarPart> + use<> {
-        let columns =
-            (0..self.shape.columns.len()).map(move |column| StarPart::Column { source, column });
+    pub fn parts(&self, source: usize) -> impl Iterator<Item = StarPart> {
+        let columns = self.shape.columns.iter().enumerate().filter(|(_, field)| !field.invisible);
+        let columns = columns.map(move |(column, _)| StarPart::Column { source, column });
         columns.chain(self.shape.open.then_some(StarPart::Unknown { source }))
     }
 }
@@ -185,6 +212,8 @@ pub struct Misuse {
 
 pub enum Stop {
     Misuse(Misuse),
+    /// A view reads a table or column that the catalog does not show.
+    Unseen,
     Other(Error),
 }
 
@@ -198,12 +227,19 @@ impl Taint {
     pub fn misused(&self, usage: &'static str) -> Stop {
         Stop::Misuse(Misuse { protection: self.protection.clone(), usage })
     }
+
+    /// Whether equal values of the two have equal tokens.
+    pub fn shares_tokens_with(&self, other: &Self) -> bool {
+        let types = self.value_type.as_ref().zip(other.value_type.as_ref());
+        types.is_some_and(|(own, other)| own.shares_tokens_with(other))
+    }
 }
 
 impl From<Stop> for Error {
     fn from(stop: Stop) -> Self {
         let Misuse { protection: Protection { cover, lookup, origin }, usage } = match stop {
             Stop::Misuse(misuse) => misuse,
+            Stop::Unseen => return Error::failed("a table of the statement cannot be found"),
             Stop::Other(error) => return error,
         };
         let (table, column) = origin.rsplit_once('.').unwrap_or_default();

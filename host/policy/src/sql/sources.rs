@@ -1,33 +1,38 @@
 //! Follows protected columns out of tables, and through the joins of `FROM`.
 
+use super::analysis::{Analysis, Traced};
+use super::cover::{Extra, Place};
 use super::functions::is_call;
 use super::lexer::fold;
-use super::lineage::{Analysis, Traced};
-use super::scope::{Field, Scope, Shape, Source, StarPart, Taint};
-use super::splice::{Sql, opaque};
+use super::scope::{Field, Scope, Shape, Source, StarPart, Stop, Taint};
 use super::syntax::{Alias, Clause, Factor, Joined};
-use crate::config::Dialect;
+use super::{Column, Relation};
 
 impl Analysis<'_> {
     pub fn from(&mut self, entries: &[Joined], scope: &mut Scope) -> Traced<()> {
-        let mut left = scope.star.len();
+        let is_flat = self.script.dialect.rules().names.flat_joins;
+        let (mut left, mut first) = (scope.star.len(), scope.sources.len());
         for entry in entries {
             let right = scope.star.len();
-            // A comma binds more loosely than JOIN, except in SQLite.
-            if entry.after_comma && self.script.dialect != Dialect::Sqlite {
-                left = right;
+            if entry.after_comma && !is_flat {
+                (left, first) = (right, scope.sources.len());
             }
             self.factor(&entry.factor, scope)?;
             self.spend(scope.size())?;
             if entry.natural || !entry.using.is_empty() {
                 self.merge(entry, scope, left, right)?;
             }
-            entry
-                .conditions
-                .iter()
-                .try_for_each(|condition| self.expr(condition, Clause::Join, scope))?;
+            if !is_flat {
+                let outer = std::mem::replace(&mut scope.first_visible, first);
+                self.conditions(entry, scope)?;
+                scope.first_visible = outer;
+            }
         }
-        Ok(())
+        entries.iter().filter(|_| is_flat).try_for_each(|entry| self.conditions(entry, scope))
+    }
+
+    fn conditions(&mut self, entry: &Joined, scope: &Scope) -> Traced<()> {
+        entry.conditions.iter().try_for_each(|condition| self.expr(condition, Clause::Join, scope))
     }
 
     /// Joins the star's parts from `left` with those from `right` on the columns that they share.
@@ -41,8 +46,9 @@ impl Analysis<'_> {
         let (lefts, rights) = (scope.star[left..right].to_vec(), scope.star[right..].to_vec());
         self.spend((lefts.len() + rights.len()) * (rights.len() + entry.using.len()))?;
         let name = |part: &StarPart| scope.field(*part).map(|field| field.name.as_str());
-        let mut shared: Vec<&str> =
-            entry.using.iter().map(|at| &*self.script.tokens[*at].name).collect();
+        let script = self.script;
+        let listed: Vec<_> = entry.using.iter().map(|at| script.column_name(*at)).collect();
+        let mut shared: Vec<&str> = listed.iter().map(|name| &**name).collect();
         if entry.natural {
             shared.extend(
                 lefts
@@ -54,30 +60,14 @@ impl Analysis<'_> {
         let is_shared = |part: &StarPart| name(part).is_some_and(|name| shared.contains(&name));
         let is_blind = entry.natural
             && scope.star[left..].iter().any(|part| name(part).is_none_or(str::is_empty));
-        let compared = scope
-            .star
-            .iter()
-            .enumerate()
-            .filter(|(at, part)| is_shared(part) || (is_blind && *at >= left));
-        let taints: Vec<_> = compared
-            .map(|(_, part)| scope.field(*part).and_then(|field| field.taint.as_ref()))
-            .collect();
-        if let Some(taint) = taints.iter().flatten().next() {
-            let is_stand_in =
-                |taint: &Option<&Taint>| taint.is_some_and(|taint| self.is_comparable(taint));
-            let is_raw = |taint: &Option<&Taint>| taint.is_some_and(|taint| taint.raw);
-            match (&entry.using[..], &taints[..]) {
-                ([column], [a, b])
-                    if is_stand_in(a) && is_stand_in(b) && is_raw(a) == is_raw(b) =>
-                {
-                    let span = column - 2..column + 2;
-                    let probe = format!("ON ({} IS NULL)", opaque(self.script.dialect));
-                    self.handles_values = true;
-                    self.splices.replace(
-                        span.clone(),
-                        Sql { probe, ..Sql::same(self.script.source(span).into_owned()) },
-                    );
-                }
+        let compared = scope.star[left..].iter().filter(|part| is_shared(part) || is_blind);
+        let compared: Vec<_> = compared.filter_map(|part| scope.field(*part)).collect();
+        for field in &compared {
+            let Some(taint) = &field.taint else { continue };
+            let pair: Vec<_> = compared.iter().filter(|other| other.name == field.name).collect();
+            let using = entry.using.iter().find(|at| script.column_name(**at) == field.name);
+            match (using, &pair[..]) {
+                (Some(at), [a, b]) if self.can_join(a, b) => self.join_by_name(*at, a, b)?,
                 _ => return Err(taint.misused("in a USING or NATURAL join")),
             }
         }
@@ -88,7 +78,7 @@ impl Analysis<'_> {
             other => other,
         };
         let mut star: Vec<_> = lefts.iter().map(merged).collect();
-        if self.script.dialect != Dialect::Sqlite {
+        if !self.script.dialect.rules().names.flat_joins {
             star.sort_by_key(|part| {
                 shared.iter().position(|shared| name(part) == Some(shared)).unwrap_or(usize::MAX)
             });
@@ -98,10 +88,34 @@ impl Analysis<'_> {
         Ok(())
     }
 
+    fn can_join(&self, a: &Field, b: &Field) -> bool {
+        a.taint.as_ref().zip(b.taint.as_ref()).is_some_and(|(a, b)| {
+            self.is_comparable(a) && self.is_comparable(b) && a.shares_tokens_with(b)
+        })
+    }
+
+    /// `USING` compares two stand-ins by their tokens. Their real values join in, for an index.
+    fn join_by_name(&mut self, using: usize, a: &Field, b: &Field) -> Traced<()> {
+        let mut names = Vec::new();
+        for field in [a, b] {
+            if let Some(taint) = &field.taint {
+                self.pass(field.place, taint);
+            }
+            if let Some(Place { table, column }) = field.place {
+                names.extend(self.extra(table, Extra::Shared(column, using))?);
+            }
+        }
+        let written = self.script.tokens[using].text;
+        let more = if let [name, _] = &names[..] { format!(", {name}") } else { String::new() };
+        self.compares_values |= !more.is_empty();
+        self.splices.replace(using..using + 1, format!("{written}{more}"));
+        Ok(())
+    }
+
     fn factor(&mut self, factor: &Factor, scope: &mut Scope) -> Traced<()> {
         let source = match factor {
             Factor::Table(table, hints) => {
-                if self.script.dialect == Dialect::Postgres {
+                if self.script.dialect.rules().grammar.inheritance {
                     self.expr(hints, Clause::Arguments, scope)?;
                 }
                 self.table(*table)?
@@ -122,8 +136,8 @@ impl Analysis<'_> {
             Factor::Group { inner, alias } => {
                 let mut group = Scope::within(Some(scope));
                 self.from(inner, &mut group)?;
-                let columns =
-                    group.star.iter().filter_map(|part| group.field(*part)).cloned().collect();
+                let fields = group.star.iter().filter_map(|part| group.field(*part));
+                let columns = fields.cloned().collect();
                 let shape =
                     Shape { columns, open: group.sources.iter().any(|source| source.shape.open) };
                 self.source(shape, alias, None)?
@@ -133,48 +147,65 @@ impl Analysis<'_> {
         Ok(())
     }
 
-    pub fn table(&mut self, table: usize) -> Traced<Source> {
-        let table = &self.script.tables[table];
-        let shape = if let Some(cte) = table.cte {
+    pub fn table(&mut self, at: usize) -> Traced<Source> {
+        let table = &self.script.tables[at];
+        if let Some(cte) = table.cte {
             let shape = self.ctes.get(&cte).cloned().unwrap_or_else(Shape::unknown);
             self.assumed.entry(cte).or_insert(shape.taints().count());
-            shape
-        } else if let Some(relation) = self.script.find(table, self.reach.catalog) {
-            self.reach.refuse_if_blocked(relation)?;
-            let shield = self.reach.shield(relation);
-            let field = |(at, column): (usize, &super::Column)| {
-                let mut protection = shield.and_then(|shield| shield.columns[at].clone());
+            self.copied_queries += self.cte_weights.get(&cte).copied().unwrap_or_default();
+            self.spend(shape.columns.len() * 10)?;
+            return self.source(shape, &table.alias, Some(table.name));
+        }
+        if self.script.is_dual(table) {
+            return Ok(Source::default());
+        }
+        let relation = self.script.find(table, self.reach.catalog).ok_or(Stop::Unseen)?;
+        self.reach.refuse_if_blocked(relation)?;
+        self.spend(relation.columns.len() * 10)?;
+        Ok(Source {
+            qualifier: self.covers.qualifier(at),
+            schema: self.reach.catalog.key(&relation.schema).into_owned(),
+            table: Some(at),
+            ..self.source(self.stored_shape(at, relation), &table.alias, Some(table.name))?
+        })
+    }
+
+    fn stored_shape(&self, table: usize, relation: &Relation) -> Shape {
+        let shield = self.reach.shield(relation);
+        let field = |(at, column): (usize, &Column)| {
+            let protection = shield.and_then(|shield| shield.columns[at].clone());
+            let taint = protection.map(|mut protection| {
                 // The agent knows the column by this name; the table beneath may be hidden.
-                protection.iter_mut().for_each(|p| {
-                    p.origin = format!("{}.{}", relation.label(), column.name).into()
-                });
-                Field {
-                    name: fold(&column.name, self.script.dialect).into_owned(),
-                    spelling: column.name.clone(),
-                    taint: protection.map(|protection| Taint { protection, raw: true }),
-                }
-            };
-            Shape { columns: relation.columns.iter().enumerate().map(field).collect(), open: false }
-        } else if self.script.is_dual(table) {
-            Shape::default()
-        } else {
-            return Err(crate::Error::failed("a view reads a table that cannot be found").into());
+                protection.origin = format!("{}.{}", relation.label(), column.name).into();
+                Taint { protection, value_type: Some(column.value_type.clone()) }
+            });
+            Field {
+                name: fold(&column.name, self.script.dialect).into_owned(),
+                spelling: column.name.clone(),
+                taint,
+                place: Some(Place { table, column: at }),
+                invisible: column.invisible,
+                weight: 0,
+            }
         };
-        self.spend(shape.columns.len() * 10)?;
-        self.source(shape, &table.alias, Some(table.name))
+        Shape { columns: relation.columns.iter().enumerate().map(field).collect(), open: false }
+    }
+
+    /// A column as it is known outside its query.
+    pub fn leaving(&mut self, field: &Field) -> Field {
+        if let Some(taint) = &field.taint {
+            self.pass(field.place, taint);
+        }
+        Field { place: None, invisible: false, ..field.clone() }
     }
 
     fn source(&self, shape: Shape, alias: &Alias, own_name: Option<usize>) -> Traced<Source> {
-        if let Some(taint) =
-            shape.taints().find(|taint| taint.raw && !self.in_view && !alias.columns.is_empty())
-        {
-            return Err(taint.misused("under a column alias list; rename it in the select list"));
-        }
         let name = alias.name.or(own_name);
         Ok(Source {
             name: name.map(|at| self.field_named(at).name).unwrap_or_default(),
             qualifier: name.map(|at| self.script.tokens[at].text.to_owned()).unwrap_or_default(),
             shape: self.renamed(shape, &alias.columns)?,
+            ..Source::default()
         })
     }
 
@@ -184,7 +215,8 @@ impl Analysis<'_> {
         }
         shape.columns.resize(shape.columns.len().max(names.len()), Field::default());
         for (column, name) in shape.columns.iter_mut().zip(names) {
-            *column = Field { taint: column.taint.take(), ..self.field_named(*name) };
+            let Field { name, spelling, .. } = self.field_named(*name);
+            (column.name, column.spelling) = (name, spelling);
         }
         Ok(shape)
     }

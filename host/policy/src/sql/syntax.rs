@@ -20,6 +20,25 @@ pub struct Script<'a> {
     /// Every table, view and common table that the statements name, in no particular order.
     pub(super) tables: Vec<TableRef>,
     pub(super) statements: Vec<Statement>,
+    /// Rarer forms, each with the common one that means the same and that the guards know.
+    pub(super) respellings: Vec<(Span, String)>,
+    /// Every entry of a select list that has no alias, in the order of their starts.
+    pub(super) unnamed: Vec<Span>,
+    pub(super) readers: Vec<Reader>,
+}
+
+/// What a `SELECT` or `TABLE` does with the tables in its `FROM`, whatever its names mean.
+#[derive(Debug, Default)]
+pub struct Reader {
+    /// Each `*` without a qualifier, or the keyword `TABLE`.
+    pub stars: Vec<usize>,
+    pub has_natural_join: bool,
+    /// Whether it has `DISTINCT`, or a right or full join.
+    pub resists_merging: bool,
+    /// `FROM` and `WHERE`, if it groups what they give.
+    pub before_grouping: Option<Span>,
+    /// Where `ORDER BY` would stand, if its rows simply come in the order of its one table.
+    pub order_at: Option<usize>,
 }
 
 #[derive(Debug)]
@@ -59,6 +78,9 @@ pub struct Cte {
     pub name: usize,
     pub columns: Vec<usize>,
     pub query: Query,
+    pub body: Span,
+    /// `MATERIALIZED` or `NOT MATERIALIZED`, if it says so.
+    pub materialized: Option<bool>,
     /// `SEARCH` and `CYCLE`.
     pub options: Expr,
 }
@@ -77,6 +99,8 @@ pub enum Branch {
 
 #[derive(Debug)]
 pub struct Select {
+    /// Without `SELECT`, `ORDER BY` and `LIMIT`.
+    pub span: Span,
     pub distinct: bool,
     pub items: Vec<Item>,
     pub from: Vec<Joined>,
@@ -142,16 +166,37 @@ pub struct Alias {
 
 #[derive(Clone, Debug)]
 pub struct TableRef {
-    /// From the first part of the name to the end of the hints.
+    /// From `ONLY` or the first part of the name to the end of the hints.
     pub span: Span,
+    /// The name with its schema.
+    pub path: Span,
+    /// `ONLY`, which leaves out the tables that inherit from it.
+    pub only: bool,
     pub schema: Option<usize>,
     pub name: usize,
     pub alias: Alias,
+    /// Partitions, which stand before the alias, and index hints or a sample, which follow it.
+    pub partitions: Span,
     pub hints: Span,
     /// The common table that the name stands for.
     pub cte: Option<usize>,
     /// Whether a statement writes to it.
     pub is_target: bool,
+    /// A common table whose name differs only in case, where that is for the server to judge.
+    pub similar_cte: Option<usize>,
+    /// An index into [`Script::readers`].
+    pub reader: Option<usize>,
+    /// Whether it is part of a join that has an alias of its own.
+    pub in_named_join: bool,
+    /// Whether a table of another schema has the same name in the same `FROM`.
+    pub has_namesake: bool,
+}
+
+impl TableRef {
+    /// The token of the name by which the statement refers to it.
+    pub fn qualifier(&self) -> usize {
+        self.alias.name.unwrap_or(self.name)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -177,6 +222,8 @@ pub struct Write {
     /// `SET`, also that of an upsert.
     pub assignments: Vec<Assignment>,
     pub assignments_span: Span,
+    /// The columns in `ON CONFLICT (…)`, which name an index and read nothing.
+    pub conflict_columns: Span,
     pub from: Vec<Joined>,
     pub from_span: Span,
     pub filter: Expr,

@@ -1,27 +1,31 @@
 //! The permit to try out, and later commit, a list of changes.
 
+use super::MASKED;
+use super::analysis::{Analysis, Mode, Traced};
 use super::assigned::assigned_columns;
 use super::catalog::{Catalog, Relation, RelationKind};
-
 use super::lexer::{Kind, fold};
-use super::lineage::{Analysis, Traced};
 use super::protection::mentions;
 use super::reach::Reach;
 use super::scope::{Scope, Shape, Source};
-use super::splice::{MASKED, Splices, Sql, StandIns};
+use super::splice::Splices;
+use super::stand_ins::{Slots, StandIns};
 use super::syntax::{Clause, Script, Span, Statement, Verb, Write};
 use crate::rights::{Access, Standing};
 use crate::stand_in::find_tokens;
-use crate::{Error, Result, Rule, hooks};
+use crate::{Error, Result, Rule};
 
 const MAX_STATEMENTS: usize = 200;
 
-/// What the first layer allows. A backend must still put each probe to the engine.
+/// Changes in the form in which they may run.
 #[non_exhaustive]
 pub struct WritePermit<'a> {
     pub reach: Reach<'a>,
     pub changes: Vec<Change<'a>>,
+    pub slots: Slots,
     pub lookups: Vec<String>,
+    /// Whether they compare real values, so that an index on them may be of use.
+    pub compares_values: bool,
 }
 
 /// One statement, whole and in the parts from which an engine builds its own form of it.
@@ -31,7 +35,7 @@ pub struct Change<'a> {
     pub table: &'a Relation,
     /// As the agent wrote it, for people to read.
     pub written: String,
-    pub sql: Sql,
+    pub sql: String,
     pub is_upsert: bool,
     pub with: String,
     pub target: String,
@@ -42,7 +46,7 @@ pub struct Change<'a> {
     pub filter: String,
     pub rest: String,
     /// For an update or delete, a query for the rows that it changes.
-    pub matching: Option<Sql>,
+    pub matching: Option<String>,
     /// The same query as the agent could have written it.
     pub matching_query: Option<String>,
     /// For each column of the table, whether the statement gives it a value.
@@ -63,7 +67,7 @@ impl Script<'_> {
     pub fn canonical(&self) -> String {
         let tokens = self.tokens.iter().filter(|token| token.kind != Kind::Semicolon);
         let is_foldable = |token: &super::Token| {
-            token.kind == Kind::Word && self.dialect != crate::config::Dialect::MySql
+            token.kind == Kind::Word && !self.dialect.rules().names.server_folds_tables
         };
         tokens
             .map(|token| if is_foldable(token) { &*token.name } else { token.text })
@@ -94,22 +98,36 @@ impl<'a> WritePermit<'a> {
         access: &'a Access<'a>,
         stand_ins: &StandIns,
     ) -> Result<Self> {
+        let respelled = script.respelled(catalog)?;
+        let reread =
+            respelled.as_deref().map(|sql| Script::parse(sql, script.dialect)).transpose()?;
+        let script = reread.as_ref().unwrap_or(script);
         let writes = script.writes()?;
         let reach = Reach::of(script, catalog, access)?;
-        let mut analysis = Analysis::new(script, &reach, stand_ins, false);
-        let mut changes = Vec::new();
-        for write in writes {
+        let mut tables = Vec::new();
+        for write in &writes {
             let table = script.find(&script.tables[write.target], catalog);
             let table =
                 table.ok_or_else(|| Error::failed("the table to change cannot be found"))?;
             check_target(table, write, catalog, access)?;
-            if !hooks::enabled("no-analysis") {
-                analysis.write(write)?;
-            }
-            changes.push(analysis.change(write, table, &changes));
+            tables.push(table);
         }
-        let lookups = analysis.lookups.into_iter().collect();
-        Ok(Self { reach, changes, lookups })
+        let ((), rewritten) = Analysis::new(script, &reach, stand_ins, Mode::Covered)
+            .run(|analysis| writes.iter().try_for_each(|write| analysis.write(write)))?;
+        let parts = Parts { script, reach: &reach, splices: &rewritten.splices };
+        let mut changes = Vec::new();
+        for (write, table) in writes.into_iter().zip(tables) {
+            script.check_target(write, table, &reach, &rewritten.splices)?;
+            parts.refuse_placeholders(write)?;
+            changes.push(parts.change(write, table, &changes));
+        }
+        Ok(Self {
+            reach,
+            changes,
+            slots: rewritten.slots,
+            lookups: rewritten.lookups,
+            compares_values: rewritten.compares_values,
+        })
     }
 }
 
@@ -130,6 +148,7 @@ fn check_target(table: &Relation, write: &Write, catalog: &Catalog, access: &Acc
 
 impl Analysis<'_> {
     fn write(&mut self, write: &Write) -> Traced<()> {
+        (self.target, self.conflict_columns) = (Some(write.target), write.conflict_columns.clone());
         self.ctes(&write.ctes, None)?;
         if let Some(source) = &write.source
             && let Some(taint) = self.query(source, None)?.taints().next()
@@ -143,6 +162,7 @@ impl Analysis<'_> {
                 name: "excluded".into(),
                 qualifier: "excluded".into(),
                 shape: Shape::unknown(),
+                ..Source::default()
             });
         }
         self.from(&write.from, &mut scope)?;
@@ -155,11 +175,19 @@ impl Analysis<'_> {
             if write.verb == Verb::Insert { Clause::Where } else { Clause::OrderBy },
             &scope,
         )?;
-        write.returning.iter().try_for_each(|item| self.item(item, &scope).map(drop))?;
-        self.refuse_placeholders(write)
+        write.returning.iter().try_for_each(|item| self.item(item, &scope).map(drop))
     }
+}
 
-    fn refuse_placeholders(&self, write: &Write) -> Traced<()> {
+/// Cuts a rewritten script into its changes.
+struct Parts<'a> {
+    script: &'a Script<'a>,
+    reach: &'a Reach<'a>,
+    splices: &'a Splices,
+}
+
+impl Parts<'_> {
+    fn refuse_placeholders(&self, write: &Write) -> Result<()> {
         let unspliced = write
             .span
             .clone()
@@ -169,14 +197,10 @@ impl Analysis<'_> {
             .filter(|t| matches!(t.kind, Kind::Text | Kind::Quoted));
         match texts.find(|token| token.text.contains(MASKED) || !find_tokens(token.text).is_empty())
         {
-            Some(_) => Err(Rule::MaskedColumn
-                .refuse(
-                    format!(
-                        "the statement would store `{MASKED}` or a token in place of a real value"
-                    ),
-                    "leave that column out; a token can only select rows",
-                )
-                .into()),
+            Some(_) => Err(Rule::MaskedColumn.refuse(
+                format!("the statement would store `{MASKED}` or a token in place of a real value"),
+                "leave that column out; a token can only select rows",
+            )),
             None => Ok(()),
         }
     }
@@ -212,10 +236,10 @@ impl Analysis<'_> {
                 (" WHERE ", &write.filter.span),
                 (" ", &write.rest.span),
             ];
-            let mut query = Sql::default();
+            let mut query = String::new();
             for (keyword, span) in parts.into_iter().filter(|(_, span)| !span.is_empty()) {
-                query.push(keyword);
-                query.append(&splices.render(script, span.clone()));
+                query += keyword;
+                query += &splices.render(script, span.clone());
             }
             (write.verb != Verb::Insert).then_some(query)
         };
@@ -225,14 +249,14 @@ impl Analysis<'_> {
             written: script.source(write.span.clone()).into_owned(),
             sql: render(&write.span),
             is_upsert: write.is_upsert,
-            with: render(&write.with).text,
-            target: render(&write.target_span).text,
-            assignments: render(&write.assignments_span).text,
-            from: render(&write.from_span).text,
-            filter: render(&write.filter.span).text,
-            rest: render(&write.rest.span).text,
-            matching: matching(&self.splices),
-            matching_query: matching(&Splices::default()).map(|query| query.text),
+            with: render(&write.with),
+            target: render(&write.target_span),
+            assignments: render(&write.assignments_span),
+            from: render(&write.from_span),
+            filter: render(&write.filter.span),
+            rest: render(&write.rest.span),
+            matching: matching(self.splices),
+            matching_query: matching(&Splices::default()),
             qualifier,
             is_blind: !self.reach.is_readable(table)
                 || parts.iter().any(|part| self.tests_protected(write, part, &given)),

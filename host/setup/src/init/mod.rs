@@ -51,10 +51,11 @@ impl Table {
         self.parts().collect::<Vec<_>>().join(".")
     }
 
-    /// In a list of rights, `.` and `*` would name other tables than this one.
+    /// In a list of rights, `*` would name other tables than this one.
     fn can_be_listed(&self) -> bool {
-        self.parts()
-            .all(|part| !part.is_empty() && part == part.trim() && !part.contains(is_special))
+        let mut pieces = self.parts().flat_map(|part| part.split('.'));
+        pieces
+            .all(|piece| !piece.is_empty() && piece == piece.trim() && !piece.contains(is_special))
     }
 }
 
@@ -190,7 +191,7 @@ mod tests {
 
     #[test]
     fn odd_names_grant_nothing_else() {
-        let names = ["*", "hr.salaries", "a\npropose = [\"*\"]", "say \"hi\""];
+        let names = ["*", "hr.*", "a\npropose = [\"*\"]", "say \"hi\""];
         let (_, shop) = written(&names.map(|name| table(None, name, &["contact.email", "phone "])));
         assert_eq!(shop.read, ["say \"hi\""]);
         assert_eq!(shop.mask, ["say \"hi\".contact*email", "say \"hi\".*phone*"]);

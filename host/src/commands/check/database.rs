@@ -87,10 +87,10 @@ fn unmatched_tables(findings: &mut Findings, tables: &Tables) {
 }
 
 fn columns(findings: &mut Findings, tables: &Tables, access: &Access<'_>) {
-    let patterns = ColumnPattern::all(tables.connection);
-    let lost: Vec<_> = patterns.filter(|pattern| !pattern.holds(tables.catalog)).collect();
-    for pattern in &lost {
-        findings.add(Level::Error, sentence(&pattern.names_nothing(tables.connection)));
+    let lost = ColumnPattern::unmatched(tables.connection, tables.catalog);
+    for entry in &lost {
+        findings
+            .add(Level::Error, sentence(&ColumnPattern::names_nothing(entry, tables.connection)));
     }
     if !lost.is_empty() {
         return;

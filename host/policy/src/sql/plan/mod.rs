@@ -1,17 +1,19 @@
 //! What PostgreSQL's verbose plan says about a statement.
 
-mod columns;
+mod order;
 mod render;
 mod scans;
 
 use serde_json::Value;
 
-pub use columns::{check_probe, telling_settings};
+pub use order::telling_settings;
 pub use render::render;
 pub use scans::{Scans, Size};
 
 use super::catalog::Relation;
+use super::lexer::{Token, lex_own};
 use super::reach::Reach;
+use crate::config::Dialect;
 use crate::{Error, Result, Rule};
 
 const NODE_TYPES: &[&str] = &[
@@ -79,9 +81,27 @@ impl Plan {
         Node(&self.0["Plan"])
     }
 
+    /// Refuses a plan that reads a table which the statement may not touch.
+    pub fn check_tables(&self, reach: &Reach) -> Result<()> {
+        for node in self.root().all() {
+            if let Some(name) = node.text("Relation Name") {
+                reach.admitted(node.text("Schema"), name)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn is_recursive(&self) -> bool {
+        self.root().all().iter().any(|node| node.kind() == "Recursive Union")
+    }
+
     pub fn rows(&self) -> f64 {
         self.root().0["Actual Rows"].as_f64().unwrap_or(self.root().rows())
     }
+}
+
+fn lex_plan(expression: &str) -> Result<Vec<Token<'_>>> {
+    lex_own(expression, Dialect::Postgres)
 }
 
 fn unreadable(what: &str) -> Error {

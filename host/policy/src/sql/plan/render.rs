@@ -4,6 +4,7 @@
 
 use super::{Node, Plan};
 use crate::sql::reach::Reach;
+use crate::sql::stand_ins::SLOT_PREFIX;
 
 const DETAILS: &[&str] = &[
     "Index Cond",
@@ -16,13 +17,12 @@ const DETAILS: &[&str] = &[
     "Group Key",
 ];
 
-/// `quotes_values` says that the statement holds real values, which its conditions would repeat.
-pub fn render(plan: &Plan, reach: &Reach, quotes_values: bool) -> Vec<String> {
+pub fn render(plan: &Plan, reach: &Reach) -> Vec<String> {
     let nodes = plan.root().all();
     let hides_tables =
         nodes.iter().filter_map(|node| node.relation(reach)).any(|table| !reach.is_readable(table));
     let mut lines = Vec::new();
-    add(plan.root(), 0, reach, !hides_tables && !quotes_values, &mut lines);
+    add(plan.root(), 0, reach, !hides_tables, &mut lines);
     lines.extend(plan.0["Execution Time"].as_f64().map(|ms| format!("Execution Time: {ms} ms")));
     lines
 }
@@ -54,7 +54,10 @@ fn add(node: Node, depth: usize, reach: &Reach, with_details: bool, lines: &mut 
         line += &format!(" actual={actual} loops={}", node.number("Actual Loops"));
     }
     for key in DETAILS.iter().filter(|key| with_details && !node.0[**key].is_null()) {
-        line += &format!("; {key}: {}", node.texts(key).join(", "));
+        let detail = node.texts(key).join(", ");
+        // The host's own expressions would say where it keeps keys and values.
+        let is_hosts = detail.contains(SLOT_PREFIX);
+        line += &format!("; {key}: {}", if is_hosts { "(a protected column)" } else { &detail });
     }
     lines.push(line);
     node.children().for_each(|child| add(child, depth + 1, reach, with_details, lines));

@@ -2,34 +2,40 @@
 
 use std::collections::BTreeMap;
 
-use super::{Node, Plan};
+use super::{Node, Plan, lex_plan};
 use crate::Result;
 use crate::sql::catalog::{Name, Relation};
-use crate::sql::lexer::{Kind, Token, lex_plan};
+use crate::sql::lexer::{Kind, Token};
 use crate::sql::reach::Reach;
 use crate::sql::splice::quote;
 
 /// The least that the planner charges for a row from an index, with its default costs.
 const COST_PER_INDEX_ROW: f64 = 0.005;
 
+const ASSUMED_ELEMENTS: f64 = 10.0;
+
 const EQUALITY: &[&str] = &["="];
 const ORDERING: &[&str] = &["=", "<>", "<", "<=", ">", ">="];
 
 /// A table's own rows, without its partitions.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Size {
     pub rows: f64,
     pub analysed: bool,
+    /// The engine's numbers for it and its indexes.
+    pub ids: Vec<u32>,
 }
 
-pub struct Scans<'a> {
+pub struct Scans<'a, 's> {
     reach: &'a Reach<'a>,
-    sizes: &'a BTreeMap<Name, Size>,
+    sizes: &'s BTreeMap<Name, Size>,
     /// The rows that earlier questions gave.
     pub answers: BTreeMap<String, f64>,
     /// `EXPLAIN` statements whose rows would sharpen the verdict. Until answered, the worst is assumed.
     pub questions: Vec<String>,
     read: Vec<(&'a Relation, f64)>,
+    /// The most rows that a subquery of the plan could gather into an array.
+    longest_array: f64,
 }
 
 /// How often a step runs, and what share of its output is fetched.
@@ -39,40 +45,65 @@ struct Demand {
     share: f64,
 }
 
-impl<'a> Scans<'a> {
-    pub fn new(reach: &'a Reach<'a>, sizes: &'a BTreeMap<Name, Size>) -> Self {
-        Self { reach, sizes, answers: BTreeMap::new(), questions: Vec::new(), read: Vec::new() }
+impl<'a, 's> Scans<'a, 's> {
+    pub fn new(reach: &'a Reach<'a>, sizes: &'s BTreeMap<Name, Size>) -> Self {
+        Self {
+            reach,
+            sizes,
+            answers: BTreeMap::new(),
+            questions: Vec::new(),
+            read: Vec::new(),
+            longest_array: 0.0,
+        }
     }
 
     pub fn check(&mut self, plan: &Plan) -> Result<()> {
         self.read.clear();
         self.questions.clear();
+        let subqueries = plan.root().all().into_iter().filter(|node| node.role() == "InitPlan");
+        let gathered = subqueries.map(|node| match node.kind() {
+            "Aggregate" => node.children().map(Node::rows).fold(0.0, f64::max),
+            _ => node.rows(),
+        });
+        self.longest_array = gathered.fold(0.0, f64::max);
         self.visit(plan.root(), Demand { loops: 1.0, share: 1.0 });
         let limit = self.reach.connection().limits.scan_rows as f64;
-        let catalog = self.reach.catalog;
-        let total = |root: &Relation| -> f64 {
-            catalog
-                .reach([root], |table| table.children.iter())
-                .iter()
-                .map(|table| self.size(table).rows)
-                .sum()
-        };
-        match self.read.iter().find(|(root, rows)| *rows > limit && total(root) > limit) {
+        match self.read.iter().find(|(root, rows)| *rows > limit && self.total(root).rows > limit) {
             Some((root, _)) => Err(self.reach.full_scan(root)),
             None => Ok(()),
         }
     }
 
+    /// The large tables that the last plan reads, each with the ids of its parts and indexes.
+    pub fn large_tables(&self) -> Vec<(&'a Relation, Vec<u32>)> {
+        let limit = self.reach.connection().limits.scan_rows as f64;
+        let sized = self.read.iter().map(|(root, _)| (*root, self.total(root)));
+        sized.filter(|(_, size)| size.rows > limit).map(|(root, size)| (root, size.ids)).collect()
+    }
+
+    /// With its partitions.
+    fn total(&self, root: &Relation) -> Size {
+        let mut total = Size::default();
+        for table in self.reach.catalog.reach([root], |table| table.children.iter()) {
+            let size = self.size(table);
+            total.rows += size.rows;
+            total.ids.extend(size.ids);
+        }
+        total
+    }
+
     fn size(&self, table: &Relation) -> Size {
         self.sizes
             .get(&Name { schema: table.schema.clone(), name: table.name.clone() })
-            .copied()
+            .cloned()
             .unwrap_or_default()
     }
 
     fn visit(&mut self, node: Node, demand: Demand) {
         let filters = node.text("Filter").is_some() || node.text("Join Filter").is_some();
         let mut examined = node.rows();
+        // The planner takes any array that a subquery makes to have ten elements.
+        let demand = Demand { loops: demand.loops * self.array_factor(node), ..demand };
         if let Some(table) = node.relation(self.reach).filter(|_| node.kind() != "ModifyTable") {
             examined = self.rows_read(node, table, demand.share);
             let root = self.reach.catalog.with_ancestors(table).pop().unwrap_or(table);
@@ -131,6 +162,16 @@ impl<'a> Scans<'a> {
             };
             self.visit(child, Demand { loops, share });
         }
+    }
+
+    /// By how much the planner may underrate a search for the elements of a subquery's array.
+    fn array_factor(&self, node: Node) -> f64 {
+        let searches_array = |key: &&str| {
+            let condition = node.text(key).unwrap_or_default();
+            condition.contains("ANY ($") || condition.contains("ANY ((InitPlan")
+        };
+        let is_search = ["Index Cond", "Recheck Cond"].iter().any(searches_array);
+        if is_search { (self.longest_array / ASSUMED_ELEMENTS).max(1.0) } else { 1.0 }
     }
 
     /// The rows that one run of a scan looks at.

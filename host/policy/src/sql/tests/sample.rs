@@ -32,7 +32,7 @@ pub fn catalog(dialect: Dialect) -> Catalog {
                 name: "key".into(),
                 columns: vec!["id".into()],
                 unique: true,
-                predicate: None,
+                ..Index::default()
             }],
             definition: definition.map(str::to_owned),
             depends: definition
@@ -48,8 +48,14 @@ pub fn catalog(dialect: Dialect) -> Catalog {
         ("net", Origin::User, false),
         ("to_json", Origin::BuiltIn, false),
     ] {
-        let function =
-            Function { name: name.into(), visible: true, origin, volatile, ..Function::default() };
+        let function = Function {
+            name: name.into(),
+            visible: true,
+            takes_one: true,
+            origin,
+            volatile,
+            ..Function::default()
+        };
         catalog.functions.insert(name.into(), [function].into());
     }
     catalog
@@ -68,5 +74,6 @@ pub fn connection() -> Connection {
 }
 
 pub fn stand_ins() -> StandIns {
-    StandIns::new(&[7; 32], [(TOKEN.to_owned(), "it's real".to_owned())].into())
+    let issued = Issued { value: "it's real".into(), columns: vec!["customers.phone".into()] };
+    StandIns::new(&[7; 32], [(TOKEN.to_owned(), issued)].into())
 }

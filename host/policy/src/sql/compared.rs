@@ -1,0 +1,223 @@
+//! Finds the literals that a statement compares with protected columns, for the audit log.
+//!
+//! The statement is on record before it is judged, and may be no valid SQL. So this goes by tokens,
+//! and takes every literal in the same predicate as a protected name.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use super::keywords::is_reserved;
+use super::lexer::{Kind, Token, could_be, lex};
+use super::syntax::Span;
+use crate::config::Dialect;
+use crate::stand_in::find_tokens;
+
+/// Aliases of aliases are followed this far. Beyond that, every name counts as protected.
+const MOST_ROUNDS: usize = 8;
+
+const CLAUSES: &[&str] = &[
+    "select",
+    "from",
+    "where",
+    "on",
+    "having",
+    "set",
+    "by",
+    "limit",
+    "offset",
+    "join",
+    "union",
+    "intersect",
+    "except",
+    "returning",
+    "values",
+    "with",
+    ";",
+];
+const CONNECTIVES: &[&str] = &["and", "or", "xor", "when", "then", "else"];
+
+/// The bytes and the content of each such literal, or none if `sql` cannot be cut into tokens.
+///
+/// Without `is_protected` it is unknown which columns are, and every comparison counts.
+pub fn compared_literals(
+    sql: &str,
+    dialect: Dialect,
+    is_protected: Option<&dyn Fn(&str) -> bool>,
+) -> Option<Vec<(Range<usize>, String)>> {
+    let tokens = lex(sql, dialect).ok()?;
+    let mut search = Search {
+        tokens: &tokens,
+        is_protected,
+        aliases: BTreeSet::new(),
+        compares_lists: tokens
+            .iter()
+            .any(|token| token.is_any(&["intersect", "except", "natural"])),
+        lists_count: false,
+        found: BTreeSet::new(),
+    };
+    for round in 0..=MOST_ROUNDS {
+        let known = (search.aliases.len(), search.lists_count);
+        if round == MOST_ROUNDS {
+            search.is_protected = None;
+        }
+        search.walk(0..tokens.len(), false);
+        if known == (search.aliases.len(), search.lists_count) {
+            break;
+        }
+    }
+    let literals = search.found.iter().map(|at| &tokens[*at]);
+    let literals = literals.filter(|token| find_tokens(token.text) != [&*token.unquoted()]);
+    Some(literals.map(|token| (token.start..token.end(), token.unquoted().into_owned())).collect())
+}
+
+/// The names that seem to be tables in a text which is no statement that Leine reads.
+pub fn tables_by_tokens(sql: &str, dialect: Dialect) -> Vec<String> {
+    let tokens = lex(sql, dialect).unwrap_or_default();
+    let (mut tables, mut in_from, mut awaits_table) = (Vec::new(), false, false);
+    for (at, token) in tokens.iter().enumerate() {
+        let starts_list = token.is_any(&["from", "join", "update", "into", "table"]);
+        let goes_on = tokens.get(at + 1).is_some_and(|next| next.kind == Kind::Dot);
+        if starts_list || (in_from && token.is(",")) {
+            (in_from, awaits_table) = (true, true);
+        } else if token.is_any(CLAUSES) {
+            (in_from, awaits_table) = (false, false);
+        } else if awaits_table && token.is_name() && !goes_on {
+            tables.push(token.unquoted().into_owned());
+            awaits_table = false;
+        }
+    }
+    tables
+}
+
+struct Search<'t> {
+    tokens: &'t [Token<'t>],
+    is_protected: Option<&'t dyn Fn(&str) -> bool>,
+    /// Names that stand in one expression with a protected one, such as its alias.
+    aliases: BTreeSet<&'t str>,
+    /// Whether the statement compares whole select lists.
+    compares_lists: bool,
+    /// Whether a protected column may meet the literals of any select list or `VALUES`.
+    lists_count: bool,
+    found: BTreeSet<usize>,
+}
+
+impl Search<'_> {
+    fn is(&self, at: usize, words: &[&str]) -> bool {
+        self.tokens.get(at).is_some_and(|token| token.is_any(words))
+    }
+
+    fn outermost(&self, span: Span) -> impl Iterator<Item = usize> + use<'_> {
+        let next = |at: &usize| self.tokens.get(*at).map(|token| token.partner + 1);
+        std::iter::successors(Some(span.start), next).take_while(move |at| *at < span.end)
+    }
+
+    fn inside(&self, open: usize) -> Span {
+        open + 1..self.tokens[open].partner
+    }
+
+    fn is_column(&self, at: usize) -> bool {
+        let token = &self.tokens[at];
+        token.is_name() && !is_reserved(token) && !self.is(at + 1, &["(", "."])
+    }
+
+    /// Whether the brackets at `open` hold predicates or a query, rather than values.
+    fn stands_alone(&self, open: usize) -> bool {
+        self.outermost(self.inside(open)).any(|at| self.is(at, &["select", "and", "or", "where"]))
+    }
+
+    /// Whether a protected value takes part in the expression.
+    fn involves(&self, span: Span) -> bool {
+        self.outermost(span).any(|at| {
+            let token = &self.tokens[at];
+            if token.kind != Kind::Open {
+                let is_tested = self.is(at + 1, &["is"])
+                    && (self.is(at + 2, &["null"]) || self.is(at + 3, &["null"]));
+                let is_alias = self.aliases.contains(&*token.name)
+                    || (!token.name.is_ascii()
+                        && self.aliases.iter().any(|it| could_be(it, &token.name)));
+                return self.is_column(at)
+                    && !is_tested
+                    && (is_alias || self.is_protected.is_none_or(|is| is(&token.name)));
+            }
+            let inner = self.inside(at);
+            if self.is(inner.start, &["select"]) {
+                let end = self.outermost(inner.clone()).find(|at| self.is(*at, &["from"]));
+                return self.involves(inner.start..end.unwrap_or(inner.end));
+            }
+            let is_counted = at > 0 && self.is(at - 1, &["count"]) && inner.len() <= 4;
+            !is_counted && !self.stands_alone(at) && self.involves(inner)
+        })
+    }
+
+    /// `is_compared` says that the values which `span` gives meet a protected one.
+    fn walk(&mut self, span: Span, is_compared: bool) {
+        let (mut start, mut clause) = (span.start, "");
+        let (mut awaits_and, mut in_simple_case) = (false, false);
+        let ends: Vec<_> = self.outermost(span.clone()).chain([span.end]).collect();
+        for at in ends {
+            // `BETWEEN a AND b` and `CASE x WHEN a …` each compare across their keywords.
+            let joins = in_simple_case || (awaits_and && self.is(at, &["and"]));
+            awaits_and = self.is(at, &["between"]) || (awaits_and && !self.is(at, &["and"]));
+            in_simple_case = (self.is(at, &["case"]) && !self.is(at + 1, &["when"]))
+                || (in_simple_case && !self.is(at, &["end"]));
+            let is_operand = self.is(at, &["from"]) && at > 0 && self.is(at - 1, &["distinct"]);
+            let starts_clause = at < span.end && self.is(at, CLAUSES) && !is_operand;
+            let separates = self.is(at, &[","]) || (self.is(at, CONNECTIVES) && !joins);
+            if !(starts_clause || separates || at == span.end) {
+                continue;
+            }
+            let is_list = ["select", "values"].contains(&clause);
+            let is_given = is_list || clause.is_empty();
+            self.part(
+                start..at,
+                clause,
+                (is_compared && is_given) || (is_list && self.lists_count),
+            );
+            start = at + 1;
+            if starts_clause {
+                clause = &self.tokens[at].name;
+            }
+        }
+    }
+
+    /// One predicate, or one entry of a list.
+    fn part(&mut self, span: Span, clause: &str, is_compared: bool) {
+        let is_involved = self.involves(span.clone());
+        let is_known = self.is_protected.is_some();
+        // A list of column names renames by position, which tokens cannot follow.
+        let lists_columns = ["with", "from", "join"].contains(&clause)
+            && self.outermost(span.clone()).any(|at| {
+                self.is(at, &["("]) && !self.stands_alone(at) && self.involves(self.inside(at))
+            });
+        self.lists_count |=
+            is_involved && (lists_columns || (self.compares_lists && clause == "select"));
+        for at in self.outermost(span).collect::<Vec<_>>() {
+            let token = &self.tokens[at];
+            match token.kind {
+                Kind::Text | Kind::Number if is_involved || is_compared => {
+                    self.found.insert(at);
+                }
+                Kind::Open if self.stands_alone(at) && !self.is(at + 1, &["select"]) => {
+                    self.walk(self.inside(at), false);
+                }
+                Kind::Open => self.walk(self.inside(at), is_involved || is_compared),
+                _ if is_involved && is_known && self.is_column(at) && !self.is_keyword(at) => {
+                    self.aliases.insert(&token.name);
+                }
+                _ => {}
+            }
+            // SQLite takes a name in double quotes that matches nothing for a string.
+            let is_value =
+                token.text.starts_with('"') && at > 0 && self.tokens[at - 1].kind == Kind::Operator;
+            if is_involved && is_value && !self.is(at + 1, &["."]) {
+                self.found.insert(at);
+            }
+        }
+    }
+
+    fn is_keyword(&self, at: usize) -> bool {
+        let token = &self.tokens[at];
+        super::keywords::expects_operand(token)
+            || token.is_any(&["end", "asc", "desc", "true", "false"])
+    }
+}

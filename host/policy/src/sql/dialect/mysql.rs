@@ -1,0 +1,181 @@
+//! MariaDB and MySQL.
+
+use std::borrow::Cow;
+
+use super::{
+    Calls, Grammar, Hiding, Naming, Planning, Rules, Text, lower_ascii, null_or_placeholder,
+};
+use crate::sql::MASKED;
+use crate::sql::catalog::{Family, ValueType};
+use crate::stand_in::DIGITS;
+
+pub const RULES: Rules = Rules {
+    text: Text {
+        name_quotes: b"`",
+        string_quotes: b"'\"",
+        backslash_escapes: true,
+        extended_strings: false,
+        bit_strings: true,
+        digit_separators: false,
+        digits_start_names: true,
+        strings_as_names: false,
+        placeholders: b"?",
+        variables: true,
+        subscripts_and_casts: false,
+        operator_symbols: b"/<>=~!%^&|",
+        single_symbols: b"*+-",
+        mysql_comments: true,
+        nested_comments: false,
+        line_ends: b"\n",
+    },
+    grammar: Grammar {
+        implicit_recursion: false,
+        select_options: &[
+            "high_priority",
+            "sql_big_result",
+            "sql_buffer_result",
+            "sql_cache",
+            "sql_calc_found_rows",
+            "sql_no_cache",
+            "sql_small_result",
+            "straight_join",
+        ],
+        limit_words: &["limit", "fetch"],
+        side_effects: &[
+            (&["lock"], "`LOCK IN SHARE MODE` locks rows"),
+            (&["procedure"], "`PROCEDURE` runs code of its own"),
+            (&["next", "value", "for"], "`NEXT VALUE FOR` advances a sequence"),
+            (&["previous", "value", "for"], "`PREVIOUS VALUE FOR` reads a sequence"),
+        ],
+        lateral: true,
+        inheritance: false,
+        dual: true,
+        in_table: false,
+        string_aliases: true,
+        mysql_writes: true,
+    },
+    names: Naming {
+        fold,
+        lowers_words: false,
+        longest: usize::MAX,
+        server_folds_tables: true,
+        results_named_by_text: true,
+        rows_are_values: false,
+        flat_joins: false,
+        implicit_columns: &["_rowid"],
+        row_ids: &[],
+        inserts_skip_generated: false,
+    },
+    calls: Calls {
+        prying: PRYING,
+        overloading: false,
+        callable_tables: false,
+        quotes_stored_functions: true,
+        row_pickers: &[],
+    },
+    planning: Planning {
+        copies_expressions: false,
+        copies_common_tables: true,
+        unordered_index_reads: false,
+        sorts_lists: false,
+        keys_determine_tables_only: false,
+        copies_joined_subqueries: false,
+        inlines_views: true,
+        key_lookups: false,
+    },
+    hiding: Hiding {
+        placeholder,
+        slot: |_, number| format!("@leine_{number}"),
+        typed,
+        text,
+        token,
+        carrier,
+    },
+};
+
+const PRYING: &[&str] = &[
+    "load_file",
+    "get_lock",
+    "release_*",
+    "is_free_lock",
+    "is_used_lock",
+    "benchmark",
+    "nextval",
+    "setval",
+    "lastval",
+    "master_*_wait",
+    "source_pos_wait",
+    "wait_*",
+    "binlog_gtid_pos",
+    "sys_*",
+    "ps_*",
+    "statement_digest*",
+    "des_*crypt",
+    "name_const",
+    "group_replication_*",
+    "asynchronous_connection_*",
+    "wsrep_*",
+];
+
+/// The server maps each character to one other, so that `İ` becomes `i`.
+fn fold(name: &str) -> Cow<'_, str> {
+    if name.is_ascii() {
+        return lower_ascii(name);
+    }
+    name.chars().map(|c| c.to_lowercase().next().unwrap_or(c)).collect::<String>().into()
+}
+
+/// With the column's own collation, it mixes with other columns as the column would.
+fn placeholder(value: &str, of: &ValueType) -> String {
+    match of.collation {
+        Some(_) => format!("CONCAT(LEFT({value}, 0), '{MASKED}')"),
+        None => null_or_placeholder(value, of),
+    }
+}
+
+fn typed(text: &str, of: &ValueType) -> String {
+    let text = format!("CONVERT({text} USING utf8mb4)");
+    match (of.family, &of.collation) {
+        (_, Some(collation)) => {
+            let charset = collation.split('_').next().unwrap_or_default();
+            format!("(CONVERT({text} USING {charset}) COLLATE {collation})")
+        }
+        // Against a text, the server would compare numbers as floats.
+        (Family::Integer, _) => format!("CAST(NULLIF({text}, '') AS DECIMAL(20))"),
+        (Family::Decimal, _) => format!("CAST(NULLIF({text}, '') AS DECIMAL(65, 30))"),
+        (Family::Binary, _) => format!("UNHEX(SUBSTR(NULLIF({text}, ''), 3))"),
+        _ => format!("NULLIF({text}, '')"),
+    }
+}
+
+fn text(value: &str, of: &ValueType) -> String {
+    match (of.family, &of.collation) {
+        (_, Some(_)) => value.to_owned(),
+        (Family::Binary, _) => format!("CONCAT('\\\\x', LOWER(HEX({value})))"),
+        (Family::Integer, _) => format!("CONVERT({value} + 0 USING utf8mb4)"),
+        _ => format!("CONVERT({value} USING utf8mb4)"),
+    }
+}
+
+/// Beside ASCII, the value's own collation prevails.
+fn carrier([mark, token, value]: [&str; 3], _: &ValueType) -> String {
+    format!("CONCAT(CONVERT({mark} USING ascii), CONVERT({token} USING ascii), {value})")
+}
+
+fn token(key: &str, value: &str, of: &ValueType) -> String {
+    let canonical = match (of.family, &of.collation) {
+        (_, Some(_)) => {
+            let unpadded = format!("IF({value} = RTRIM({value}), RTRIM({value}), CONCAT({value}))");
+            format!("WEIGHT_STRING({unpadded})")
+        }
+        (Family::Decimal, _) => {
+            let digits = text(&format!("CAST({value} AS DECIMAL(65, 30))"), of);
+            format!("TRIM(TRAILING '.' FROM TRIM(TRAILING '0' FROM {digits}))")
+        }
+        _ => text(value, of),
+    };
+    let kind = of.collation.as_deref().unwrap_or_default();
+    let hash =
+        format!("SHA2(CONCAT('{kind}', CAST({key} AS BINARY), CAST({canonical} AS BINARY)), 256)");
+    format!("CONCAT('[tok_', LEFT({hash}, {DIGITS}), ']')")
+}

@@ -1,0 +1,152 @@
+//! PostgreSQL.
+
+use super::{Calls, Grammar, Hiding, Naming, Planning, Rules, Text, null_or_placeholder};
+use crate::sql::catalog::{Family, ValueType};
+use crate::stand_in::DIGITS;
+
+pub const RULES: Rules = Rules {
+    text: Text {
+        name_quotes: b"\"",
+        string_quotes: b"'",
+        backslash_escapes: false,
+        extended_strings: true,
+        bit_strings: true,
+        digit_separators: true,
+        digits_start_names: false,
+        strings_as_names: false,
+        placeholders: b"",
+        variables: false,
+        subscripts_and_casts: true,
+        operator_symbols: b"+-*/<>=~!@#%^&|`?",
+        single_symbols: b":",
+        mysql_comments: false,
+        nested_comments: true,
+        line_ends: b"\n\r",
+    },
+    grammar: Grammar {
+        implicit_recursion: false,
+        select_options: &[],
+        limit_words: &["limit", "fetch", "offset"],
+        side_effects: &[],
+        lateral: true,
+        inheritance: true,
+        dual: false,
+        in_table: false,
+        string_aliases: false,
+        mysql_writes: false,
+    },
+    names: Naming {
+        fold: |name| name.into(),
+        lowers_words: true,
+        longest: 63,
+        server_folds_tables: false,
+        results_named_by_text: false,
+        rows_are_values: true,
+        flat_joins: false,
+        implicit_columns: &["tableoid", "xmin", "xmax", "cmin", "cmax"],
+        row_ids: &[],
+        inserts_skip_generated: false,
+    },
+    calls: Calls {
+        prying: PRYING,
+        overloading: true,
+        callable_tables: false,
+        quotes_stored_functions: false,
+        row_pickers: &[],
+    },
+    planning: Planning {
+        copies_expressions: true,
+        copies_common_tables: false,
+        unordered_index_reads: true,
+        sorts_lists: false,
+        keys_determine_tables_only: true,
+        copies_joined_subqueries: false,
+        inlines_views: false,
+        key_lookups: true,
+    },
+    hiding: Hiding {
+        placeholder: null_or_placeholder,
+        slot: |name, number| format!("pg_catalog.current_setting('{name}_{number}')"),
+        typed,
+        text,
+        token,
+        carrier,
+    },
+};
+
+/// Stable by declaration, but they run SQL or read catalogs, settings and other sessions.
+const PRYING: &[&str] = &[
+    "pg_*",
+    "_pg_*",
+    "*_to_xml*",
+    "crosstab*",
+    "connectby",
+    "xpath_table",
+    "dblink*",
+    "postgres_fdw_*",
+    "ts_stat",
+    "ts_rewrite",
+    "current_query",
+    "current_setting",
+    "has_*_privilege",
+    "*_description",
+    "to_reg*",
+    "reg*in",
+    "reg*out",
+    "regclass",
+    "regtype",
+    "format_type",
+    "oidvectortypes",
+    "record_in",
+    "array_in",
+    "domain_in",
+    "row_security_active",
+    "txid_*",
+    "age_xid",
+    "binary_upgrade_*",
+    "satisfies_hash_partition",
+    "st_estimatedextent",
+    "_postgis_*",
+    "http*",
+];
+
+/// Spelled out, so that no operator of a user's can take its place.
+const JOIN: &str = " OPERATOR(pg_catalog.||) ";
+
+fn typed(text: &str, of: &ValueType) -> String {
+    match (of.family, &of.collation) {
+        (_, Some(collation)) => format!("({text}::{} COLLATE {collation})", of.name),
+        (Family::Text | Family::Caseless, None) => format!("{text}::{}", of.name),
+        _ => format!("(CASE WHEN pg_catalog.length({text})::boolean THEN {text} END)::{}", of.name),
+    }
+}
+
+fn text(value: &str, _: &ValueType) -> String {
+    format!("({value})::pg_catalog.text")
+}
+
+fn token(key: &str, value: &str, of: &ValueType) -> String {
+    let canonical = match (of.family, &of.collation) {
+        (Family::Caseless, _) => {
+            format!("pg_catalog.lower({} COLLATE pg_catalog.default)", text(value, of))
+        }
+        (Family::Decimal, _) => text(&format!("pg_catalog.trim_scale({value})"), of),
+        // Adding zero turns -0 into 0.
+        (Family::Float, _) => text(&format!("{value} OPERATOR(pg_catalog.+) 0::{}", of.name), of),
+        // The hash that a join would use follows the collation.
+        (_, Some(_)) => text(&format!("pg_catalog.hashtextextended({}, 0)", text(value, of)), of),
+        (_, None) => text(value, of),
+    };
+    let is_loose = of.family == Family::Caseless || of.collation.is_some();
+    let key = if is_loose { format!("'loose'{JOIN}{key}") } else { key.to_owned() };
+    let hash = format!("pg_catalog.sha256(pg_catalog.convert_to({key}{JOIN}{canonical}, 'UTF8'))");
+    let digits = format!("pg_catalog.left(pg_catalog.encode({hash}, 'hex'), {DIGITS})");
+    format!("('[tok_'{JOIN}{digits}{JOIN}']')")
+}
+
+fn carrier(parts: [&str; 3], of: &ValueType) -> String {
+    match of.family {
+        Family::Caseless => format!("({})::{}", parts.join(JOIN), of.name),
+        _ => format!("({})", parts.join(JOIN)),
+    }
+}

@@ -1,0 +1,135 @@
+//! Grouping by a table's key, which determines its other columns.
+
+use std::collections::BTreeSet;
+
+use super::analysis::{Analysis, Traced};
+use super::cover::{Extra, Place};
+use super::lexer::Kind;
+use super::scope::{Field, Found, Scope};
+use super::splice::quote;
+use super::syntax::{Clause, Expr, Select};
+use super::uses::Site;
+
+impl Analysis<'_> {
+    /// Notes each table of `scope` whose whole key the select groups by.
+    pub fn find_keys(&mut self, select: &Select, scope: &Scope) -> Traced<()> {
+        let keys = select.clauses.iter().filter(|(clause, _)| *clause == Clause::GroupBy);
+        let Some((_, last)) = keys.clone().next_back() else { return Ok(()) };
+        self.spend(scope.size() * select.clauses.len())?;
+        let places = keys.filter_map(|(_, key)| self.grouping_key(key, scope)?.place);
+        let places: BTreeSet<_> = places.collect();
+        for table in scope.sources.iter().filter_map(|source| source.table) {
+            let Some(relation) = self.script.find(&self.script.tables[table], self.reach.catalog)
+            else {
+                continue;
+            };
+            let is_grouped = |key: &String| {
+                let column = relation.columns.iter().position(|column| column.name == *key);
+                column.is_some_and(|column| places.contains(&Place { table, column }))
+            };
+            if !relation.primary_key.is_empty() && relation.primary_key.iter().all(is_grouped) {
+                self.keyed.insert(table, last.span.end);
+            }
+        }
+        Ok(())
+    }
+
+    /// The column that an entry of `GROUP BY` names, or gives the position of.
+    fn grouping_key<'s>(&self, key: &Expr, scope: &'s Scope) -> Option<&'s Field> {
+        let site = Site { expr: key, clause: Clause::GroupBy, scope };
+        let span = self.without_brackets(key.span.clone(), site);
+        if let [number] = &self.script.tokens[span.clone()]
+            && number.kind == Kind::Number
+        {
+            let position = number.text.parse::<usize>().ok().filter(|_| !scope.output.open)?;
+            return scope.output.columns.get(position.checked_sub(1)?);
+        }
+        if !self.is_path(&span, site) {
+            return None;
+        }
+        match self.resolve(&span, scope) {
+            Found::Column(_, field) | Found::Alias(field) => Some(field),
+            _ => None,
+        }
+    }
+
+    /// Whether grouping by a column changes nothing, as its table's key is grouped by too.
+    pub fn is_determined(&self, place: Option<Place>) -> bool {
+        place.is_some_and(|place| self.keyed.contains_key(&place.table))
+    }
+
+    /// Whether the token at `at` sees the rows of a table before they are grouped.
+    pub fn is_ungrouped(&self, table: usize, at: usize) -> bool {
+        let reader = self.script.tables[table].reader.map(|reader| &self.script.readers[reader]);
+        reader.and_then(|it| it.before_grouping.as_ref()).is_none_or(|span| span.contains(&at))
+    }
+
+    /// The columns that the engine would take as determined in a table, but not in its cover.
+    fn undetermined(&self) -> Vec<Place> {
+        let needs_help = self.script.dialect.rules().planning.keys_determine_tables_only;
+        let is_keyed_cover = |place: &&Place| {
+            self.keyed.contains_key(&place.table) && self.covers.tables.contains_key(&place.table)
+        };
+        self.grouped.iter().filter(|place| needs_help && is_keyed_cover(place)).copied().collect()
+    }
+
+    fn needs_text_form(&self, place: Place) -> bool {
+        let relation = self.covers.tables[&place.table].relation;
+        let column = &relation.columns[place.column];
+        column.value_type.ungroupable
+            && self.reach.protected(relation).all(|(name, _)| name != column.name)
+    }
+
+    /// Columns without equality, such as `json`, can only be grouped by their text.
+    pub fn add_text_forms(&mut self) -> Traced<()> {
+        for place in self.undetermined() {
+            if self.needs_text_form(place) {
+                self.extra(place.table, Extra::AsText(place.column))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// What to read for a column of a grouped cover that has only its text in the grouping.
+    pub fn text_form(&self, place: Place) -> Option<String> {
+        let (covered, extra) = (self.covers.tables.get(&place.table)?, Extra::AsText(place.column));
+        let type_name = &covered.relation.columns[place.column].value_type.name;
+        let name = || self.covers.name_of(place.table, extra);
+        covered.extras.contains(&extra).then(|| format!("({}::{type_name})", name()))
+    }
+
+    /// Adds to each grouping by a cover's key the columns that the key determines.
+    pub fn complete_groupings(&mut self) {
+        for place in self
+            .undetermined()
+            .into_iter()
+            .filter(|place| self.text_form(*place).is_none())
+            .collect::<Vec<_>>()
+        {
+            let (table, relation) =
+                (&self.script.tables[place.table], self.covers.tables[&place.table].relation);
+            let name = match table.alias.columns.get(place.column) {
+                Some(renamed) => self.script.tokens[*renamed].text.to_owned(),
+                None => quote(&relation.columns[place.column].name, self.script.dialect),
+            };
+            let end = self.keyed[&place.table];
+            self.splices
+                .replace(end..end, format!(", {}.{name}", self.covers.qualifier(place.table)));
+        }
+        if !self.script.dialect.rules().planning.keys_determine_tables_only {
+            return;
+        }
+        for (table, end) in &self.keyed {
+            let extras = self.covers.tables.get(table).into_iter().flat_map(|cover| &cover.extras);
+            let is_output = |extra: &&Extra| match extra {
+                Extra::Real(_) => self.mode == super::analysis::Mode::Revealing,
+                Extra::Shared(..) => false,
+                Extra::Shown(_) | Extra::AsText(_) | Extra::Implicit(_) => true,
+            };
+            for extra in extras.filter(is_output) {
+                self.splices
+                    .replace(*end..*end, format!(", {}", self.covers.name_of(*table, *extra)));
+            }
+        }
+    }
+}

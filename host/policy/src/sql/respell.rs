@@ -1,0 +1,48 @@
+//! Writes a statement again in the forms that the guards and the host's own session read.
+
+use super::catalog::Catalog;
+use super::lexer::Kind;
+use super::splice::{Splices, quote};
+use super::syntax::Script;
+use super::syntax_error;
+use crate::Result;
+
+impl Script<'_> {
+    /// The text that means to the host what this one means to the server's other clients, if
+    /// that is another.
+    pub(super) fn respelled(&self, catalog: &Catalog) -> Result<Option<String>> {
+        let (habits, mut splices) = (catalog.habits, Splices::default());
+        for (span, text) in &self.respellings {
+            splices.replace(span.clone(), text.clone());
+        }
+        if habits.folds_common_tables || !catalog.case_sensitive {
+            for table in &self.tables {
+                let Some(cte) = table.similar_cte else { continue };
+                let mut name = self.tokens[cte].text.to_owned();
+                if table.alias.name.is_none() {
+                    name += &format!(" AS {}", self.tokens[table.name].text);
+                }
+                splices.replace(table.path.clone(), name);
+            }
+        }
+        for (at, token) in self.tokens.iter().enumerate() {
+            if token.kind != Kind::Text || splices.covers(at) {
+                continue;
+            }
+            let has_backslash = token.text.contains('\\');
+            if habits.ansi_quotes && token.text.starts_with('"') && !has_backslash {
+                splices.replace(at..at + 1, quote(&token.unquoted(), self.dialect));
+            } else if has_backslash
+                && (habits.plain_backslashes || habits.ansi_quotes && token.text.starts_with('"'))
+            {
+                return Err(syntax_error(
+                    "under this server's `sql_mode`, a backslash in quotes can be read in two ways",
+                    "write it as CHAR(92 USING utf8mb4), inside CONCAT()",
+                ));
+            } else if habits.empty_is_null && token.text.len() == 2 {
+                splices.replace(at..at + 1, "NULL".into());
+            }
+        }
+        Ok((!splices.is_empty()).then(|| splices.render(self, 0..self.tokens.len())))
+    }
+}

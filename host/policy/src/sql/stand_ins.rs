@@ -1,0 +1,131 @@
+//! The key and the values behind tokens, and the slots through which they reach a database.
+//!
+//! A statement never holds them. It reads slots, which the backend fills in a way that no log keeps.
+
+use std::collections::BTreeMap;
+
+use sha2::{Digest, Sha256};
+
+use super::catalog::{Family, ValueType};
+use crate::config::Dialect;
+use crate::stand_in::{DIGITS, token};
+
+/// What the name of every set of slots starts with.
+pub(super) const SLOT_PREFIX: &str = "leine.slot";
+
+/// The value behind a token, and the columns from which the token was issued.
+#[derive(Clone, Default)]
+pub struct Issued {
+    pub value: String,
+    pub columns: Vec<String>,
+}
+
+/// The key behind a connection's tokens, and the values of those that the SQL holds.
+#[derive(Clone, Default)]
+pub struct StandIns {
+    key: String,
+    /// Starts a cell that carries a value. The agent never sees it, and so cannot forge one.
+    mark: String,
+    pub(super) issued: BTreeMap<String, Issued>,
+}
+
+impl StandIns {
+    pub fn new(key: &[u8; 32], issued: BTreeMap<String, Issued>) -> Self {
+        let mark =
+            hex::encode(&Sha256::new().chain_update(key).chain_update("mark").finalize()[..8]);
+        Self { key: hex::encode(key), mark, issued }
+    }
+
+    /// The token of exactly this text.
+    pub fn token_of(&self, value: &str) -> String {
+        let hash = Sha256::new().chain_update(&self.key).chain_update(value).finalize();
+        token(&hex::encode(hash)[..DIGITS])
+    }
+
+    /// The database's token and the value in a cell that carries both.
+    pub fn carried<'c>(&self, cell: &'c str) -> Option<(&'c str, &'c str)> {
+        let rest = cell.strip_prefix(&self.mark).filter(|_| !self.mark.is_empty())?;
+        rest.split_at_checked("[tok_]".len() + DIGITS)
+    }
+
+    /// Whether a message quotes a carried value, or tells where the key is kept.
+    pub fn shows_in(&self, message: &str) -> bool {
+        !self.mark.is_empty() && (message.contains(&self.mark) || message.contains(SLOT_PREFIX))
+    }
+
+    fn slot_name(&self) -> String {
+        // A user may admit the function that reads slots, so their name is a secret too.
+        let hash = Sha256::new().chain_update("slots").chain_update(&self.key).finalize();
+        format!("{SLOT_PREFIX}{}", hex::encode(&hash[..8]))
+    }
+}
+
+/// The texts that a statement reads, by their numbers.
+#[derive(Clone, Default)]
+pub struct Slots {
+    pub name: String,
+    pub texts: Vec<String>,
+}
+
+/// Writes the expressions that need slots, and collects what goes into them.
+pub(super) struct Binder<'a> {
+    pub stand_ins: &'a StandIns,
+    pub dialect: Dialect,
+    pub slots: Slots,
+    key: Option<String>,
+    mark: Option<String>,
+}
+
+impl<'a> Binder<'a> {
+    pub fn new(stand_ins: &'a StandIns, dialect: Dialect) -> Self {
+        Self { stand_ins, dialect, slots: Slots::default(), key: None, mark: None }
+    }
+
+    /// An expression for `text`.
+    pub fn slot(&mut self, text: &str) -> String {
+        if self.slots.texts.is_empty() {
+            self.slots.name = self.stand_ins.slot_name();
+        }
+        self.slots.texts.push(text.to_owned());
+        (self.dialect.rules().hiding.slot)(&self.slots.name, self.slots.texts.len() - 1)
+    }
+
+    /// Expressions of which one equals a column's value if that reads as `text`.
+    pub fn values(&mut self, text: &str, of: &ValueType) -> Vec<String> {
+        // The engine would quote a text that it cannot convert, or take it for zero.
+        let slot = self.slot(if is_valid(text, of) { text } else { "" });
+        let typed = (self.dialect.rules().hiding.typed)(&slot, of);
+        if of.family == Family::Mixed { vec![typed, slot] } else { vec![typed] }
+    }
+
+    /// An expression for the token of `value`, which `carries` the value along if asked to.
+    pub fn token(&mut self, value: &str, of: &ValueType, carries: bool) -> String {
+        let hiding = &self.dialect.rules().hiding;
+        let key = self.key.take().unwrap_or_else(|| self.slot(&self.stand_ins.key));
+        let token = (hiding.token)(self.key.insert(key), value, of);
+        if !carries {
+            return token;
+        }
+        let mark = self.mark.take().unwrap_or_else(|| self.slot(&self.stand_ins.mark));
+        (hiding.carrier)([self.mark.insert(mark), &token, &(hiding.text)(value, of)], of)
+    }
+}
+
+fn is_valid(text: &str, of: &ValueType) -> bool {
+    let is_hex = |digits: &str| digits.bytes().all(|b| b.is_ascii_hexdigit());
+    match of.family {
+        Family::Integer => match &*of.name {
+            "smallint" => text.parse::<i16>().is_ok(),
+            "integer" => text.parse::<i32>().is_ok(),
+            "bigint" => text.parse::<i64>().is_ok(),
+            _ => text.parse::<i128>().is_ok(),
+        },
+        Family::Decimal | Family::Float => text.parse::<f64>().is_ok(),
+        Family::Uuid => {
+            let digits = text.replace('-', "");
+            digits.len() == 32 && is_hex(&digits)
+        }
+        Family::Binary => text.strip_prefix("\\x").is_some_and(|d| d.len() % 2 == 0 && is_hex(d)),
+        Family::Text | Family::Caseless | Family::Mixed | Family::Other => true,
+    }
+}
