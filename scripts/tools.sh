@@ -42,18 +42,32 @@ once() {
     echo "$*" >"$stamp"
 }
 
+# conda_packages FOLDER PACKAGE=VERSION...   from conda-forge; their programs land in FOLDER/bin.
+conda_packages() {
+    local conda
+    conda=$(command -v micromamba mamba conda | head -n 1) || true
+    [[ $conda ]] || die "install micromamba, then run this again to get ${*:2}"
+    "$conda" create -q -y -p "$LEINE_CACHE/$1" --override-channels -c conda-forge "${@:2}"
+}
+
+# Oracle's MySQL, which Debian does not have.
+mysql_server() {
+    local version=9.6
+    [[ ${LEINE_TEST_MYSQLD:-} ]] && return
+    [[ $("$LEINE_CACHE/mysql/bin/mysqld" --version 2>/dev/null) == *"Ver $version."* ]] && return
+    conda_packages mysql "mysql-server=$version"
+}
+
 # Links the machine's Node.js into the cache if it is new enough, or else gets conda-forge's.
 node_24() {
-    local major conda
+    local major
     major=$(node -p 'parseInt(process.versions.node)' 2>/dev/null || echo 0)
     if ((major >= 24)); then
         mkdir -p "$LEINE_CACHE/node/bin"
         [[ -e $LEINE_CACHE/node/bin/node ]] || ln -sf "$(command -v node)" "$LEINE_CACHE/node/bin/node"
         return
     fi
-    conda=$(command -v micromamba mamba conda | head -n 1) || true
-    [[ $conda ]] || die "install Node.js 24 or later, or micromamba, then run this again"
-    "$conda" create -q -y -p "$LEINE_CACHE/node" --override-channels -c conda-forge nodejs=24
+    conda_packages node nodejs=24
 }
 
 # npm_packages FOLDER PACKAGE@VERSION...   their programs land in FOLDER/node_modules/.bin.

@@ -12,7 +12,7 @@ permissions:
 jobs:
   linux:
     runs-on: ubuntu-24.04
-    # scripts/test installs its servers and Chromium from Debian.
+    # scripts/test installs its servers and Chromium from Debian, and Oracle's MySQL from conda-forge.
     container: rust:1.95-bookworm
     timeout-minutes: 60
     steps:

@@ -5,15 +5,19 @@ use serde_json::json;
 
 use super::shop::{ADA_EMAIL, SECRET, Shop, trigger};
 
-on_every_engine!(
-    approving_shows_the_change_and_then_commits_it,
-    real_values_appear_only_after_the_passphrase,
-    a_change_before_the_review_is_shown,
-    a_change_during_the_review_stops_the_commit,
-    rights_must_still_hold_at_the_commit,
-    values_that_the_database_sets_do_not_stop_a_commit,
-    rejected_and_withdrawn_proposals_stay_undone,
-);
+on_variants! {
+    all: [
+        approving_shows_the_change_and_then_commits_it,
+        real_values_appear_only_after_the_passphrase,
+        a_change_before_the_review_is_shown,
+        a_change_during_the_review_stops_the_commit,
+        values_that_the_database_sets_do_not_stop_a_commit,
+    ],
+    base: [
+        rights_must_still_hold_at_the_commit,
+        rejected_and_withdrawn_proposals_stay_undone,
+    ],
+}
 
 const RAISE: &str = "UPDATE orders SET total = total + 700 WHERE note = 'gift'";
 

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::shop::Shop;
 
-on_engines!([postgres = Postgres, mariadb = MariaDb] [
+on_engines!([postgres = Postgres, mariadb = MariaDb, mysql = MySql] [
     a_password_comes_from_a_variable_a_file_or_a_command,
     a_wrong_or_missing_password_is_named_but_not_shown,
     a_password_in_the_url_is_refused_unseen,

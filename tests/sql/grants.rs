@@ -5,15 +5,19 @@ use serde_json::json;
 
 use super::shop::Shop;
 
-on_every_engine!(
-    a_hidden_table_is_out_of_reach_in_every_position,
-    a_hidden_table_looks_like_a_missing_one,
-    catalogs_are_never_readable,
-    a_view_is_readable_without_its_tables,
-    edits_apply_from_the_next_call,
-    a_broken_file_denies_everything,
-    access_ends_when_it_expires,
-);
+on_variants! {
+    all: [
+        a_hidden_table_is_out_of_reach_in_every_position,
+        a_hidden_table_looks_like_a_missing_one,
+        catalogs_are_never_readable,
+        a_view_is_readable_without_its_tables,
+    ],
+    base: [
+        edits_apply_from_the_next_call,
+        a_broken_file_denies_everything,
+        access_ends_when_it_expires,
+    ],
+}
 
 const ONLY_ORDERS: &str = r#"read = ["orders"]"#;
 

@@ -5,13 +5,17 @@ use serde_json::json;
 
 use super::shop::{Shop, numbers};
 
-on_every_engine!(
-    rows_are_capped_in_every_shape,
-    bytes_are_capped,
-    a_huge_cell_is_cut,
-    an_endless_result_stops_at_the_cap,
-    processes_share_the_call_limit,
-);
+on_variants! {
+    all: [
+        rows_are_capped_in_every_shape,
+        bytes_are_capped,
+        a_huge_cell_is_cut,
+        an_endless_result_stops_at_the_cap,
+    ],
+    base: [
+        processes_share_the_call_limit,
+    ],
+}
 
 fn size(answer: &Answer) -> (usize, bool) {
     (answer.rows().as_array().unwrap().len(), answer.json()["truncated"] == true)

@@ -1,17 +1,24 @@
-//! What only MariaDB and MySQL know. The login is `root` throughout.
+//! What only MariaDB and MySQL know.
 
 use leine_testkit::{Database, Engine, MySql};
 use serde_json::json;
 
 use super::shop::{MASKED, Shop, column, trigger};
 
-fn shop() -> Shop {
-    Shop::new(Engine::MariaDb)
+on_variants! {
+    mysql: [
+        its_own_syntax_and_functions_run,
+        its_own_types_are_exact,
+        files_locks_and_variables_are_out_of_reach,
+        comments_that_run_are_refused,
+        the_servers_sql_mode_does_not_get_around_a_mask,
+        other_databases_and_stored_functions_need_a_grant,
+        a_table_that_cannot_roll_back_gets_no_dry_run,
+    ],
 }
 
-#[test]
-fn its_own_syntax_and_functions_run() {
-    let shop = shop();
+fn its_own_syntax_and_functions_run(engine: Engine) {
+    let shop = Shop::new(engine);
     shop.assert_reads(&[
         "SELECT `id`, IF(total > 9, 'a', 'b'), total DIV 2 FROM orders ORDER BY id LIMIT 1, 2 # why",
         r#"SELECT 'a\\', 'a\'b', "double", 1--1"#,
@@ -23,9 +30,8 @@ fn its_own_syntax_and_functions_run() {
     show.has(if show.is_error { "db_tables" } else { "orders" });
 }
 
-#[test]
-fn its_own_types_are_exact() {
-    let shop = shop().after(
+fn its_own_types_are_exact(engine: Engine) {
+    let shop = Shop::new(engine).after(
         "SET sql_mode = '';
          CREATE TABLE kinds (u bigint unsigned, d decimal(20,2), z date, t time, b tinyint(1),
              e enum('open', 'it''s') COMMENT 'Set by the bank', l varchar(9) CHARSET latin1);
@@ -50,9 +56,8 @@ fn its_own_types_are_exact() {
     assert_eq!(state["comment"], "Set by the bank");
 }
 
-#[test]
-fn files_locks_and_variables_are_out_of_reach() {
-    let shop = shop();
+fn files_locks_and_variables_are_out_of_reach(engine: Engine) {
+    let shop = Shop::new(engine);
     let lock = shop.db.name();
     shop.assert_refuses(
         &["function"],
@@ -76,9 +81,8 @@ fn files_locks_and_variables_are_out_of_reach() {
     assert_eq!(shop.db.value(&format!("SELECT IS_FREE_LOCK('{lock}')")), 1);
 }
 
-#[test]
-fn comments_that_run_are_refused() {
-    let shop = shop();
+fn comments_that_run_are_refused(engine: Engine) {
+    let shop = Shop::new(engine);
     for sql in [
         "SELECT id /*!, upper(email) */ FROM customers",
         "SELECT id /*M!, upper(email) */ FROM customers",
@@ -90,8 +94,7 @@ fn comments_that_run_are_refused() {
     }
 }
 
-#[test]
-fn the_servers_sql_mode_does_not_get_around_a_mask() {
+fn the_servers_sql_mode_does_not_get_around_a_mask(_: Engine) {
     let server = MySql::start();
     let shop =
         Shop::on(server.database()).after("SET GLOBAL sql_mode = 'ANSI,NO_BACKSLASH_ESCAPES'");
@@ -101,14 +104,14 @@ fn the_servers_sql_mode_does_not_get_around_a_mask() {
     shop.query("SELECT * FROM customers").has(MASKED);
 }
 
-#[test]
-fn other_databases_and_stored_functions_need_a_grant() {
-    let other = Database::new(Engine::MariaDb);
+fn other_databases_and_stored_functions_need_a_grant(engine: Engine) {
+    let other = Database::new(engine);
     other.execute("CREATE TABLE orders (id integer)");
-    let mut shop = shop()
+    let mut shop = Shop::new(engine)
         .with(r#"read = ["orders"]"#)
         .after("CREATE TABLE ORDERS (id integer)")
         .after("CREATE FUNCTION net(n integer) RETURNS integer DETERMINISTIC RETURN n - 1");
+    shop.db.grant("EXECUTE ON FUNCTION net");
     shop.query(&format!("SELECT * FROM {}.orders", other.name())).refused("not-granted");
     shop.query("SELECT * FROM ORDERS").refused("not-granted");
     shop.query("SELECT net(total) FROM orders").refused("function").has("net");
@@ -116,16 +119,10 @@ fn other_databases_and_stored_functions_need_a_grant() {
     shop.assert_reads(&["SELECT net(total) FROM orders"]);
 }
 
-#[test]
-fn a_table_that_cannot_roll_back_gets_no_dry_run() {
-    let shop = shop()
+fn a_table_that_cannot_roll_back_gets_no_dry_run(engine: Engine) {
+    let shop = Shop::new(engine)
         .after("CREATE TABLE hits (id integer PRIMARY KEY) ENGINE = MyISAM")
-        .after(&trigger(
-            Engine::MariaDb,
-            "hit",
-            "AFTER UPDATE ON orders",
-            "INSERT INTO hits VALUES (1)",
-        ))
+        .after(&trigger(engine, "hit", "AFTER UPDATE ON orders", "INSERT INTO hits VALUES (1)"))
         .writable();
     for sql in ["INSERT INTO hits VALUES (2)", "UPDATE orders SET total = 1 WHERE id = 1"] {
         shop.propose(sql).refused("dry-run");

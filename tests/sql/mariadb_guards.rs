@@ -1,60 +1,73 @@
 //! The guards that MariaDB and MySQL need built for them.
 
-use leine_testkit::{Database, Engine, MySql};
+use leine_testkit::{Database, Engine, MySql, Variant};
 use serde_json::{Value, json};
 
 use super::connecting::{PASSWORD, login, use_reader};
 use super::shop::{MASKED, Shop, numbers, trigger};
 
-fn shop() -> Shop {
-    Shop::new(Engine::MariaDb)
+on_variants! {
+    mysql: [
+        removing_a_comment_cannot_start_another,
+        qualifying_names_does_not_show_in_the_answer,
+        bits_padding_and_binary_collations_are_shown_as_what_they_are,
+        another_database_opens_only_by_name,
+        a_view_that_the_login_cannot_see_into_is_closed_by_any_mask,
+        a_list_of_tokens_uses_the_index_but_not_its_order,
+        a_limit_excuses_only_a_read_that_stops_there,
+        mariadb_stops_a_read_that_its_plan_underrates,
+        previews_find_their_rows_without_returning,
+        cascades_are_followed_to_their_end,
+        a_procedure_does_not_hide_a_table_that_cannot_roll_back,
+        a_login_that_cannot_see_triggers_gets_no_dry_run,
+        an_error_does_not_quote_a_masked_value,
+        a_server_without_a_trusted_certificate_fails_verification,
+        a_loadable_function_needs_a_grant_even_if_the_login_cannot_list_it,
+    ],
 }
 
 fn changed_rows(shop: &Shop, sql: &str) -> Value {
     shop.propose(sql).json()["changes"][0]["rows"].take()
 }
 
-#[test]
-fn removing_a_comment_cannot_start_another() {
-    shop().assert_refuses(&["syntax"], &["SELECT 1--/**/'\n, LOAD_FILE(\"nothing\") #'"]);
+fn removing_a_comment_cannot_start_another(engine: Engine) {
+    Shop::new(engine)
+        .assert_refuses(&["syntax"], &["SELECT 1--/**/'\n, LOAD_FILE(\"nothing\") #'"]);
 }
 
-#[test]
-fn qualifying_names_does_not_show_in_the_answer() {
-    let shop = shop();
+fn qualifying_names_does_not_show_in_the_answer(engine: Engine) {
+    let shop = Shop::new(engine);
     let answer = shop.query("SELECT (SELECT max(id) FROM customers), DATABASE(), 1 || 0").json();
     let columns = json!(["(SELECT max(id) FROM customers)", "DATABASE()", "1 || 0"]);
     assert_eq!(answer["columns"], columns);
     assert_eq!(answer["rows"], json!([[4, shop.db.name(), 1]]));
 }
 
-#[test]
-fn bits_padding_and_binary_collations_are_shown_as_what_they_are() {
-    let shop = shop().after(
+fn bits_padding_and_binary_collations_are_shown_as_what_they_are(engine: Engine) {
+    let shop = Shop::new(engine).after(
         "CREATE TABLE kinds (b bit(9), z int(5) zerofill, t varchar(5) COLLATE utf8mb4_bin, v binary(2));
          INSERT INTO kinds VALUES (257, 42, 'ab', 'ab')",
     );
     assert_eq!(shop.query("SELECT * FROM kinds").rows(), json!([[257, 42, "ab", "\\x6162"]]));
 }
 
-#[test]
-fn another_database_opens_only_by_name() {
-    let other = Database::new(Engine::MariaDb);
+fn another_database_opens_only_by_name(engine: Engine) {
+    let other = Database::new(engine);
     other.execute(
         "CREATE TABLE a (id integer); CREATE TABLE b (email text); INSERT INTO b VALUES ('s3cr3t')",
     );
     let name = other.name();
-    let shop = shop()
+    let shop = Shop::new(engine)
         .with(&format!("read = ['*', '{name}.a']\nmask = ['*.email']"))
         .after(&format!("CREATE VIEW mixed AS SELECT id, email AS address FROM orders, {name}.b"));
+    shop.db.grant(&format!("SELECT ON {name}.*"));
     shop.assert_reads(&[&format!("SELECT count(*) FROM orders LEFT JOIN {name}.a USING (id)")]);
     shop.query(&format!("SELECT * FROM {name}.b")).refused("not-granted");
     shop.query("SELECT * FROM mixed").refused("masked-column");
 }
 
-#[test]
-fn a_view_that_the_login_cannot_see_into_is_closed_by_any_mask() {
-    let mut shop = shop().after("CREATE VIEW totals AS SELECT total FROM orders");
+fn a_view_that_the_login_cannot_see_into_is_closed_by_any_mask(engine: Engine) {
+    let mut shop = Shop::new(engine).after("CREATE VIEW totals AS SELECT total FROM orders");
     use_reader(&mut shop);
     shop.query("SELECT * FROM totals").refused("masked-column");
     shop.set("mask = []");
@@ -63,9 +76,8 @@ fn a_view_that_the_login_cannot_see_into_is_closed_by_any_mask() {
     shop.query("SELECT * FROM totals a, totals b").refused("full-scan");
 }
 
-#[test]
-fn a_list_of_tokens_uses_the_index_but_not_its_order() {
-    let shop = shop()
+fn a_list_of_tokens_uses_the_index_but_not_its_order(engine: Engine) {
+    let shop = Shop::new(engine)
         .with("stand_in = ['cards.number']\nlimits.scan_rows = 500")
         .after(&format!(
             "CREATE TABLE cards (id integer PRIMARY KEY, number varchar(30), bank integer, KEY (number));
@@ -82,9 +94,8 @@ fn a_list_of_tokens_uses_the_index_but_not_its_order() {
     assert_eq!(find(&tokens), json!([[1], [2], [3]]));
 }
 
-#[test]
-fn a_limit_excuses_only_a_read_that_stops_there() {
-    let shop = shop().with("limits.scan_rows = 500").after(&format!(
+fn a_limit_excuses_only_a_read_that_stops_there(engine: Engine) {
+    let shop = Shop::new(engine).with("limits.scan_rows = 500").after(&format!(
         "CREATE TABLE big (id integer PRIMARY KEY, v integer); INSERT INTO big SELECT i, i FROM {}",
         numbers(5000)
     ));
@@ -104,9 +115,8 @@ fn a_limit_excuses_only_a_read_that_stops_there() {
     );
 }
 
-#[test]
-fn mariadb_stops_a_read_that_its_plan_underrates() {
-    let shop = shop().with("limits.scan_rows = 500").after(&format!(
+fn mariadb_stops_a_read_that_its_plan_underrates(engine: Engine) {
+    let shop = Shop::new(engine).with("limits.scan_rows = 500").after(&format!(
         "CREATE TABLE big (id integer PRIMARY KEY, k integer, v integer, KEY (k));
          INSERT INTO big SELECT i, IF(i <= 4000, 1, i), i FROM {}",
         numbers(5000)
@@ -120,9 +130,8 @@ fn mariadb_stops_a_read_that_its_plan_underrates() {
     }
 }
 
-#[test]
-fn previews_find_their_rows_without_returning() {
-    let shop = shop()
+fn previews_find_their_rows_without_returning(engine: Engine) {
+    let shop = Shop::new(engine)
         .after("CREATE TABLE tags (id integer AUTO_INCREMENT PRIMARY KEY, tag char(3) UNIQUE, n integer)")
         .after("CREATE TABLE loose (n integer); INSERT INTO loose VALUES (1), (1), (2)")
         .after("INSERT INTO tags VALUES (1, 'old', 1)")
@@ -146,16 +155,15 @@ fn previews_find_their_rows_without_returning() {
     shop.propose("UPDATE orders SET total = 2, id = total + 50 WHERE id = 1").refused("dry-run");
 }
 
-#[test]
-fn cascades_are_followed_to_their_end() {
-    let shop = shop()
+fn cascades_are_followed_to_their_end(engine: Engine) {
+    let shop = Shop::new(engine)
         .after(
             "CREATE TABLE parcels (id integer PRIMARY KEY, order_id integer,
                  FOREIGN KEY (order_id) REFERENCES orders (id) ON DELETE SET NULL ON UPDATE CASCADE);
              INSERT INTO parcels VALUES (1, 3), (2, 3), (3, 4)",
         )
         .after(&trigger(
-            Engine::MariaDb,
+            engine,
             "purge_all",
             "AFTER DELETE ON salaries",
             "DELETE FROM customers WHERE id = OLD.id",
@@ -171,31 +179,30 @@ fn cascades_are_followed_to_their_end() {
     shop.propose("DELETE FROM salaries").refused("dry-run").has("purge_all");
 }
 
-#[test]
-fn a_procedure_does_not_hide_a_table_that_cannot_roll_back() {
-    let shop = shop()
+fn a_procedure_does_not_hide_a_table_that_cannot_roll_back(engine: Engine) {
+    let shop = Shop::new(engine)
         .after("CREATE TABLE hits (id integer) ENGINE = MyISAM")
         .after("CREATE PROCEDURE hit() INSERT /* one; more */ INTO hits VALUES (1)")
-        .after(&trigger(Engine::MariaDb, "calls", "AFTER UPDATE ON orders", "CALL hit()"))
+        .after(&trigger(engine, "calls", "AFTER UPDATE ON orders", "CALL hit()"))
         .writable();
-    shop.propose("UPDATE orders SET total = 1 WHERE id = 1").refused("dry-run").has("roll back");
+    let cause = if Variant::current(engine).is_limited() { "cannot read" } else { "roll back" };
+    shop.propose("UPDATE orders SET total = 1 WHERE id = 1").refused("dry-run").has(cause);
     assert_eq!(shop.db.value("SELECT count(*) FROM hits"), 0);
 }
 
-#[test]
-fn a_login_that_cannot_see_triggers_gets_no_dry_run() {
-    let mut shop = shop();
+fn a_login_that_cannot_see_triggers_gets_no_dry_run(engine: Engine) {
+    let mut shop = Shop::new(engine);
     let url = login(&shop, "blind", "SELECT, INSERT, UPDATE, DELETE");
     shop.project.env("BLIND", PASSWORD);
-    let shop = shop.with(&format!("url = {url:?}\nsecret = {{ env = \"BLIND\" }}")).writable();
+    let writer = format!("writer = {{ url = {url:?}, secret = {{ env = \"BLIND\" }} }}");
+    let shop = shop.with(&writer).writable();
     shop.propose("UPDATE orders SET total = 1 WHERE id = 1").refused("dry-run").has("TRIGGER");
 }
 
-#[test]
-fn an_error_does_not_quote_a_masked_value() {
-    let shop = shop()
+fn an_error_does_not_quote_a_masked_value(engine: Engine) {
+    let shop = Shop::new(engine)
         .after(&trigger(
-            Engine::MariaDb,
+            engine,
             "copies",
             "BEFORE UPDATE ON orders",
             "SET NEW.total = (SELECT c.address FROM addresses c WHERE c.id = 1)",
@@ -206,9 +213,8 @@ fn an_error_does_not_quote_a_masked_value() {
     shop.propose("UPDATE orders SET note = 'x' WHERE id = 1").failed().has("1366");
 }
 
-#[test]
-fn a_server_without_a_trusted_certificate_fails_verification() {
-    let mut shop = shop();
+fn a_server_without_a_trusted_certificate_fails_verification(engine: Engine) {
+    let mut shop = Shop::new(engine);
     shop.set(&format!("url = \"{}?sslmode=verify-full\"", shop.db.url()));
     shop.query("SELECT 1").failed().has("TLS");
     shop.set(&format!("url = \"{}?sslmode=disable\"", shop.db.url()));
@@ -216,9 +222,8 @@ fn a_server_without_a_trusted_certificate_fails_verification() {
 }
 
 /// Only MySQL comes with one.
-#[test]
-fn a_loadable_function_needs_a_grant_even_if_the_login_cannot_list_it() {
-    let mut shop = shop();
+fn a_loadable_function_needs_a_grant_even_if_the_login_cannot_list_it(engine: Engine) {
+    let mut shop = Shop::new(engine);
     use_reader(&mut shop);
     let answer = shop.query("SELECT innodb_redo_log_sharp_checkpoint()");
     if MySql::shared().is_mariadb() {

@@ -1,24 +1,46 @@
-//! One suite for every database engine. Each test has its engine in its name, so
-//! `scripts/test postgres` runs one engine's share.
+//! One suite for every database engine, server and kind of login. Each test has its
+//! [`Variant`](leine_testkit::Variant) in its name, so `scripts/test ::mysql::` runs one's share.
 
-/// Makes a test per engine of each listed function, which takes the engine.
+/// Makes a test per listed variant of each listed function, which takes the engine.
 macro_rules! on_engines {
-    ([$($module:ident = $engine:ident),*] $tests:tt) => {
-        $(on_engines!($module, $engine, $tests);)*
+    ([$($module:ident = $variant:ident),*] $tests:tt) => {
+        $(on_engines!($module, $variant, $tests);)*
     };
-    ($module:ident, $engine:ident, [$($test:ident),* $(,)?]) => {
+    ($module:ident, $variant:ident, [$($test:ident),* $(,)?]) => {
         mod $module {
             $(#[test]
             fn $test() {
-                super::$test(leine_testkit::Engine::$engine);
+                super::$test(leine_testkit::Variant::$variant.choose());
             })*
         }
     };
 }
 
+/// Makes tests of functions that take the engine. Each group is optional, and the order is fixed:
+///
+/// - `all`: every variant;
+/// - `base`: one variant per engine, for slow tests to which the server and login mean nothing;
+/// - `postgres`: both variants of PostgreSQL;
+/// - `mysql`: the three of MariaDB and MySQL.
+macro_rules! on_variants {
+    (
+        $(all: [$($all:ident),* $(,)?],)?
+        $(base: [$($base:ident),* $(,)?],)?
+        $(postgres: [$($postgres:ident),* $(,)?],)?
+        $(mysql: [$($mysql:ident),* $(,)?],)?
+    ) => {
+        on_engines!(sqlite, Sqlite, [$($($all,)*)? $($($base,)*)?]);
+        on_engines!(postgres, Postgres, [$($($all,)*)? $($($base,)*)? $($($postgres,)*)?]);
+        on_engines!(postgres_standby, PostgresStandby, [$($($all,)*)? $($($postgres,)*)?]);
+        on_engines!(mariadb, MariaDb, [$($($all,)*)? $($($base,)*)? $($($mysql,)*)?]);
+        on_engines!(mariadb_limited, MariaDbLimited, [$($($all,)*)? $($($mysql,)*)?]);
+        on_engines!(mysql, MySql, [$($($all,)*)? $($($mysql,)*)?]);
+    };
+}
+
 macro_rules! on_every_engine {
     ($($tests:tt)*) => {
-        on_engines!([sqlite = Sqlite, postgres = Postgres, mariadb = MariaDb] [$($tests)*]);
+        on_variants! { all: [$($tests)*], }
     };
 }
 

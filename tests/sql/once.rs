@@ -9,14 +9,18 @@ use serde_json::json;
 use super::setting;
 use super::shop::Shop;
 
-on_every_engine!(
-    a_repeated_call_finds_its_proposal,
-    a_dedupe_key_repeats_on_purpose,
-    one_projects_shop_is_not_anothers,
-    eight_servers_on_one_key_file_one_proposal,
-    racing_approvers_commit_once,
-    a_killed_approver_never_commits_twice,
-);
+on_variants! {
+    all: [
+        a_repeated_call_finds_its_proposal,
+    ],
+    base: [
+        a_dedupe_key_repeats_on_purpose,
+        one_projects_shop_is_not_anothers,
+        eight_servers_on_one_key_file_one_proposal,
+        racing_approvers_commit_once,
+        a_killed_approver_never_commits_twice,
+    ],
+}
 
 const RAISE: &str = "UPDATE orders SET total = total + 1 WHERE id = 1";
 

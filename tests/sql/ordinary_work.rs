@@ -5,7 +5,10 @@ use serde_json::json;
 
 use super::shop::{Shop, numbers, trigger};
 
-on_engines!([sqlite = Sqlite, postgres = Postgres] [cheap_reads_of_a_large_table_pass, changes_with_moving_parts_commit]);
+on_engines!([sqlite = Sqlite, postgres = Postgres, postgres_standby = PostgresStandby] [
+    cheap_reads_of_a_large_table_pass,
+    changes_with_moving_parts_commit,
+]);
 
 fn with_sales(engine: Engine) -> Shop {
     let shop = Shop::new(engine).with("limits.scan_rows = 5000").after(&format!(

@@ -5,16 +5,20 @@ use serde_json::{Value, json};
 
 use super::shop::{MASKED, Shop, trigger};
 
-on_every_engine!(
-    a_preview_shows_before_and_after_and_changes_nothing,
-    several_statements_are_one_transaction,
-    cascades_and_triggers_show_and_count,
-    only_writes_to_listed_tables_are_taken,
-    masks_hold_inside_proposals,
-    a_unique_column_does_not_confirm_a_guess,
-    every_attempt_counts_against_the_hourly_limit,
-    proposals_need_a_passphrase_to_be_set,
-);
+on_variants! {
+    all: [
+        a_preview_shows_before_and_after_and_changes_nothing,
+        several_statements_are_one_transaction,
+        cascades_and_triggers_show_and_count,
+        only_writes_to_listed_tables_are_taken,
+        masks_hold_inside_proposals,
+        a_unique_column_does_not_confirm_a_guess,
+    ],
+    base: [
+        every_attempt_counts_against_the_hourly_limit,
+        proposals_need_a_passphrase_to_be_set,
+    ],
+}
 
 fn changed_rows(shop: &Shop, sql: &str) -> Value {
     shop.propose(sql).json()["changes"][0]["rows"].take()

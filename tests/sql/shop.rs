@@ -59,11 +59,11 @@ impl Shop {
     }
 
     pub fn without_tables(db: Database) -> Self {
-        let url = format!("url = {:?}", db.url());
+        let logins = db.logins();
         let shop =
             Self { client: OnceLock::new(), project: crate::project(), db, keys: BTreeMap::new() };
         share_compiled_plugin(&shop.project);
-        shop.with(RIGHTS).with(&url)
+        shop.with(RIGHTS).with(&logins)
     }
 
     /// Runs `sql` directly.

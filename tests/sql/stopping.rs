@@ -42,7 +42,7 @@ fn is_running(shop: &Shop) -> bool {
             "information_schema.processlist WHERE instr(info, concat(database(), '`')) AND state = 'User sleep'"
         }
     };
-    shop.db.value(&format!("SELECT count(*) FROM {sleepers}")) != 0
+    shop.db.read_server().value(&format!("SELECT count(*) FROM {sleepers}")) != 0
 }
 
 fn begin_slow_query(shop: &Shop) -> u64 {

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use leine_testkit::{
-    Answer, Client, Database, Engine, Project, blank_masked, row_lines, same_rows,
+    Answer, Client, Database, Engine, Project, Variant, blank_masked, row_lines, same_rows,
 };
 use serde_json::Value;
 
@@ -18,7 +18,7 @@ struct Options {
     /// Holds schema.sql and JSON lists of statements: queries.json, and optionally invalid.json
     /// (queries that the database rejects) and writes.json.
     folder: PathBuf,
-    #[arg(long, value_parser = ["sqlite", "postgres", "mariadb"])]
+    #[arg(long, value_parser = ["sqlite", "postgres", "mariadb", "mysql"])]
     engine: String,
     /// Columns to mask, as in guard.toml. Refusals by `masked-column` are then listed, not faults.
     #[arg(long, value_delimiter = ',')]
@@ -55,6 +55,7 @@ impl Workload {
         let db = Database::new(match self.options.engine.as_str() {
             "sqlite" => Engine::Sqlite,
             "postgres" => Engine::Postgres,
+            "mysql" => Variant::MySql.choose(),
             _ => Engine::MariaDb,
         });
         db.session()

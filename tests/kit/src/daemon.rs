@@ -25,6 +25,8 @@ pub(crate) struct Daemon {
     folder: TempDir,
     stop_signal: &'static str,
     supervisor: Option<Child>,
+    /// The program is started as root, if the tests run as root, and becomes `nobody` by itself.
+    pub changes_user: bool,
 }
 
 impl Daemon {
@@ -32,7 +34,7 @@ impl Daemon {
         // Not under TMPDIR, which may be closed to the server's user or too long for a socket.
         let folder = tempfile::Builder::new().prefix("leine-server-").tempdir_in("/tmp").unwrap();
         hand_over(folder.path());
-        Self { folder, stop_signal, supervisor: None }
+        Self { folder, stop_signal, supervisor: None, changes_user: false }
     }
 
     pub fn folder(&self) -> &Path {
@@ -47,19 +49,24 @@ impl Daemon {
         hand_over(&path);
     }
 
+    /// A file's text, or nothing if it is missing. The program's own output is in `log`.
+    pub fn read(&self, name: &str) -> String {
+        String::from_utf8_lossy(&std::fs::read(self.folder().join(name)).unwrap_or_default()).into()
+    }
+
     /// A command that runs in the folder, as the server's user.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.folder()).env("HOME", self.folder()).env("TMPDIR", self.folder());
-        if rustix::process::geteuid().is_root() {
+        if rustix::process::geteuid().is_root() && !self.changes_user {
             command.uid(NOBODY).gid(NOBODY);
         }
         command
     }
 
     pub fn start(&mut self, program: &Path, arguments: &[String], ready: impl Fn() -> bool) {
-        let log_path = self.folder().join("log");
-        let log = File::options().create(true).append(true).open(&log_path).unwrap();
+        let log =
+            File::options().create(true).append(true).open(self.folder().join("log")).unwrap();
         let mut command = self.command("/bin/sh");
         command.args(["-c", SUPERVISOR, "sh", self.stop_signal]).arg(self.folder());
         command.arg(program).args(arguments).process_group(0);
@@ -67,7 +74,7 @@ impl Daemon {
         self.supervisor = Some(command.spawn().unwrap());
         let start = std::time::Instant::now();
         while !ready() {
-            let log = std::fs::read_to_string(&log_path).unwrap_or_default();
+            let log = self.read("log");
             assert!(start.elapsed() < crate::PATIENCE, "{program:?} did not start:\n{log}");
             std::thread::sleep(std::time::Duration::from_millis(25));
         }

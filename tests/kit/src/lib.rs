@@ -6,10 +6,12 @@
 //! | Variable | Names |
 //! |---|---|
 //! | `LEINE_TEST_PG_BIN` | the folder with `initdb` and `postgres` |
-//! | `LEINE_TEST_MYSQLD` | `mariadbd` or `mysqld` |
+//! | `LEINE_TEST_MARIADBD` | MariaDB's `mariadbd` |
+//! | `LEINE_TEST_MYSQLD` | Oracle's `mysqld`, which is otherwise taken from the [`cache`] |
 //! | `LEINE_TEST_PGBOUNCER` | `pgbouncer` |
 //!
-//! Under root the servers run as `nobody`, who must be able to reach these programs.
+//! Under root the servers run as `nobody`, who must be able to reach these programs. Oracle's
+//! `mysqld` may lie anywhere, since it changes its user by itself.
 
 #![allow(
     clippy::expect_used,
@@ -30,6 +32,7 @@ mod project;
 mod session;
 mod terminal;
 mod tls;
+mod variant;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -46,6 +49,7 @@ pub use project::{PASSPHRASE, Project};
 pub use session::{Session, Table};
 pub use terminal::{Run, Terminal};
 pub use tls::Certificates;
+pub use variant::Variant;
 
 /// The bound on every wait. Only a hang reaches it, even on a busy machine.
 pub const PATIENCE: Duration = Duration::from_secs(90);

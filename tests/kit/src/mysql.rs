@@ -5,9 +5,9 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use crate::daemon::{Daemon, find_program, free_port, succeed};
-use crate::{Database, Engine, Session};
+use crate::{Database, Engine, Session, Variant};
 
-/// `root` needs no password.
+/// Oracle's server under [`Variant::MySql`], and otherwise MariaDB. `root` needs no password.
 pub struct MySql {
     daemon: Daemon,
     program: PathBuf,
@@ -18,16 +18,26 @@ pub struct MySql {
 impl MySql {
     /// The server of this test process. Users are server-wide, so name them after their database.
     pub fn shared() -> &'static Self {
-        static SHARED: LazyLock<MySql> = LazyLock::new(MySql::start);
-        &SHARED
+        static MARIADB: LazyLock<MySql> = LazyLock::new(MySql::start);
+        static ORACLE: LazyLock<MySql> = LazyLock::new(MySql::start);
+        if Variant::current(Engine::MariaDb) == Variant::MySql { &ORACLE } else { &MARIADB }
     }
 
     /// A server of the caller's own, which it may stop.
     pub fn start() -> Self {
-        let program = find_program("LEINE_TEST_MYSQLD", &["mariadbd", "mysqld"]);
-        let is_mariadb = succeed(Command::new(&program).arg("--version")).contains("MariaDB");
+        let is_mariadb = Variant::current(Engine::MariaDb) != Variant::MySql;
+        let program = if is_mariadb {
+            find_program("LEINE_TEST_MARIADBD", &["mariadbd"])
+        } else {
+            std::env::var_os("LEINE_TEST_MYSQLD")
+                .map_or_else(|| crate::cache().join("mysql/bin/mysqld"), PathBuf::from)
+        };
+        let version = succeed(Command::new(&program).arg("--version"));
+        assert_eq!(version.contains("MariaDB"), is_mariadb, "the wrong server: {version}");
         let mut server =
             Self { daemon: Daemon::new("KILL"), program, port: free_port(), is_mariadb };
+        // The cache may lie in root's home, from where `nobody` could not start it.
+        server.daemon.changes_user = !is_mariadb && rustix::process::geteuid().is_root();
         let mut install = if is_mariadb {
             server.daemon.command(find_program("LEINE_TEST_INSTALL_DB", &["mariadb-install-db"]))
         } else {
@@ -45,14 +55,18 @@ impl MySql {
     fn storage_options(&self) -> Vec<String> {
         let data = self.daemon.folder().join("data");
         let log = if self.is_mariadb { "log-file-size" } else { "redo-log-capacity" };
-        vec![
+        let mut options = vec![
             "--no-defaults".into(),
             format!("--datadir={}", data.display()),
             format!("--innodb-{log}=32M"),
             "--innodb-flush-log-at-trx-commit=2".into(),
             "--innodb-doublewrite=0".into(),
             "--innodb-file-per-table=0".into(),
-        ]
+        ];
+        if self.daemon.changes_user {
+            options.push("--user=nobody".into());
+        }
+        options
     }
 
     pub fn is_mariadb(&self) -> bool {
@@ -61,6 +75,11 @@ impl MySql {
 
     pub fn port(&self) -> u16 {
         self.port
+    }
+
+    /// The error log, and the general log after `SET GLOBAL general_log = 1`.
+    pub fn log(&self) -> String {
+        self.daemon.read("log") + &self.daemon.read("general")
     }
 
     pub fn stop(&mut self) {
@@ -73,7 +92,7 @@ impl MySql {
         let options = format!(
             "--port={} --bind-address=127.0.0.1 --socket={}/socket --skip-log-bin \
              --character-set-server=utf8mb4 --default-time-zone=+00:00 --max-connections=300 \
-             --loose-mysqlx=0 --loose-debug-no-sync",
+             --loose-mysqlx=0 --loose-debug-no-sync --general-log-file=../general",
             self.port,
             self.daemon.folder().display()
         );
@@ -83,7 +102,7 @@ impl MySql {
         self.daemon.start(&self.program, &arguments, || Session::try_open(&url).is_ok());
     }
 
-    /// A new, empty database.
+    /// A new, empty database, with the logins of the thread's variant.
     pub fn database(&self) -> Database {
         Database::create(Engine::MariaDb, &self.admin_url())
     }

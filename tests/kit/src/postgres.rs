@@ -5,27 +5,53 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use crate::daemon::{Daemon, find_program, free_port, succeed};
-use crate::{Certificates, Database, Engine, Session};
+use crate::{Certificates, Database, Engine, Session, Variant, eventually};
 
-/// The superuser `postgres` needs no password; every other role logs in with SCRAM.
+/// The group of the limited logins.
+pub(crate) const PASSWORDLESS: &str = "passwordless";
+
+/// The superuser `postgres` and the limited logins need no password; every other role logs in with
+/// SCRAM.
 pub struct Postgres {
     daemon: Daemon,
     port: u16,
     settings: Vec<String>,
+    standby: Option<Box<Postgres>>,
 }
 
 impl Postgres {
     /// The server of this test process. Roles are server-wide, so name them after their database.
     pub fn shared() -> &'static Self {
-        static SHARED: LazyLock<Postgres> = LazyLock::new(Postgres::start);
-        &SHARED
+        static ALONE: LazyLock<Postgres> = LazyLock::new(Postgres::start);
+        static REPLICATED: LazyLock<Postgres> = LazyLock::new(Postgres::start);
+        if wants_standby() { &REPLICATED } else { &ALONE }
     }
 
-    /// A server of the caller's own, which it may stop.
+    /// A server of the caller's own, which it may stop. It has a standby if the variant has.
     pub fn start() -> Self {
         let mut server = Self::prepare();
         server.restart();
-        server
+        server.admin().execute(&format!("CREATE ROLE {PASSWORDLESS}"));
+        if wants_standby() { server.with_standby() } else { server }
+    }
+
+    /// Adds a streaming replica, from which Leine reads the databases that are made from now on.
+    /// A commit returns only once it is visible there.
+    pub fn with_standby(mut self) -> Self {
+        let mut standby = Self::without_data();
+        let copy = format!("-D data -R -N -c fast -h 127.0.0.1 -p {} -U postgres", self.port);
+        succeed(standby.daemon.command(program("pg_basebackup")).args(copy.split(' ')));
+        standby.settings.clone_from(&self.settings);
+        standby.restart();
+        self.standby = Some(Box::new(standby));
+
+        let admin = self.admin();
+        admin.execute("ALTER SYSTEM SET synchronous_standby_names = '*'");
+        admin.execute("SELECT pg_reload_conf()");
+        eventually("commits wait for the standby", || {
+            admin.value("SELECT count(*) FROM pg_stat_replication WHERE sync_state = 'sync'") == 1
+        });
+        self
     }
 
     /// A server that offers TLS, and demands it of every role but `postgres`.
@@ -61,6 +87,9 @@ impl Postgres {
     /// Holds from the next restart.
     pub fn configure(&mut self, setting: &str) {
         self.settings.push(setting.into());
+        if let Some(standby) = &mut self.standby {
+            standby.configure(setting);
+        }
     }
 
     /// Fails with what psql printed.
@@ -76,22 +105,30 @@ impl Postgres {
     }
 
     fn prepare() -> Self {
-        let (daemon, port) = (Daemon::new("INT"), free_port());
+        let server = Self::without_data();
         let options = "-D data -U postgres -A trust -E UTF8 --locale=C --no-sync";
-        succeed(daemon.command(program("initdb")).args(options.split(' ')));
-        let settings = format!(
-            "port={port} listen_addresses=127.0.0.1 unix_socket_directories= fsync=off \
-             full_page_writes=off max_connections=300 shared_buffers=128MB timezone=UTC \
-             autovacuum=off"
-        );
-        let server = Self { daemon, port, settings: settings.split(' ').map(Into::into).collect() };
+        succeed(server.daemon.command(program("initdb")).args(options.split(' ')));
         server.admit("host");
         server
     }
 
+    fn without_data() -> Self {
+        let settings = "listen_addresses=127.0.0.1 unix_socket_directories= fsync=off \
+             full_page_writes=off max_connections=300 shared_buffers=128MB timezone=UTC \
+             autovacuum=off synchronous_commit=remote_apply wal_retrieve_retry_interval=100ms";
+        let settings = settings.split(' ').map(Into::into).collect();
+        Self { daemon: Daemon::new("INT"), port: free_port(), settings, standby: None }
+    }
+
+    fn admin(&self) -> Session {
+        Session::open(&url(self.port, "postgres"))
+    }
+
     fn admit(&self, transport: &str) {
         let rules = format!(
-            "host all postgres 127.0.0.1/32 trust\n{transport} all all 127.0.0.1/32 scram-sha-256\n"
+            "host all,replication postgres 127.0.0.1/32 trust\n\
+             {transport} all +{PASSWORDLESS} 127.0.0.1/32 trust\n\
+             {transport} all all 127.0.0.1/32 scram-sha-256\n"
         );
         self.daemon.write("data/pg_hba.conf", rules);
     }
@@ -100,23 +137,43 @@ impl Postgres {
         self.port
     }
 
+    /// What the server and its standby have logged.
+    pub fn log(&self) -> String {
+        let of_standby = self.standby.as_ref().map(|standby| standby.log());
+        self.daemon.read("log") + &of_standby.unwrap_or_default()
+    }
+
     pub fn stop(&mut self) {
+        if let Some(standby) = &mut self.standby {
+            standby.stop();
+        }
         self.daemon.stop();
     }
 
     /// Starts the server again on the same port and data, stopping it first if it runs.
     pub fn restart(&mut self) {
         self.stop();
-        let mut arguments = vec!["-D".to_owned(), "data".to_owned()];
+        let mut arguments = vec!["-D".to_owned(), "data".to_owned(), format!("-p{}", self.port)];
         arguments.extend(self.settings.iter().map(|setting| format!("-c{setting}")));
         let url = url(self.port, "postgres");
         self.daemon.start(&program("postgres"), &arguments, || Session::try_open(&url).is_ok());
+        if let Some(standby) = &mut self.standby {
+            standby.restart();
+        }
     }
 
-    /// A new, empty database.
+    /// A new, empty database, with the logins of the thread's variant.
     pub fn database(&self) -> Database {
-        Database::create(Engine::Postgres, &url(self.port, "postgres"))
+        let database = Database::create(Engine::Postgres, &url(self.port, "postgres"));
+        match &self.standby {
+            Some(standby) => database.with_standby(standby.port),
+            None => database,
+        }
     }
+}
+
+fn wants_standby() -> bool {
+    Variant::current(Engine::Postgres) == Variant::PostgresStandby
 }
 
 fn url(port: u16, database: &str) -> String {
