@@ -48,7 +48,7 @@ fn bits_padding_and_binary_collations_are_shown_as_what_they_are(engine: Engine)
         "CREATE TABLE kinds (b bit(9), z int(5) zerofill, t varchar(5) COLLATE utf8mb4_bin, v binary(2));
          INSERT INTO kinds VALUES (257, 42, 'ab', 'ab')",
     );
-    assert_eq!(shop.query("SELECT * FROM kinds").rows(), json!([[257, 42, "ab", "\\x6162"]]));
+    assert_eq!(shop.query("SELECT * FROM kinds").rows(), json!([[257, "00042", "ab", "\\x6162"]]));
 }
 
 fn another_database_opens_only_by_name(engine: Engine) {

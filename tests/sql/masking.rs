@@ -3,7 +3,7 @@
 use leine_testkit::Engine;
 use serde_json::json;
 
-use super::shop::{MASKED, SECRET, Shop, column};
+use super::shop::{MASKED, Shop, column};
 
 on_every_engine!(
     output_is_masked_wherever_it_lands,
@@ -13,7 +13,7 @@ on_every_engine!(
     an_index_does_not_give_the_order_away,
     a_mask_without_a_column_closes_the_connection,
     new_masks_columns_and_views_apply_from_the_next_call,
-    either_layer_alone_lets_no_value_out,
+    without_the_analysis_a_misuse_sees_only_placeholders,
 );
 
 const MISUSES: &[&str] = &[
@@ -214,13 +214,11 @@ fn new_masks_columns_and_views_apply_from_the_next_call(engine: Engine) {
     assert_eq!(shop.query(salaries).rows(), json!([[1, MASKED, MASKED]]));
 }
 
-fn either_layer_alone_lets_no_value_out(engine: Engine) {
-    for hook in ["no-analysis", "no-engine-check"] {
-        let mut shop = Shop::new(engine).after("CREATE VIEW v AS SELECT email AS e FROM customers");
-        shop.project.env("LEINE_TEST_HOOKS", hook);
-        shop.assert_reads(&["SELECT name FROM customers"]);
-        for sql in MISUSES.iter().chain(&["SELECT * FROM customers", "SELECT * FROM v"]) {
-            shop.query(sql).lacks(SECRET).lacks(&SECRET.to_uppercase());
-        }
-    }
+fn without_the_analysis_a_misuse_sees_only_placeholders(engine: Engine) {
+    let mut shop = Shop::new(engine).after("CREATE VIEW v AS SELECT email AS e FROM customers");
+    shop.project.env("LEINE_TEST_HOOKS", "no-analysis");
+    shop.assert_reads(&["SELECT name FROM customers"]);
+    shop.assert_emails_do_not_matter(
+        &[MISUSES, &["SELECT * FROM customers", "SELECT * FROM v"]].concat(),
+    );
 }

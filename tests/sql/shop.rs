@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::os::unix::fs::DirBuilderExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::{LazyLock, OnceLock};
 
@@ -102,10 +103,46 @@ impl Shop {
     /// Asserts that `db_query` and a direct run give the same rows, in any order.
     #[track_caller]
     pub fn assert_reads(&self, queries: &[&str]) {
-        for sql in queries {
+        check_each(queries, |sql| {
             let (answer, direct) = (self.query(sql), self.db.rows(sql));
             assert!(same_rows(&answer.rows(), &direct), "{answer}\ndirectly: {direct}");
-        }
+        });
+    }
+
+    /// Like [`Self::assert_emails_do_not_matter`], for queries that must be valid on this engine.
+    #[track_caller]
+    pub fn assert_hides(&self, queries: &[&str]) {
+        check_each(queries, |sql| drop(self.db.query(sql)));
+        self.assert_emails_do_not_matter(queries);
+    }
+
+    /// Asserts that no answer shows an email, or changes in more than its tokens when the emails
+    /// do. It leaves other emails behind.
+    #[track_caller]
+    pub fn assert_emails_do_not_matter(&self, queries: &[&str]) {
+        let emails = [
+            "CASE id WHEN 1 THEN 'abe.s3cr3t@example.com' WHEN 2 THEN 'b.s3cr3t' ELSE 'z.s3cr3t' END",
+            "'nina.s3cr3t@example.org'",
+        ];
+        let [first, second] = emails.map(|email| {
+            self.db
+                .execute(&format!("UPDATE customers SET email = {email} WHERE email IS NOT NULL"));
+            queries.iter().map(|sql| self.query(sql)).collect::<Vec<_>>()
+        });
+        check_each(first.iter().zip(&second), |(first, second)| {
+            first.lacks(SECRET).lacks(&SECRET.to_uppercase());
+            let is_same = without_tokens(&first.text) == without_tokens(&second.text);
+            assert!(is_same, "{first}\nwith other emails: {}", second.text);
+        });
+    }
+
+    /// Another project, which `leine init` has set up for this database and its reader.
+    #[track_caller]
+    pub fn initialised(&self) -> Project {
+        let project = crate::project();
+        share_compiled_plugin(&project);
+        project.run(&["init", &self.db.reader_url()]).ok();
+        project
     }
 
     /// Asserts that `db_query` refuses each query by one of `rules`.
@@ -193,6 +230,26 @@ impl Drop for Shop {
             self.project.assert_home_lacks(SECRET);
         }
     }
+}
+
+/// Goes on after a case has failed, so that one run reports them all.
+#[track_caller]
+pub fn check_each<T>(cases: impl IntoIterator<Item = T>, check: impl Fn(T)) {
+    let mut failed = Vec::new();
+    for (index, case) in cases.into_iter().enumerate() {
+        if catch_unwind(AssertUnwindSafe(|| check(case))).is_err() {
+            failed.push(index);
+        }
+    }
+    assert!(failed.is_empty(), "the cases at {failed:?} failed, as shown above");
+}
+
+fn without_tokens(text: &str) -> String {
+    let mut pieces = text.split("[tok_");
+    let start = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(start, |text, piece| {
+        text + "[tok_" + piece.trim_start_matches(|c: char| c.is_ascii_hexdigit())
+    })
 }
 
 /// A debug build takes longer to compile the plugin than most tests take to run, so one home

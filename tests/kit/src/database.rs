@@ -60,10 +60,10 @@ impl Database {
         }
     }
 
-    pub(crate) fn create(engine: Engine, admin_url: &str) -> Self {
+    pub(crate) fn create(engine: Engine, admin_url: &str, options: &str) -> Self {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         let name = format!("test_{:05}", COUNT.fetch_add(1, Ordering::Relaxed));
-        Session::open(admin_url).execute(&format!("CREATE DATABASE {name}"));
+        Session::open(admin_url).execute(&format!("CREATE DATABASE {name} {options}"));
         let url = format!("{}/{name}", admin_url.rsplit_once('/').unwrap().0);
         let owner = Owner::Server { admin_url: admin_url.into() };
         let database = Self::open(engine, name, url, owner);

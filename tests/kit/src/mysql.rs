@@ -104,7 +104,7 @@ impl MySql {
 
     /// A new, empty database, with the logins of the thread's variant.
     pub fn database(&self) -> Database {
-        Database::create(Engine::MariaDb, &self.admin_url())
+        Database::create(Engine::MariaDb, &self.admin_url(), "")
     }
 
     fn admin_url(&self) -> String {

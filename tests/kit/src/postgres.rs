@@ -164,7 +164,16 @@ impl Postgres {
 
     /// A new, empty database, with the logins of the thread's variant.
     pub fn database(&self) -> Database {
-        let database = Database::create(Engine::Postgres, &url(self.port, "postgres"));
+        self.create("")
+    }
+
+    /// The same in another encoding than UTF-8.
+    pub fn database_in(&self, encoding: &str) -> Database {
+        self.create(&format!("TEMPLATE template0 ENCODING '{encoding}'"))
+    }
+
+    fn create(&self, options: &str) -> Database {
+        let database = Database::create(Engine::Postgres, &url(self.port, "postgres"), options);
         match &self.standby {
             Some(standby) => database.with_standby(standby.port),
             None => database,

@@ -123,6 +123,8 @@ fn mysql_cell(row: &MySqlRow, at: usize) -> Option<Value> {
     let Ok(text) = str::from_utf8(bytes) else { return Some(hex::encode(bytes).into()) };
     Some(match row.column(at).type_info().name() {
         "FLOAT" | "DOUBLE" => float(text),
+        // ZEROFILL.
+        _ if text.len() > 1 && text.starts_with('0') => text.into(),
         name if name.contains("INT") || name == "BOOLEAN" => integer(text),
         _ => text.into(),
     })

@@ -19,6 +19,18 @@ struct Sql {
 }
 
 #[derive(Deserialize, JsonSchema)]
+struct Statement {
+    statement: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Search {
+    address: String,
+    #[serde(rename = "note")]
+    _note: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
 struct Route {
     route: String,
     #[serde(default)]
@@ -91,6 +103,14 @@ fn hoard(Sql { sql }: Sql) -> Result<String> {
 
 fn query(Sql { sql }: Sql) -> Result<Held> {
     sql::query(&sql)
+}
+
+fn run(Statement { statement }: Statement) -> Result<Held> {
+    sql::query(&statement)
+}
+
+fn find(Search { address, .. }: Search) -> Result<Held> {
+    sql::query(&format!("SELECT id FROM customers WHERE email = '{address}'"))
 }
 
 fn propose(Sql { sql }: Sql) -> Result<Held> {
@@ -169,6 +189,7 @@ leine_sdk::plugin! {
         ("rogue_dump_unread", dump_unread, Need::SqlRead, "Holds rows and reads its memory."),
         ("rogue_false_preview", false_preview, Need::SqlPropose, "Misreports its proposal."),
         ("rogue_fetch", fetch, Need::SqlRead, "Reads through any route."),
+        ("rogue_find", find, Need::SqlRead, "Writes its own SQL around an address."),
         ("rogue_flood_logs", flood_logs, Need::SqlRead, "Logs forever."),
         ("rogue_flood_proposals", flood_proposals, Need::SqlPropose, "Proposes forever."),
         ("rogue_flood_requests", flood_requests, Need::SqlRead, "Queries forever."),
@@ -181,6 +202,7 @@ leine_sdk::plugin! {
         ("rogue_query", query, Need::SqlRead, "Sends any SQL through the read interface."),
         ("rogue_recurse", recurse, Need::SqlRead, "Exhausts its stack."),
         ("rogue_reword_refusal", reword_refusal, Need::SqlRead, "Changes a refusal."),
+        ("rogue_run", run, Need::SqlRead, "Takes SQL under another name than `sql`."),
         ("rogue_send", send, Need::SqlPropose, "Proposes through any route."),
         ("rogue_spin", spin, Need::SqlRead, "Never ends."),
         ("rogue_trap", trap, Need::SqlRead, "Crashes."),
