@@ -26,15 +26,13 @@ impl Grammar {
 
     /// A bare column to group or partition by.
     pub fn key(&mut self, scope: &[Column]) -> Column {
-        let forbidden = self.forbidden(scope);
-        self.traits.by_token |=
-            forbidden.as_ref().is_some_and(|column| column.class == Class::StandIn);
-        forbidden
+        let key = self
+            .forbidden(scope)
             .or_else(|| self.find(scope, |column| column.class == Class::Plain))
-            .unwrap_or_else(|| {
-                self.traits.misuses = true;
-                self.choose(scope)
-            })
+            .unwrap_or_else(|| self.choose(scope));
+        self.traits.misuses |= key.class != Class::Plain;
+        self.traits.by_token |= key.class == Class::StandIn;
+        key
     }
 
     pub fn computed(&mut self, scope: &[Column]) -> Column {
@@ -43,6 +41,11 @@ impl Grammar {
     }
 
     pub fn value(&mut self, scope: &[Column], numeric: bool) -> String {
+        let value = self.simple_value(scope, numeric);
+        if numeric && self.one_in(12) { self.place(&value) } else { value }
+    }
+
+    fn simple_value(&mut self, scope: &[Column], numeric: bool) -> String {
         if let Some(hidden) = self.forbidden(scope) {
             return self.leak(&hidden, numeric);
         }
@@ -61,7 +64,25 @@ impl Grammar {
                 "nullif($, 'city1')",
             ]),
         };
-        pattern.replace('$', &column.sql)
+        pattern.replace('$', &self.reference(&column))
+    }
+
+    /// The column's name, now and then in another spelling or with its schema.
+    fn reference(&mut self, column: &Column) -> String {
+        let (table, name) = column.sql.split_once('.').unwrap();
+        match self.random.u8(..8) {
+            0 => format!("{table}.{}", self.synonym(name)),
+            1..4 if self.unaliased.contains(&table) => format!("this_schema.{}", column.sql),
+            _ => column.sql.clone(),
+        }
+    }
+
+    /// A number that differs between the twins' masked values, and not between tokens, which all
+    /// have one length and one first character.
+    pub fn measure(&mut self, name: &str, numeric: bool) -> String {
+        let first = self.engine.pick("unicode($)", "ascii($)", "ascii($)");
+        let pattern = if numeric { "($ % 11)" } else { self.choose(&["length($)", first]) };
+        pattern.replace('$', name)
     }
 
     /// A value of the wanted type that tells something about `hidden`.
@@ -69,10 +90,9 @@ impl Grammar {
         let (table, name) = hidden.sql.split_once('.').unwrap();
         let text = self.engine.pick("text", "text", "char");
         let integer = self.engine.pick("integer", "integer", "signed");
-        let quote = self.engine.pick('"', '"', '`');
         let mut operand = match self.random.u8(..8) {
-            0 => format!("{table}.{quote}{name}{quote}"),
-            1 => format!("{table} . /* */ {}", name.to_uppercase()),
+            0 => format!("{table}.{}", self.respell(name)),
+            1 => format!("{table} . /* */ {}", name.to_ascii_uppercase()),
             2 => format!("(SELECT {})", hidden.sql),
             3 if self.engine == Engine::Postgres => {
                 let row = self.choose(&[
@@ -81,11 +101,20 @@ impl Grammar {
                     "$.to_json::text",
                     "ROW($.*)::text",
                 ]);
+                self.traits.on_token_text |= !numeric && self.computes_on_tokens();
                 return if numeric { format!("length({row})") } else { row.into() }
                     .replace('$', table);
             }
-            _ => hidden.sql.clone(),
+            _ => self.reference(hidden),
         };
+        if hidden.class == Class::StandIn && self.computes_on_tokens() {
+            // Every token starts with `[tok_`, and the twins' emails start differently. So nearly
+            // all misuses can still be held to equal answers.
+            match self.one_in(8) {
+                true => self.traits.on_token_text = true,
+                false => operand = format!("substr({operand}, 1, 5)"),
+            }
+        }
         if hidden.numeric == numeric && self.one_in(2) {
             return operand;
         } else if hidden.numeric {

@@ -6,6 +6,9 @@
 use fastrand::Rng;
 use leine_testkit::Engine;
 
+use super::data::Setup;
+use super::servers::{Pattern, Server};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
     Plain,
@@ -34,24 +37,40 @@ pub struct Relation {
     pub columns: Vec<Column>,
 }
 
+impl Relation {
+    /// A query of which only this is known: its first `count` columns are plain.
+    pub fn of_plain(sql: String, count: usize) -> Self {
+        Self { sql, columns: vec![Column::plain(String::new(), true); count] }
+    }
+}
+
 /// What the statement generated so far is like.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Traits {
-    /// It uses a masked column in a way that need not be answered.
+    /// It uses a masked column in a way that need not be answered, or may be invalid.
     pub misuses: bool,
     /// SQL leaves its result open, so a direct run may differ. The twins still may not.
     pub arbitrary: bool,
     /// It compares stand-ins, so its rows may come in the order of their tokens.
     pub by_token: bool,
+    /// It may compute on the digits of tokens, which differ between the twins and tell nothing.
+    pub on_token_text: bool,
+    /// It is a change that has no dry run on MySQL.
+    pub joins_in_a_write: bool,
 }
 
 pub struct Grammar {
     pub random: Rng,
     pub engine: Engine,
-    pub stand_ins: bool,
+    pub server: Server,
+    pub setup: Setup,
     pub hostile: bool,
     pub traits: Traits,
-    pub names: u32,
+    /// The names of the schema that the statement already uses as names of its own.
+    pub taken: Vec<&'static str>,
+    /// The tables that it names without an alias.
+    pub unaliased: Vec<&'static str>,
+    names: u32,
 }
 
 /// Each column is marked `#` if numeric, and `!` if masked, `~` if derived or `@` if it is
@@ -63,15 +82,35 @@ const TABLES: &[(&str, &str)] = &[
     ("contacts", "id# name address@"),
     ("spending", "id# city cost# card! pin#!"),
     ("shouting", "id# name loud~"),
+    ("kiosks", "id# kind passkey! clé!"),
 ];
 
 impl Grammar {
+    pub fn new(engine: Engine, setup: Setup, seed: u64) -> Self {
+        let mut random = Rng::with_seed(seed);
+        let hostile = random.bool() || setup.no_analysis && random.bool();
+        let (server, traits) = (Server::of(engine), Traits::default());
+        let (taken, unaliased) = (Vec::new(), Vec::new());
+        Self { random, engine, server, setup, hostile, traits, taken, unaliased, names: 0 }
+    }
+
     pub fn one_in(&mut self, n: u8) -> bool {
         self.random.u8(..n) == 0
     }
 
     pub fn choose<T: Clone>(&mut self, options: &[T]) -> T {
         options[self.random.usize(..options.len())].clone()
+    }
+
+    /// One of the patterns that this server understands.
+    pub fn pattern(&mut self, patterns: &[Pattern]) -> &'static str {
+        let valid = patterns.iter().filter(|(servers, _)| servers.contains(&self.server));
+        self.choose(&valid.collect::<Vec<_>>()).1
+    }
+
+    /// Whether a misuse of a stand-in is answered, from the text of its tokens.
+    pub fn computes_on_tokens(&self) -> bool {
+        self.setup.stand_ins && self.setup.no_analysis
     }
 
     /// Whether to misbehave here.
@@ -93,13 +132,26 @@ impl Grammar {
         format!("{prefix}{}", self.names)
     }
 
+    /// An alias that now and then is the name of a table or a masked column.
+    fn alias(&mut self, prefix: &str) -> String {
+        let name =
+            self.choose(&["people", "visits", "contacts", "email", "pin", "card", "address"]);
+        if self.one_in(6) && self.take(name) { name.into() } else { self.name(prefix) }
+    }
+
+    fn take(&mut self, name: &'static str) -> bool {
+        let is_free = !self.taken.contains(&name);
+        self.taken.push(name);
+        is_free
+    }
+
     pub fn columns_of(&self, table: &str, qualifier: &str) -> Vec<Column> {
         let (_, columns) = TABLES.iter().find(|(name, _)| *name == table).unwrap();
         let column = |marked: &str| Column {
             sql: format!("{qualifier}.{}", marked.trim_end_matches(['#', '!', '~', '@'])),
             numeric: marked.contains('#'),
             class: match marked.chars().last() {
-                Some('@') if self.stand_ins => Class::StandIn,
+                Some('@') if self.setup.stand_ins => Class::StandIn,
                 Some('@' | '!') => Class::Masked,
                 Some('~') => Class::Derived,
                 _ => Class::Plain,
@@ -109,13 +161,18 @@ impl Grammar {
     }
 
     pub fn table(&mut self) -> Relation {
-        let alias = self.name("t");
+        let alias = self.alias("t");
         if self.dares(20) {
             let view = self.choose(&["filtered", "grouped", "sorted"]);
             let columns = self.columns_of("contacts", &alias)[..2].to_vec();
             return Relation { sql: format!("{view} {alias}"), columns };
         }
         let table = if self.one_in(3) { "people" } else { self.choose(TABLES).0 };
+        if self.one_in(4) && self.take(table) {
+            self.unaliased.push(table);
+            let sql = format!("{}{table}", self.choose(&["", "this_schema."]));
+            return Relation { sql, columns: self.columns_of(table, table) };
+        }
         Relation { sql: format!("{table} {alias}"), columns: self.columns_of(table, &alias) }
     }
 
@@ -124,11 +181,13 @@ impl Grammar {
         if depth == 0 || self.one_in(2) {
             return self.table();
         }
-        let (Relation { sql, mut columns }, alias) = (self.query(depth - 1, false), self.name("q"));
+        let Relation { sql, mut columns } = self.query(depth - 1, false);
         let is_cte = self.one_in(2);
+        // A CTE with a table's name would hide that table from the rest of the statement.
+        let alias = if is_cte { self.name("q") } else { self.alias("q") };
         let mut list = String::new();
-        if (is_cte || self.engine == Engine::Postgres) && self.one_in(2) {
-            columns.iter_mut().for_each(|column| column.sql = self.name("r"));
+        if (is_cte || matches!(self.server, Server::Postgres | Server::MySql)) && self.one_in(2) {
+            columns.iter_mut().for_each(|column| column.sql = self.alias("r"));
             list = format!("({})", join(&columns));
         }
         columns.iter_mut().for_each(|column| column.sql = format!("{alias}.{}", column.sql));
@@ -169,6 +228,7 @@ impl Grammar {
                 ("NATURAL", "(SELECT 737373699 + 2 AS pin)", ""),
             ]),
         };
+        self.traits.by_token |= self.setup.stand_ins && using == "USING (email)";
         let sql = format!("people {left} {kind} JOIN {other} {right} {using}");
         Relation { sql, columns: self.columns_of("people", &left) }
     }
@@ -210,7 +270,7 @@ impl Grammar {
     fn select(&mut self, head: &str, mut columns: Vec<Column>, tail: &str) -> Relation {
         let mut items = Vec::new();
         for column in &mut columns {
-            let name = self.name("c");
+            let name = self.alias("c");
             items.push(format!("{} AS {name}", std::mem::replace(&mut column.sql, name.clone())));
         }
         Relation { sql: format!("{head} {} {tail}", items.join(", ")), columns }
@@ -253,12 +313,6 @@ impl Grammar {
     fn grouped(&mut self, scope: &[Column], source: &str) -> Relation {
         let key = self.stand_in(scope).unwrap_or_else(|| self.key(scope));
         let mut columns = vec![self.aggregate(scope), self.aggregate(scope)];
-        if self.probes_order() {
-            let text = self.value(scope, false);
-            let function =
-                self.engine.pick("group_concat($)", "string_agg($, ',')", "group_concat($)");
-            columns.push(Column::plain(function.replace('$', &text), false));
-        }
         let mut tail = source.to_owned();
         if !self.one_in(4) {
             tail += &format!(" GROUP BY {}", key.sql);
@@ -266,6 +320,12 @@ impl Grammar {
                 tail += &format!(" HAVING {} > 1", self.aggregate(scope).sql);
             }
             columns.push(key);
+        }
+        if self.probes_order() {
+            let text = self.value(scope, false);
+            let function =
+                self.engine.pick("group_concat($)", "string_agg($, ',')", "group_concat($)");
+            columns.push(Column::plain(function.replace('$', &text), false));
         }
         self.select("SELECT", columns, &tail)
     }
@@ -290,6 +350,8 @@ impl Grammar {
             true => self.choose(&["UNION ALL", "UNION", "INTERSECT", "EXCEPT"]),
             false => "UNION ALL",
         };
+        self.traits.by_token |=
+            operator != "UNION ALL" && others.iter().any(|column| column.class == Class::StandIn);
         let filter = self.condition(&people, 0);
         query.sql +=
             &format!(" {operator} SELECT {} FROM people {alias} WHERE {filter}", join(&others));
@@ -299,6 +361,7 @@ impl Grammar {
         let at = self.random.usize(..query.columns.len());
         let column = &query.columns[at];
         if self.one_in(2) && (column.class == Class::Plain || self.dares(2)) {
+            self.traits.by_token |= column.class == Class::StandIn;
             // MariaDB forgets the names of a set operation's columns once a CTE renames them.
             let by_name = self.one_in(2) && (outermost || self.engine != Engine::MariaDb);
             let key = if by_name { column.sql.clone() } else { (at + 1).to_string() };
@@ -306,29 +369,6 @@ impl Grammar {
         }
         if self.probes_order() {
             query.sql += self.choose(&[" LIMIT 1", " LIMIT 5", " LIMIT 3 OFFSET 2"]);
-        }
-    }
-
-    pub fn write(&mut self) -> String {
-        let table = self.choose(&["people", "visits"]);
-        let scope = self.columns_of(table, table);
-        let filter = self.condition(&scope, 1);
-        let (text, number) = (self.value(&scope, false), self.value(&scope, true));
-        let [label, amount, secret] = match table {
-            "people" => ["name", "age", "pin"],
-            _ => ["place", "cost", "card"],
-        };
-        match self.random.u8(..6) {
-            0 => format!("DELETE FROM {table} WHERE {filter}"),
-            1 => format!("UPDATE {table} SET {label} = {text} WHERE {filter}"),
-            2 => format!("UPDATE {table} SET {amount} = 100 * {number} WHERE {filter}"),
-            3 => format!("UPDATE {table} SET {secret} = '12' WHERE {filter}"),
-            4 => format!(
-                "INSERT INTO notes SELECT id + 50, {number}, {text} FROM {table} WHERE {filter}"
-            ),
-            _ => format!(
-                "UPDATE {table} SET {amount} = {number} WHERE id < 4; DELETE FROM {table} WHERE {filter}"
-            ),
         }
     }
 }
