@@ -25,19 +25,18 @@ pub async fn issue(entry: &Entry, stand_ins: &StandIns, answer: Answer) -> Resul
     found.sort_unstable();
     found.dedup();
     let (ledger, scope) = (&entry.ledger, &entry.link.scope);
-    let is_loose =
-        |(token, _, value): &&(String, String, String)| stand_ins.token_of(value) != *token;
-    let first_spellings = answer.issued.iter().filter(is_loose);
-    // The ledger keeps only the first.
-    let first_spellings = first_spellings
-        .map(|(token, _, value)| (token.clone(), FIRST_SPELLING.into(), value.clone()));
-    ledger.remember(scope, first_spellings.collect()).await?;
-    let mut spellings = BTreeMap::new();
-    for (token, places) in ledger.recall(&found).await? {
-        let first = places
-            .into_iter()
-            .find(|place| place.scope == *scope && place.column == FIRST_SPELLING);
-        spellings.extend(first.map(|place| (token, place.value)));
+    let mut spellings = spellings(entry, &found).await?;
+    let is_new_class = |(token, _, value): &&(String, String, String)| {
+        !spellings.contains_key(token) && stand_ins.token_of(value) != *token
+    };
+    let new = answer.issued.iter().filter(is_new_class);
+    let new: Vec<_> = new
+        .map(|(token, _, value)| (token.clone(), FIRST_SPELLING.into(), value.clone()))
+        .collect();
+    if !new.is_empty() {
+        // The ledger keeps only the first, which may be another process's.
+        ledger.remember(scope, new).await?;
+        spellings = self::spellings(entry, &found).await?;
     }
     let issued = answer.issued.into_iter().map(|(token, column, value)| {
         let value = spellings.get(&token).cloned().unwrap_or(value);
@@ -46,4 +45,12 @@ pub async fn issue(entry: &Entry, stand_ins: &StandIns, answer: Answer) -> Resul
     ledger.remember(scope, issued.collect()).await?;
     let shown = spellings.iter().map(|(token, value)| (token.clone(), stand_ins.token_of(value)));
     Ok(replace_tokens(&answer.json, &shown.collect()))
+}
+
+/// The value that the ledger has for each of `tokens`.
+async fn spellings(entry: &Entry, tokens: &[String]) -> Result<BTreeMap<String, String>> {
+    let known = entry.ledger.recall(tokens).await?.into_iter().filter_map(|(token, places)| {
+        Some((token, places.into_iter().find(|place| place.scope == entry.link.scope)?.value))
+    });
+    Ok(known.collect())
 }

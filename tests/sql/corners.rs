@@ -40,7 +40,7 @@ fn loose_names_do_not_hide_a_masked_column_on_sqlite() {
             "WITH x AS (SELECT upper(email) h) SELECT (SELECT h FROM x) FROM customers",
             "SELECT id FROM customers NATURAL JOIN (SELECT 'a' 'email')",
             "SELECT id FROM customers NATURAL JOIN (SELECT email COLLATE binary FROM (SELECT 'a' AS email))",
-            "SELECT * FROM customers, (SELECT 1 a, 2 a)",
+            "SELECT * FROM customers, (SELECT 1 a, 2 a) WHERE email IS NULL",
         ],
     );
 }

@@ -12,7 +12,7 @@ on_variants! {
         qualifying_names_does_not_show_in_the_answer,
         bits_padding_and_binary_collations_are_shown_as_what_they_are,
         another_database_opens_only_by_name,
-        a_view_that_the_login_cannot_see_into_is_closed_by_any_mask,
+        a_view_that_the_login_cannot_see_into_is_closed,
         a_list_of_tokens_uses_the_index_but_not_its_order,
         a_limit_excuses_only_a_read_that_stops_there,
         mariadb_stops_a_read_that_its_plan_underrates,
@@ -66,14 +66,12 @@ fn another_database_opens_only_by_name(engine: Engine) {
     shop.query("SELECT * FROM mixed").refused("masked-column");
 }
 
-fn a_view_that_the_login_cannot_see_into_is_closed_by_any_mask(engine: Engine) {
+fn a_view_that_the_login_cannot_see_into_is_closed(engine: Engine) {
     let mut shop = Shop::new(engine).after("CREATE VIEW totals AS SELECT total FROM orders");
     use_reader(&mut shop);
     shop.query("SELECT * FROM totals").refused("masked-column");
     shop.set("mask = []");
-    shop.assert_reads(&["SELECT * FROM totals"]);
-    shop.set("limits.scan_rows = 2");
-    shop.query("SELECT * FROM totals a, totals b").refused("full-scan");
+    shop.query("SELECT * FROM totals").refused("function").has("SHOW VIEW");
 }
 
 fn a_list_of_tokens_uses_the_index_but_not_its_order(engine: Engine) {

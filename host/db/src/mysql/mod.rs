@@ -91,10 +91,11 @@ impl MySql {
         let has_mode = |mode| modes.split(',').any(|set| set == mode);
         let habits = Habits {
             ansi_quotes: has_mode("ANSI_QUOTES"),
-            plain_backslashes: has_mode("NO_BACKSLASH_ESCAPES"),
+            odd_backslashes: has_mode("NO_BACKSLASH_ESCAPES"),
             empty_is_null: has_mode("EMPTY_STRING_IS_NULL"),
             folds_common_tables: is_mariadb,
             drops_view_order: is_mariadb,
+            sorts_groups: is_mariadb,
         };
         let modes: Vec<_> = modes.split(',').filter(|mode| !FOREIGN_MODES.contains(mode)).collect();
         let own = if is_mariadb {

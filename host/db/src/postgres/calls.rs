@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use leine_policy::sql::Reach;
+use leine_policy::sql::{Called, Reach};
 use leine_policy::{Result, Rule};
 
 use super::Postgres;
@@ -43,16 +43,21 @@ impl Postgres {
             ));
         }
         let tree = String::from_utf8_lossy(&trees.join(&b' ')).into_owned();
-        reach.check_calls(&ids(&tree, FUNCTION_FIELDS), &ids(&tree, OPERATOR_FIELDS))
+        reach.check_calls(&Called {
+            functions: ids(&tree, |field| FUNCTION_FIELDS.contains(&field)),
+            operators: ids(&tree, |field| OPERATOR_FIELDS.contains(&field)),
+            types: ids(&tree, |field| field.ends_with("type") || field.ends_with("typeid")),
+            compares_unnamed: ["{MINMAX", "{ARRAY", "{ROW"].iter().any(|node| tree.contains(node)),
+        })
     }
 }
 
-/// The numbers that follow any of `fields`, alone or in a list such as `(o 96 97)`.
-fn ids(tree: &str, fields: &[&str]) -> BTreeSet<u32> {
+/// The numbers that follow the wanted fields, alone or in a list such as `(o 96 97)`.
+fn ids(tree: &str, wants: fn(&str) -> bool) -> BTreeSet<u32> {
     let (mut ids, mut is_wanted) = (BTreeSet::new(), false);
     for word in tree.split([' ', '\n', '(', ')', '{', '}']) {
         if word.starts_with(':') {
-            is_wanted = fields.contains(&word);
+            is_wanted = wants(word);
         } else if is_wanted {
             ids.extend(word.parse::<u32>());
         }

@@ -87,6 +87,7 @@ fn functions_named(names: &Names) -> Option<String> {
         sources.push(format!(
             "SELECT '', oprcode::oid, 'operator', oid, xmin FROM pg_operator WHERE oid >= {FIRST_USER_ID} AND oprcode <> 0 \
              UNION ALL SELECT '', castfunc, 'cast', oid, xmin FROM pg_cast WHERE oid >= {FIRST_USER_ID} AND castfunc <> 0 \
+             UNION ALL SELECT '', amproc::oid, 'class', oid, xmin FROM pg_amproc WHERE oid >= {FIRST_USER_ID} AND amprocnum = 1 \
              UNION ALL SELECT '', coalesce(o.oprcode::oid, d.refobjid), 'type', k.contypid, k.xmin FROM pg_constraint k \
                JOIN pg_depend d ON d.classid = 'pg_constraint'::regclass AND d.objid = k.oid \
                  AND d.refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass) \
@@ -112,6 +113,9 @@ const FUNCTION: &str = "jsonb_build_object('id', p.oid::bigint, 'name', p.pronam
 const CALLER: &str = "CASE f.kind WHEN 'cast' THEN jsonb_build_object('cast', '{}'::jsonb) \
     WHEN 'operator' THEN jsonb_build_object('operator', jsonb_build_object('id', f.caller::bigint, \
       'name', (SELECT oprname FROM pg_operator WHERE oid = f.caller))) \
+    WHEN 'class' THEN (SELECT jsonb_build_object('class', jsonb_build_object('types', ARRAY[t.oid, t.typarray]::bigint[], \
+      'operators', ARRAY(SELECT amopopr::bigint FROM pg_amop WHERE amopfamily = s.amprocfamily))) \
+      FROM pg_amproc s JOIN pg_type t ON t.oid = s.amproclefttype WHERE s.oid = f.caller) \
     WHEN 'type' THEN jsonb_build_object('types', jsonb_build_object('names', ARRAY( \
       WITH RECURSIVE holders (type) AS (SELECT f.caller UNION \
         SELECT coalesce((SELECT reltype FROM pg_class WHERE oid = d.objid AND d.classid = 'pg_class'::regclass), d.objid) \

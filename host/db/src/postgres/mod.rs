@@ -16,7 +16,7 @@ use leine_policy::Result;
 use leine_policy::config::{DatabaseUrl, Dialect, Limits};
 use leine_policy::proposal::{Outcome, RowChange};
 use leine_policy::sql::{
-    Catalog, Change, ColumnPattern, Names, Reach, ReadPermit, Relation, Slots, WritePermit,
+    Catalog, Change, ColumnPattern, Habits, Names, Reach, ReadPermit, Relation, Slots, WritePermit,
 };
 
 use crate::catalog::{Entries, Stamp};
@@ -44,6 +44,7 @@ pub struct Postgres {
     /// The time limit for which a connection of our own has its settings.
     settled: Option<std::time::Duration>,
     default_schema: String,
+    habits: Habits,
     /// The shapes of earlier key lookups. One is prepared when it comes a second time.
     shapes: std::collections::HashSet<String>,
     /// Rows changed per table when the open transaction began.
@@ -57,16 +58,18 @@ impl Postgres {
             limits: Limits::default(),
             settled: None,
             default_schema: String::new(),
+            habits: Habits::default(),
             shapes: Default::default(),
             baseline: Texts::new(),
         };
-        session.wire.run("SELECT pg_backend_pid(), current_schema()", &[]);
+        session.wire.run("SELECT pg_backend_pid(), current_schema(), current_setting('standard_conforming_strings')", &[]);
         let row = session.last_rows(false).await?.pop().unwrap_or_default();
         // A pooler makes up the process id that it announces.
         if row.first().cloned().flatten() == Some(session.wire.key.0.to_string()) {
             session.wire.prepared = Some(Default::default());
         }
         session.default_schema = row.get(1).cloned().flatten().unwrap_or_default();
+        session.habits.odd_backslashes = row.get(2).cloned().flatten().as_deref() == Some("off");
         Ok(session)
     }
 
@@ -141,6 +144,7 @@ impl Session for Postgres {
     fn empty_catalog(&self) -> Catalog {
         Catalog {
             default_schema: self.default_schema.clone(),
+            habits: self.habits,
             ..Catalog::new(Dialect::Postgres, true)
         }
     }
@@ -222,8 +226,9 @@ impl Session for Postgres {
         }
     }
 
-    async fn privileges(&mut self, _: &Catalog) -> Result<Option<Privileges>> {
-        let rows = self.ask(privileges::postgres::QUERY, &[]).await?;
+    async fn privileges(&mut self, catalog: &Catalog) -> Result<Option<Privileges>> {
+        let rows =
+            self.ask(privileges::postgres::QUERY, &[&array(catalog.relations.keys())]).await?;
         Ok(Some(privileges::postgres::from_rows(rows)))
     }
 

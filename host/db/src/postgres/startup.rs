@@ -18,10 +18,6 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Socket for T {}
 
 pub type Stream = Box<dyn Socket>;
 
-/// Poolers pass these on, and the lexer relies on the last.
-const PARAMETERS: [(&str, &str); 2] =
-    [("client_encoding", "UTF8"), ("standard_conforming_strings", "on")];
-
 async fn open(url: &DatabaseUrl, encrypt: bool) -> Result<Stream> {
     let unreachable = |error| Error::failed(format!("cannot reach {}: {error}", url.target()));
     if url.host.starts_with('/') {
@@ -65,7 +61,7 @@ async fn attempt(
 ) -> Result<Wire, (Error, bool)> {
     const NOT_IN_HBA: &str = "28000";
     let mut wire = Wire::new(open(url, encrypt).await.map_err(|error| (error, true))?, url);
-    let parameters = PARAMETERS.into_iter().chain([("user", &*url.user), ("database", &*url.name)]);
+    let parameters = [("client_encoding", "UTF8"), ("user", &*url.user), ("database", &*url.name)];
     frontend::startup_message(parameters, &mut wire.outgoing)
         .map_err(|error| (Error::failed(error), false))?;
     let mut scram = None;

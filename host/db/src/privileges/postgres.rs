@@ -4,7 +4,7 @@ use leine_policy::sql::Name;
 
 use super::Privileges;
 
-/// Powers count for every role that the login can switch to.
+/// `$1` has the names of the relations. Powers count for every role that the login can switch to.
 pub const QUERY: &str = r"
     SELECT 'power', '', power FROM pg_roles r, LATERAL (VALUES
         (r.rolsuper, 'SUPERUSER'), (r.rolcreaterole, 'CREATEROLE'), (r.rolcreatedb, 'CREATEDB'),
@@ -21,7 +21,8 @@ pub const QUERY: &str = r"
         (has_any_column_privilege(c.oid, 'INSERT, UPDATE')
             OR has_table_privilege(c.oid, 'DELETE, TRUNCATE'), 'write')
     ) p (is_held, kind)
-    WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND is_held AND has_schema_privilege(n.oid, 'USAGE')";
+    WHERE c.relname = ANY ($1::name[]) AND c.relkind IN ('r', 'p', 'v', 'm', 'f')
+        AND is_held AND has_schema_privilege(n.oid, 'USAGE')";
 
 pub fn from_rows(rows: Vec<Vec<Option<String>>>) -> Privileges {
     let mut privileges = Privileges::default();

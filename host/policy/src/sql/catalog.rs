@@ -30,14 +30,16 @@ pub struct Catalog {
 pub struct Habits {
     /// Its clients write names in double quotes.
     pub ansi_quotes: bool,
-    /// For its clients, a backslash escapes nothing.
-    pub plain_backslashes: bool,
+    /// For its clients, a backslash in a string escapes where the dialect's does not, or the reverse.
+    pub odd_backslashes: bool,
     /// For its clients, `''` is NULL.
     pub empty_is_null: bool,
     /// The names of common tables ignore case, even if those of tables do not.
     pub folds_common_tables: bool,
     /// A view's `ORDER BY` is lost when the view is read through a subquery.
     pub drops_view_order: bool,
+    /// It sorts groups by their keys without being asked to.
+    pub sorts_groups: bool,
 }
 
 /// The name under which a catalog lists the functions behind operators, casts and domains.
@@ -224,6 +226,11 @@ pub enum Caller {
         id: u32,
     },
     Cast {},
+    /// An operator class, with its operators, and the type that it orders and the array of that.
+    Class {
+        operators: Vec<u32>,
+        types: [u32; 2],
+    },
     /// A domain that checks its values with it, and the types that hold this domain.
     Types {
         names: Vec<String>,

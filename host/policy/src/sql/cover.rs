@@ -142,6 +142,13 @@ impl<'a> Covers<'a> {
                 return Err(Rule::SizeLimit.refuse(message, "name each once, in WITH"));
             }
             splices.replace(table.span.clone(), text);
+            // `TABLE` takes no subquery.
+            if let Some(keyword) = table.span.start.checked_sub(1)
+                && self.script.is(keyword, &["table"])
+                && !splices.covers(keyword)
+            {
+                splices.replace(keyword..keyword + 1, "SELECT * FROM".into());
+            }
         }
         self.rename_common_tables(splices);
         Ok(())

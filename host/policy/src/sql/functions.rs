@@ -3,6 +3,8 @@
 //! Tokens say which functions it could call. Where a name, operator or cast could mean a refused
 //! function as well as another, that one is a suspect, and the engine is asked what it will call.
 
+use std::collections::BTreeSet;
+
 use super::catalog::{Caller, Catalog, Function, IMPLICIT, Origin};
 use super::cover::HOST_PREFIX;
 use super::keywords::{SET_OPERATORS, is_reserved};
@@ -128,6 +130,30 @@ fn is_only_shown(tokens: &[Token], at: usize) -> bool {
         || (at < MOST_ITEM_TOKENS && is_item())
 }
 
+/// What the engine says a statement will call, by its own ids.
+pub struct Called {
+    pub functions: BTreeSet<u32>,
+    pub operators: BTreeSet<u32>,
+    /// The types of all its values.
+    pub types: BTreeSet<u32>,
+    /// Whether it has `GREATEST`, arrays or rows, which compare values without naming an operator.
+    pub compares_unnamed: bool,
+}
+
+impl Called {
+    pub(super) fn includes(&self, function: &Function) -> bool {
+        match &function.caller {
+            Some(Caller::Operator { id, .. }) => self.operators.contains(id),
+            Some(Caller::Class { operators, types: [own, array] }) => {
+                operators.iter().any(|id| self.operators.contains(id))
+                    || self.types.contains(array)
+                    || (self.compares_unnamed && self.types.contains(own))
+            }
+            _ => self.functions.contains(&function.id),
+        }
+    }
+}
+
 pub(super) struct FunctionGuard<'a> {
     pub catalog: &'a Catalog,
     pub connection: &'a Connection,
@@ -190,7 +216,7 @@ impl<'a> FunctionGuard<'a> {
                     || (PATTERNS.contains(&&**name) && has(&["like", "ilike", "similar"]))
                     || has(&[name])
             }
-            Some(Caller::Cast {}) => true,
+            Some(Caller::Cast {} | Caller::Class { .. }) => true,
             Some(Caller::Types { .. }) | None => false,
         };
         let refused = self.overloads(IMPLICIT).iter().filter(|it| self.judge(it).is_err());
@@ -283,6 +309,7 @@ impl<'a> FunctionGuard<'a> {
                 format!("stands behind the operator `{name}` and ")
             }
             Some(Caller::Cast {}) => "stands behind a cast and ".to_owned(),
+            Some(Caller::Class { .. }) => "orders the values of a type and ".to_owned(),
             Some(Caller::Types { .. }) => "checks the values of a domain and ".to_owned(),
             None => String::new(),
         };

@@ -7,7 +7,7 @@ use super::cover::{Extra, Place};
 use super::lexer::Kind;
 use super::scope::{Field, Found, Scope};
 use super::splice::quote;
-use super::syntax::{Clause, Expr, Select};
+use super::syntax::{Branch, Clause, Expr, Query, Select};
 use super::uses::Site;
 
 impl Analysis<'_> {
@@ -32,6 +32,21 @@ impl Analysis<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Sorting groups by tokens that the agent does not see would only shuffle them.
+    pub fn leave_groups_unsorted(&mut self, query: &Query, scope: &Scope) {
+        let [Branch::Select(select)] = &query.branches[..] else { return };
+        let first = select.clauses.iter().find(|(clause, _)| *clause == Clause::GroupBy);
+        let Some((_, first)) = first.filter(|_| self.reach.catalog.habits.sorts_groups) else {
+            return;
+        };
+        let taint = self.grouping_key(first, scope).and_then(|key| key.taint.as_ref());
+        let has_order = query.clauses.iter().any(|(clause, _)| *clause == Clause::OrderBy)
+            || (first.span.start..select.span.end).any(|at| self.script.is(at, &["rollup"]));
+        if taint.is_some_and(|taint| self.is_comparable(taint)) && !has_order {
+            self.splices.replace(select.span.end..select.span.end, "ORDER BY NULL".into());
+        }
     }
 
     /// The column that an entry of `GROUP BY` names, or gives the position of.

@@ -90,6 +90,7 @@ impl Analysis<'_> {
         for (clause, expr) in &query.clauses {
             self.clause(*clause, expr, &scope)?;
         }
+        self.leave_groups_unsorted(query, &scope);
         let mut result = self.result(&scope.output);
         if !merges(query) {
             result.columns.iter_mut().for_each(|column| column.weight = 0);

@@ -49,6 +49,7 @@ pub use catalog::{
 };
 pub use compared::{compared_literals, tables_by_tokens};
 pub use describe::{describe, list_tables, split_table_name};
+pub use functions::Called;
 pub use key_lookup::KeyLookup;
 pub use lexer::{Kind, Token, could_be, lex, lex_own};
 pub use protection::{ColumnPattern, Cover, Protection, mentions};

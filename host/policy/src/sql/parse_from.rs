@@ -164,7 +164,7 @@ impl Parser<'_, '_> {
     }
 
     /// Steps over hints in their exact forms, so that no table can hide among them.
-    fn hints(&self, span: &mut Span) {
+    pub fn hints(&self, span: &mut Span) {
         loop {
             let (at, mut rest) = (span.start, span.clone());
             let words = match self

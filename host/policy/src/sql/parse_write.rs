@@ -37,6 +37,12 @@ impl Parser<'_, '_> {
                     deleted = self.take_until(&mut span, |at| self.is(at, "from"));
                 }
                 self.expect(&mut span, "from")?;
+                let using =
+                    self.find(&span, |at| self.is(at, "using") || self.clause_at(at).is_some());
+                if mysql && deleted.is_empty() && self.is(using, "using") {
+                    self.respellings.push((using..using + 1, String::new()));
+                    deleted = std::mem::replace(&mut span.start, using + 1)..using;
+                }
             }
             Verb::Update => {}
         }
@@ -44,6 +50,14 @@ impl Parser<'_, '_> {
         self.refuse_side_effects(&span)?;
         let target_start = span.start;
         let target = self.table(&mut span, true)?;
+        let hints = span.start;
+        if verb != Verb::Insert {
+            self.hints(&mut span);
+        }
+        // They change no result, and the host chooses the indexes of the table to change.
+        if hints < span.start {
+            self.respellings.push((hints..span.start, String::new()));
+        }
         if mysql && verb != Verb::Insert {
             self.refuse_joins(&span, deleted, target)?;
         }

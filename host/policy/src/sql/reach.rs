@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::catalog::{Caller, Catalog, Function, Index, Relation, RelationKind};
-use super::functions::{FunctionGuard, is_call};
+use super::catalog::{Catalog, Function, Index, Relation, RelationKind};
+use super::functions::{Called, FunctionGuard, is_call};
 use super::protection::{ColumnPattern, Protection, mentions};
 use super::shield::{Blocked, Shield};
 use super::syntax::Script;
@@ -142,13 +142,10 @@ impl<'a> Reach<'a> {
         self.functions().check_definition(&Script::parse_own(definition, self.catalog.dialect)?)
     }
 
-    /// Refuses a suspect that is among the functions or behind the operators that the engine will call.
-    pub fn check_calls(&self, functions: &BTreeSet<u32>, operators: &BTreeSet<u32>) -> Result<()> {
-        let is_called = |function: &&&Function| match &function.caller {
-            Some(Caller::Operator { id, .. }) => operators.contains(id),
-            _ => functions.contains(&function.id),
-        };
-        self.suspects.iter().filter(is_called).try_for_each(|it| self.functions().judge(it))
+    /// Refuses a suspect that the engine will call.
+    pub fn check_calls(&self, called: &Called) -> Result<()> {
+        let mut suspects = self.suspects.iter().filter(|function| called.includes(function));
+        suspects.try_for_each(|function| self.functions().judge(function))
     }
 
     pub fn connection(&self) -> &'a Connection {

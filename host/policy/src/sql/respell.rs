@@ -29,16 +29,18 @@ impl Script<'_> {
             if token.kind != Kind::Text || splices.covers(at) {
                 continue;
             }
-            let has_backslash = token.text.contains('\\');
-            if habits.ansi_quotes && token.text.starts_with('"') && !has_backslash {
+            let is_name = habits.ansi_quotes && token.text.starts_with('"');
+            let is_plain = token.text.starts_with(['\'', '"']);
+            if token.text.contains('\\') && is_plain && (is_name || habits.odd_backslashes) {
+                let help = match self.dialect.rules().text.extended_strings {
+                    true => "write the string as E'…', with each backslash doubled",
+                    false => "write it as CHAR(92 USING utf8mb4), inside CONCAT()",
+                };
+                let message =
+                    "under this server's settings, a backslash in quotes can be read in two ways";
+                return Err(syntax_error(message, help));
+            } else if is_name {
                 splices.replace(at..at + 1, quote(&token.unquoted(), self.dialect));
-            } else if has_backslash
-                && (habits.plain_backslashes || habits.ansi_quotes && token.text.starts_with('"'))
-            {
-                return Err(syntax_error(
-                    "under this server's `sql_mode`, a backslash in quotes can be read in two ways",
-                    "write it as CHAR(92 USING utf8mb4), inside CONCAT()",
-                ));
             } else if habits.empty_is_null && token.text.len() == 2 {
                 splices.replace(at..at + 1, "NULL".into());
             }
