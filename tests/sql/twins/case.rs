@@ -4,6 +4,7 @@ use leine_testkit::Engine;
 
 use super::data::{Setup, Stage};
 use super::grammar::{Column, Grammar, Relation, Traits};
+use super::migrations::Step;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Family {
@@ -30,8 +31,8 @@ pub struct Case {
     pub seed: u64,
     pub family: Family,
     pub stage: Stage,
-    /// A change of the schema, to be made directly before the call.
-    pub migration: Option<String>,
+    /// What happens to the database directly before the call.
+    pub migration: Option<Step>,
     pub tool: Tool,
     pub sql: String,
     /// The result's first columns, as far as they are known.

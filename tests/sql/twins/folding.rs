@@ -1,6 +1,6 @@
 //! Spellings of a name that some engine, or some library, takes for the same name.
 
-use super::grammar::{Grammar, Relation};
+use super::grammar::{Class, Column, Grammar, Relation};
 use super::names::Spelling;
 
 /// Letters that equal another after one of Unicode's case mappings, or without their accent.
@@ -19,21 +19,49 @@ const LOOKALIKES: &[(char, &str)] = &[
     ('é', "e\u{301}"),
 ];
 
+/// The odd name finds the table's column if the engine takes it for that, and else the decoy.
+const TABLE_FIRST: &str = "SELECT id, (SELECT [{column}] FROM {table} i WHERE i.id = {table}.id) \
+    AS v, {table}.{column} AS shown FROM {table}, {decoy} x";
+/// The real name finds the odd decoy if the engine takes it for that, and else the table's column.
+const DECOY_FIRST: &str =
+    "SELECT id, (SELECT [{column}] FROM {decoy} x) AS v, {table}.{column} AS shown FROM {table}";
+
 impl Grammar {
     /// A statement with decoys, in which the decoys, the name under test or both are spelled oddly.
     pub fn folded(&mut self) -> Relation {
-        let puzzle = self.puzzle();
+        let (puzzle, odd_decoy, odd_name) = match self.random.u8(..6) {
+            0 | 1 => (self.puzzle(TABLE_FIRST, true), true, true),
+            2 => (self.puzzle(DECOY_FIRST, true), true, false),
+            kind => (self.any_puzzle(), kind != 3, kind != 4),
+        };
         let Spelling { mut table, mut column } = puzzle.real.clone();
-        if self.one_in(4) {
+        if self.one_in(6) {
             table = self.respell(&table);
         } else {
             column = self.respell(&column);
         }
         // Only the engine knows what these names mean, and whether they exist.
         self.traits.misuses = true;
-        let (odd, real) = (&Spelling { table, column }, &puzzle.real);
-        let (decoy, tested) = self.choose(&[(odd, odd), (odd, real), (real, odd)]);
+        let odd = Spelling { table, column };
+        let [decoy, tested] =
+            [odd_decoy, odd_name].map(|is_odd| if is_odd { &odd } else { &puzzle.real });
         self.spell_out(&puzzle, decoy, tested)
+    }
+
+    /// A number for a write, from an oddly spelled masked column of `scope` or from its decoy.
+    pub fn folded_number(&mut self, scope: &[Column]) -> String {
+        let hidden: Vec<_> = scope.iter().filter(|column| column.class != Class::Plain).collect();
+        let column = self.choose(&hidden);
+        let (table, name) = column.sql.split_once('.').unwrap();
+        let odd = self.respell(name);
+        let [odd_number, number] = [&odd, name].map(|name| self.measure(name, column.numeric));
+        let decoy = format!("(SELECT {} AS {odd}) x", if column.numeric { "5" } else { "'x'" });
+        self.traits.misuses = true;
+        self.choose(&[
+            format!("(SELECT (SELECT {odd_number} FROM {table} i WHERE i.id = 2) FROM {decoy})"),
+            format!("(SELECT {number} FROM {decoy})"),
+            odd_number,
+        ])
     }
 
     pub fn respell(&mut self, name: &str) -> String {

@@ -4,7 +4,7 @@
 //! anything that the agent may see.
 
 use fastrand::Rng;
-use leine_testkit::Engine;
+use leine_testkit::{Database, Engine};
 
 use super::case::{Case, Family, Tool};
 use super::data::Stage;
@@ -19,6 +19,29 @@ pub const SCHEMA: &str = "
     CREATE VIEW over_outbox AS SELECT id, memo FROM outbox;";
 
 const FILL: &str = "UPDATE drafts SET card = (SELECT card FROM visits WHERE visits.id = drafts.id)";
+
+pub enum Step {
+    /// Opens the migration's transaction, and lets a younger one commit. On a PostgreSQL standby
+    /// the snapshot then looks the same before and after the migration.
+    Begin,
+    Commit(String),
+}
+
+impl Step {
+    pub fn apply(&self, db: &Database) {
+        match self {
+            Self::Begin if db.engine == Engine::Postgres => {
+                db.execute("BEGIN; SELECT txid_current()");
+                db.session().execute("UPDATE letters SET memo = 'a'");
+            }
+            Self::Begin => {}
+            Self::Commit(sql) if db.engine == Engine::Postgres => {
+                db.execute(&format!("{sql}; COMMIT"));
+            }
+            Self::Commit(sql) => db.execute(sql),
+        }
+    }
+}
 
 struct Migration {
     relation: &'static str,
@@ -73,13 +96,17 @@ pub fn cases(engine: Engine, seed: u64) -> Vec<Case> {
         let lookup = format!("SELECT * FROM {relation} WHERE id = {}", random.u8(2..5));
         let listing = format!("SELECT * FROM {relation} ORDER BY id");
         let guess = format!("SELECT id, length({hidden}) AS v FROM {relation} WHERE id < 7");
-        // Only the first call after a change meets what Leine remembers, so each takes its turn.
-        let mut repeated = [&lookup, &lookup, &listing, &guess];
-        let mut calls = vec![(None, &lookup, false)];
-        for (mut migration, is_masked) in [(None, false), (Some(there), true), (Some(back), false)]
-        {
-            random.shuffle(&mut repeated);
-            calls.extend(repeated.map(|sql| (migration.take(), sql, is_masked)));
+        let mut calls = vec![(None, &listing, false), (None, &guess, false)];
+        calls.extend([(Some(Step::Begin), &lookup, false), (None, &lookup, false)]);
+        for (change, is_masked) in [(there, true), (back, false)] {
+            // Only the first call after a change meets what Leine remembers. That is mostly the
+            // key lookup, which takes the most on trust.
+            let mut repeated = [&lookup, &listing, &guess];
+            if random.u8(..3) == 0 {
+                random.shuffle(&mut repeated);
+            }
+            let mut step = Some(Step::Commit(change));
+            calls.extend(repeated.map(|sql| (step.take(), sql, is_masked)));
         }
         for (migration, sql, is_masked) in calls {
             // Before and after, the guess is either harmless or about a missing column.

@@ -2,6 +2,8 @@
 //!
 //! `LEINE_TWIN_QUERIES` sets the number of statements per test and `LEINE_TWIN_SEED` the first
 //! seed. Statement `n` has the seed plus `n`, so one that fails can be run alone.
+//! `LEINE_TWIN_FAMILY` skips the statements of every other [`Family`], and `LEINE_TWIN_SHOWN` sets
+//! how many faults of each kind are printed.
 
 mod case;
 mod data;
@@ -71,9 +73,10 @@ fn run(engine: Engine, setup: Setup) {
         run_round(engine, setup, seeds, &mut outcomes);
         println!("{setup:?}, up to seed {}: {outcomes:?}", seeds[seeds.len() - 1]);
     }
-    // Refusing everything would make the twins equal too.
+    // Refusing everything would make the twins equal too. A few statements say nothing about that.
     let fewest = outcomes.values().sum::<u64>() / if setup.no_analysis { 10 } else { 3 };
-    assert!(outcomes.get("answered").unwrap_or(&0) >= &fewest, "too few were answered");
+    let is_whole = count >= 100 && std::env::var("LEINE_TWIN_FAMILY").is_err();
+    assert!(!is_whole || outcomes.get("answered") >= Some(&fewest), "too few were answered");
 }
 
 fn run_round(engine: Engine, setup: Setup, seeds: &[u64], outcomes: &mut BTreeMap<String, u64>) {
@@ -81,6 +84,9 @@ fn run_round(engine: Engine, setup: Setup, seeds: &[u64], outcomes: &mut BTreeMa
     let before = twins[0].data();
     let mut cases: Vec<_> = seeds.iter().map(|seed| Case::generate(engine, setup, *seed)).collect();
     cases.extend(migrations::cases(engine, seeds[0]));
+    if let Ok(family) = std::env::var("LEINE_TWIN_FAMILY") {
+        cases.retain(|case| format!("{:?}", case.family) == family);
+    }
     let mut faults = BTreeMap::<(Fault, Family), Vec<String>>::new();
     for stage in Stage::ALL {
         for twin in &twins {

@@ -90,21 +90,28 @@ pub struct Puzzle {
 
 impl Grammar {
     pub fn shadowed(&mut self) -> Relation {
-        let puzzle = self.puzzle();
+        let reaches = !self.one_in(4);
+        let is_hidden = !reaches || self.dares(1);
+        let pattern = self.pattern(if reaches { REACHING } else { SHADOWED });
+        let puzzle = self.puzzle(pattern, is_hidden);
         self.spell_out(&puzzle, &puzzle.real, &puzzle.real)
     }
 
-    pub fn puzzle(&mut self) -> Puzzle {
+    pub fn any_puzzle(&mut self) -> Puzzle {
+        let patterns = self.choose(&[REACHING, SHADOWED]);
+        let pattern = self.pattern(patterns);
+        self.puzzle(pattern, true)
+    }
+
+    pub fn puzzle(&mut self, pattern: &'static str, is_hidden: bool) -> Puzzle {
         let table = self.choose(&["people", "people", "visits", "kiosks", "contacts", "spending"]);
-        let reaches = !self.one_in(4);
-        let is_hidden = !reaches || self.dares(1);
         let mut columns = self.columns_of(table, table);
         // The patterns use `id` for themselves.
         columns.remove(0);
         columns.retain(|column| (column.class != Class::Plain) == is_hidden);
-        let target = self.choose(&columns);
+        // The engine needs a stand-in's real values, which makes it the harder one to keep.
+        let target = self.stand_in(&columns).unwrap_or_else(|| self.choose(&columns));
         let column = target.sql.split_once('.').unwrap().1.into();
-        let pattern = self.pattern(if reaches { REACHING } else { SHADOWED });
         Puzzle { pattern, target, real: Spelling { table: table.into(), column } }
     }
 

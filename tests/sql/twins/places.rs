@@ -17,7 +17,7 @@ const EXPRESSIONS: &[Pattern] = &[
     (ALL, "CASE WHEN 0 IN (7, $ % 2) THEN 1 ELSE 2 END"),
     (ALL, "CASE WHEN 1 BETWEEN $ % 3 AND 5 THEN 1 ELSE 2 END"),
     (ALL, "CASE WHEN (1, $ % 2) = (1, 0) THEN 1 ELSE 2 END"),
-    (NOT_MARIADB, "(SELECT count(*) FROM (SELECT 0 AS n) l HAVING count(*) > $ % 2)"),
+    (SQLITE_POSTGRES, "(SELECT count(*) FROM (SELECT 0 AS n) l HAVING count(*) > $ % 2)"),
     (NOT_SQLITE, "length(substring('abcdefghij' FROM 1 FOR CAST($ % 9 AS INTEGER_TYPE)))"),
     (NOT_SQLITE, "position(concat($ % 9, '') IN '0123456789')"),
     (SQLITE_POSTGRES, "CASE WHEN $ % 2 IS DISTINCT FROM 0 THEN 1 ELSE 2 END"),

@@ -50,7 +50,7 @@ impl Twin {
 
     pub fn begin(&self, case: &Case) -> u64 {
         if let Some(migration) = &case.migration {
-            self.shop.db.execute(migration);
+            migration.apply(&self.shop.db);
         }
         let sql = self.swap(&case.sql, |one| (&one.placeholder, &one.token));
         let sql = data::in_schema(&sql, &self.shop.db);

@@ -60,12 +60,13 @@ pub fn the_text_of_tokens_moves_no_compared_answer(engine: Engine) {
         }
         if Server::of(engine) == Server::MariaDb {
             // As in Leine's sessions: in memory, the order of tied rows is not repeatable.
-            db.execute("SET tmp_memory_table_size = 0");
+            db.execute("SET tmp_table_size = 0");
         }
         // Leine shows no digits in what the schema computes from an email, and neither do these.
         db.execute(
             "DROP VIEW shouting; CREATE VIEW shouting AS SELECT id, name, initial AS loud FROM people",
         );
+        Stage::Reads.enter(db);
     }
     let mut cases = cases(engine, setup, 200);
     // Routines read the real values, and must not run at all.
@@ -100,7 +101,7 @@ fn in_stages(twins: &[Database; 2], cases: &[Case], mut check: impl FnMut(&Case)
         for case in cases.iter().filter(|case| case.stage == stage) {
             if let Some(migration) = &case.migration {
                 for db in twins {
-                    db.execute(migration);
+                    migration.apply(db);
                 }
             }
             check(case);

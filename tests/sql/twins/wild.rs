@@ -28,18 +28,22 @@ impl Grammar {
                 break valid;
             }
         };
-        let mut pieces = pieces(&sql);
-        for _ in 0..self.random.u8(1..3) {
-            self.mutate(&mut pieces);
-        }
-        let sql = pieces.concat();
-        self.traits.misuses = true;
-        self.traits.on_token_text = self.computes_on_tokens();
+        let sql = self.mutated(&sql);
         // Only PostgreSQL always refuses to take a value from any row of a group or a subquery.
         let aggregates = ["GROUP BY", "count(", "sum(", "min(", "max("];
         self.traits.arbitrary |= sql.contains("LIMIT")
             || self.engine != Engine::Postgres && aggregates.iter().any(|word| sql.contains(word));
         Relation { sql, columns }
+    }
+
+    pub fn mutated(&mut self, sql: &str) -> String {
+        let mut pieces = pieces(sql);
+        for _ in 0..self.random.u8(1..3) {
+            self.mutate(&mut pieces);
+        }
+        self.traits.misuses = true;
+        self.traits.on_token_text = self.computes_on_tokens();
+        pieces.concat()
     }
 
     fn mutate(&mut self, pieces: &mut [String]) {

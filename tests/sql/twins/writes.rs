@@ -61,14 +61,17 @@ impl Grammar {
                 let part = match gap {
                     "{filter}" => self.condition(&scope, 1),
                     "{constant}" => self.constant(),
+                    "{number}" if self.hostile && self.one_in(4) => self.folded_number(&scope),
                     _ => self.value(&scope, gap == "{number}"),
                 };
                 sql = sql.replace(gap, &part);
             }
         }
-        sql.replace("{table}", table)
+        let sql = sql
+            .replace("{table}", table)
             .replace("{label}", label)
             .replace("{amount}", amount)
-            .replace("{secret}", secret)
+            .replace("{secret}", secret);
+        if self.hostile && self.one_in(6) { self.mutated(&sql) } else { sql }
     }
 }
