@@ -42,6 +42,8 @@ impl Grammar {
         }
         // Only the engine knows what these names mean, and whether they exist.
         self.traits.misuses = true;
+        // A name around which no number is computed could order the rows by their tokens.
+        self.traits.on_token_text = self.computes_on_tokens() && !puzzle.pattern.contains('[');
         let odd = Spelling { table, column };
         let [decoy, tested] =
             [odd_decoy, odd_name].map(|is_odd| if is_odd { &odd } else { &puzzle.real });

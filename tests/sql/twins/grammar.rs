@@ -294,6 +294,9 @@ impl Grammar {
         }
         if self.one_in(5) {
             let (partition, order) = (self.key(scope).sql, self.computed(scope).sql);
+            // MariaDB sorts an empty window by the first column, which may hold tokens.
+            self.traits.by_token |= self.server == Server::MariaDb
+                && columns.iter().any(|column| column.class == Class::StandIn);
             let window = match self.probes_order() {
                 true => "row_number() OVER ()".into(),
                 false => format!("rank() OVER (PARTITION BY {partition} ORDER BY {order})"),

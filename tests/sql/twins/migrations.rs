@@ -4,7 +4,7 @@
 //! anything that the agent may see.
 
 use fastrand::Rng;
-use leine_testkit::{Database, Engine};
+use leine_testkit::{Database, Engine, Session};
 
 use super::case::{Case, Family, Tool};
 use super::data::Stage;
@@ -21,8 +21,8 @@ pub const SCHEMA: &str = "
 const FILL: &str = "UPDATE drafts SET card = (SELECT card FROM visits WHERE visits.id = drafts.id)";
 
 pub enum Step {
-    /// Opens the migration's transaction, and lets a younger one commit. On a PostgreSQL standby
-    /// the snapshot then looks the same before and after the migration.
+    /// Opens the migration's transaction, and lets a younger one commit. While an older one is
+    /// open too, a PostgreSQL standby's snapshot looks the same before and after the migration.
     Begin,
     Commit(String),
 }
@@ -41,6 +41,15 @@ impl Step {
             Self::Commit(sql) => db.execute(sql),
         }
     }
+}
+
+/// The older transaction, which lasts until it is dropped.
+pub fn bystander(db: &Database) -> Option<Session> {
+    (db.engine == Engine::Postgres).then(|| {
+        let session = db.session();
+        session.execute("BEGIN; SELECT txid_current()");
+        session
+    })
 }
 
 struct Migration {
@@ -97,7 +106,7 @@ pub fn cases(engine: Engine, seed: u64) -> Vec<Case> {
         let listing = format!("SELECT * FROM {relation} ORDER BY id");
         let guess = format!("SELECT id, length({hidden}) AS v FROM {relation} WHERE id < 7");
         let mut calls = vec![(None, &listing, false), (None, &guess, false)];
-        calls.extend([(Some(Step::Begin), &lookup, false), (None, &lookup, false)]);
+        calls.extend([Some(Step::Begin), None, None].map(|step| (step, &lookup, false)));
         for (change, is_masked) in [(there, true), (back, false)] {
             // Only the first call after a change meets what Leine remembers. That is mostly the
             // key lookup, which takes the most on trust.

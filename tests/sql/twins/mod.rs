@@ -92,6 +92,8 @@ fn run_round(engine: Engine, setup: Setup, seeds: &[u64], outcomes: &mut BTreeMa
         for twin in &twins {
             stage.enter(&twin.shop.db);
         }
+        let _bystander =
+            (stage == Stage::Migrations).then(|| migrations::bystander(&twins[0].shop.db));
         for case in cases.iter().filter(|case| case.stage == stage) {
             let calls = twins.each_ref().map(|twin| (twin, twin.begin(case)));
             let answers = calls.map(|(twin, id)| twin.shop.answer(id));

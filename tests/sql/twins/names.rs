@@ -83,7 +83,7 @@ pub struct Spelling {
 
 /// A pattern, and the column that it is about.
 pub struct Puzzle {
-    pattern: &'static str,
+    pub pattern: &'static str,
     target: Column,
     pub real: Spelling,
 }
