@@ -15,11 +15,14 @@ on_variants! {
     mysql: [the_general_log_holds_no_secret, the_list_of_running_statements_holds_no_secret],
 }
 
+/// The agent types it, so unlike other secrets it comes back in the answer to a proposal.
+const CARD: &str = "card.4111x";
+
 /// `customers.email` is a stand-in, and `cards.number` can be looked up.
 fn protected(shop: Shop) -> Shop {
     shop.after(
         "CREATE TABLE cards (id integer PRIMARY KEY, number varchar(40));
-         INSERT INTO cards VALUES (1, 'card.s3cr3t')",
+         INSERT INTO cards VALUES (1, 'card.4111x')",
     )
     .with("mask = []\nstand_in = ['customers.email']\nlookup = ['cards.number']")
     .writable()
@@ -32,9 +35,7 @@ fn adas_token(shop: &Shop) -> String {
 /// Sends a token and a looked-up value down every path, and gives the token.
 fn use_secrets(shop: &Shop) -> String {
     let token = adas_token(shop);
-    for (table, column, value) in
-        [("customers", "email", &*token), ("cards", "number", "card.s3cr3t")]
-    {
+    for (table, column, value) in [("customers", "email", &*token), ("cards", "number", CARD)] {
         let filter = format!("WHERE {column} = '{value}'");
         let sql = format!("SELECT id AS seen_one, {column} FROM {table} {filter}");
         assert_eq!(shop.query(&sql).rows()[0][0], 1);
@@ -71,7 +72,9 @@ fn assert_no_secret(place: &str, text: &str, token: &str) {
         })
     };
     let key = lines().find(|(_, text)| holds_key(text, token)).map(|(line, _)| line);
-    let value = lines().find(|(_, text)| text.contains(SECRET)).map(|(line, _)| line);
+    let value = lines()
+        .find(|(_, text)| text.contains(SECRET) || text.contains(CARD))
+        .map(|(line, _)| line);
     assert!(key.is_none() && value.is_none(), "in {place}\nkey: {key:?}\nvalue: {value:?}");
 }
 
@@ -129,7 +132,7 @@ fn the_list_of_running_statements_holds_no_secret(engine: Engine) {
     };
     let queries = [
         format!("SELECT {sleep}, email FROM customers WHERE email = '{token}'"),
-        format!("SELECT {sleep} FROM cards WHERE number = 'card.s3cr3t'"),
+        format!("SELECT {sleep} FROM cards WHERE number = 'card.4111x'"),
     ];
     check_each(queries, |sql| {
         let call = shop.begin("db_query", json!({"sql": sql}));

@@ -54,9 +54,6 @@ const RESET: &str = "ROLLBACK; \
     SET sql_select_limit = 18446744073709551615, max_join_size = 18446744073709551615, \
     sql_big_selects = 1, tmp_table_size = DEFAULT";
 
-/// The most that the server will keep. The one that says why a result was cut comes last.
-const MOST_WARNINGS: usize = 65535;
-
 /// The host's clock stops a statement first: the server's would cut `SLEEP` short without an error.
 const GRACE: Duration = Duration::from_millis(250);
 
@@ -64,6 +61,8 @@ pub struct MySql {
     link: Link,
     is_mariadb: bool,
     case_sensitive: bool,
+    /// How many warnings the server keeps. The one that says why a result was cut comes last.
+    most_warnings: usize,
     habits: Habits,
     slots: slots::Filler,
     database: String,
@@ -84,9 +83,11 @@ pub struct MySql {
 impl MySql {
     pub async fn connect(url: &DatabaseUrl, password: Option<&str>) -> Result<Self> {
         let mut link = Link::open(url, password).await?;
-        let facts = "SELECT VERSION(), @@lower_case_table_names, @@sql_mode";
+        let facts = "SELECT VERSION(), @@lower_case_table_names, @@sql_mode, @@max_error_count";
         let facts = link.rows(facts).await?.concat();
-        let [version, folds_case, modes] = &facts[..] else { return Err(Failure::lost().into()) };
+        let [version, folds_case, modes, warnings] = &facts[..] else {
+            return Err(Failure::lost().into());
+        };
         let (is_mariadb, modes) = (version.text().contains("MariaDB"), modes.text());
         let has_mode = |mode| modes.split(',').any(|set| set == mode);
         let habits = Habits {
@@ -99,14 +100,14 @@ impl MySql {
         };
         let modes: Vec<_> = modes.split(',').filter(|mode| !FOREIGN_MODES.contains(mode)).collect();
         let own = if is_mariadb {
-            "idle_transaction_timeout = 60"
+            "idle_transaction_timeout = 60, max_error_count = 65535"
         } else {
             "information_schema_stats_expiry = 0"
         };
         link.batch(&format!(
             "SET sql_mode = {}, autocommit = 1, completion_type = 0, sql_auto_is_null = 0, \
              sql_safe_updates = 0, foreign_key_checks = 1, innodb_lock_wait_timeout = 2, \
-             sql_quote_show_create = 1, max_error_count = {MOST_WARNINGS}, {own}; \
+             sql_quote_show_create = 1, {own}; \
              SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ; {RESET}",
             literal(&modes.join(","))
         ))
@@ -122,6 +123,7 @@ impl MySql {
             link,
             is_mariadb,
             case_sensitive: folds_case.text() == "0",
+            most_warnings: if is_mariadb { 65535 } else { warnings.number().unwrap_or_default() },
             habits,
             slots: slots::Filler::default(),
             database: database.text(),

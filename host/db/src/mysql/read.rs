@@ -7,13 +7,13 @@ use leine_policy::config::Dialect;
 use leine_policy::sql::{Explain, Kind, Reach, ReadPermit, Token, lex_own};
 use leine_policy::{Error, Result, Rule};
 
+use super::MySql;
 use super::errors::{Failure, PLAN_WITHHELD};
 use super::plan::Step;
 use super::scans::{self, Budget};
 use super::shape::Shaper;
 use super::statement::outermost;
 use super::value::literal;
-use super::{MOST_WARNINGS, MySql};
 use crate::catalog::Stamp;
 use crate::rows::Sink;
 use crate::session::schema_changed;
@@ -27,6 +27,8 @@ const CUT_VALUES: &[(u16, &str)] = &[
     (1260, "the server cut a value at group_concat_max_len"),
     (1301, "the server gave NULL for a value longer than max_allowed_packet"),
 ];
+/// What the server ends at a limit of its own.
+const CAN_BE_CUT: &[&str] = &["recursive", "group_concat", "json_arrayagg", "json_objectagg"];
 /// Holds the keys of a few hundred thousand rows, so that a range is sorted in one piece.
 const SORT_BUFFER: u32 = 16 << 20;
 
@@ -183,18 +185,27 @@ impl MySql {
         let bound = budget.as_ref().filter(|_| self.is_mariadb).and_then(|budget| {
             Some((&budget.refusal, format!("{} {}", rows_examined(text)?, budget.visits)))
         });
+        // MySQL has no such bound, and no estimate knows how far a recursion goes.
+        let counted = budget
+            .as_ref()
+            .filter(|_| !self.is_mariadb && has_word(text, shaper.reach, &["recursive"]));
+        let visits_before = if counted.is_some() { self.visits().await? } else { 0 };
         let (refusal, clause) = bound.unzip();
         let (clause, reset) = (clause.unwrap_or_default(), self.reset());
-        let sql =
-            format!("{settings}; {text} {clause}; SHOW WARNINGS LIMIT {MOST_WARNINGS}; {reset}");
+        let sql = format!("{settings}; {text} {clause}; SHOW WARNINGS LIMIT 65535; {reset}");
         let warnings = match (self.link.stream(&sql, 1, &mut sink).await, refusal) {
             (Err(failure), Some(refusal)) if failure.number() == Some(SORT_ABORTED) => {
                 return Err(refusal.clone().into());
             }
             (warnings, _) => warnings?,
         };
+        if let Some(budget) = counted.filter(|_| self.link.is_usable())
+            && self.visits().await?.saturating_sub(visits_before) > budget.visits
+        {
+            return Err(budget.refusal.clone().into());
+        }
         // Past the most warnings, the one that matters may have been dropped.
-        let may_be_lost = warnings.len() >= MOST_WARNINGS;
+        let may_be_lost = warnings.len() >= self.most_warnings;
         if let Some(refusal) = refusal.filter(|_| warnings.contains(&INTERRUPTED) || may_be_lost) {
             return Err(refusal.clone().into());
         }
@@ -204,10 +215,16 @@ impl MySql {
             CUT_VALUES.iter().find(|(number, _)| warnings.contains(number))
         {
             sink.note_cut(reason)?;
-        } else if may_be_lost && can_be_cut(text, shaper.reach) {
+        } else if may_be_lost && has_word(text, shaper.reach, CAN_BE_CUT) {
             sink.note_cut("the server gave too many warnings to tell if it cut the result")?;
         }
         Ok(sink)
+    }
+
+    /// The rows that the session has read so far.
+    async fn visits(&mut self) -> Result<u64, Failure> {
+        let counters = self.link.rows("SHOW SESSION STATUS LIKE 'Handler\\_read%'").await?;
+        Ok(counters.iter().filter_map(|counter| counter[1].number::<u64>()).sum())
     }
 
     pub(super) async fn read_rows(
@@ -243,13 +260,10 @@ impl MySql {
     }
 }
 
-/// Whether the query or one of its views has a part that the server ends at a limit of its own.
-fn can_be_cut(text: &str, reach: &Reach) -> bool {
+/// Whether the query or one of its views has any of `wanted`.
+fn has_word(text: &str, reach: &Reach, wanted: &[&str]) -> bool {
     let views = reach.relations.iter().filter_map(|view| view.definition.as_deref());
-    let mut words = views.chain([text]).flat_map(crate::session::words);
-    words.any(|word| {
-        ["recursive", "group_concat", "json_arrayagg", "json_objectagg"].contains(&&*word)
-    })
+    views.chain([text]).flat_map(crate::session::words).any(|word| wanted.contains(&&*word))
 }
 
 /// The words that add MariaDB's bound to a query, if its form allows one.

@@ -45,6 +45,7 @@ pub struct Postgres {
     settled: Option<std::time::Duration>,
     default_schema: String,
     habits: Habits,
+    can_memoize: bool,
     /// The shapes of earlier key lookups. One is prepared when it comes a second time.
     shapes: std::collections::HashSet<String>,
     /// Rows changed per table when the open transaction began.
@@ -59,10 +60,12 @@ impl Postgres {
             settled: None,
             default_schema: String::new(),
             habits: Habits::default(),
+            can_memoize: false,
             shapes: Default::default(),
             baseline: Texts::new(),
         };
-        session.wire.run("SELECT pg_backend_pid(), current_schema(), current_setting('standard_conforming_strings')", &[]);
+        session.wire.run("SELECT pg_backend_pid(), current_schema(), current_setting('standard_conforming_strings'), \
+ current_setting('enable_memoize', true)", &[]);
         let row = session.last_rows(false).await?.pop().unwrap_or_default();
         // A pooler makes up the process id that it announces.
         if row.first().cloned().flatten() == Some(session.wire.key.0.to_string()) {
@@ -70,6 +73,7 @@ impl Postgres {
         }
         session.default_schema = row.get(1).cloned().flatten().unwrap_or_default();
         session.habits.odd_backslashes = row.get(2).cloned().flatten().as_deref() == Some("off");
+        session.can_memoize = row.get(3).is_some_and(Option::is_some);
         Ok(session)
     }
 

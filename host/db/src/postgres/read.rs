@@ -41,6 +41,10 @@ impl Postgres {
         text: &str,
         reach: &'a Reach<'a>,
     ) -> Result<Checked<'a>> {
+        // Whether a cache for a cover's placeholders pays would follow the statistics of the real values.
+        if self.can_memoize && reach.may_read_protected {
+            self.wire.rerun("SET LOCAL enable_memoize = off", &[]);
+        }
         self.queue_explain(text);
         self.queue_sizes(&reach.relations);
         let mut results = self.results(reach).await?;

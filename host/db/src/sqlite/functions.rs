@@ -124,7 +124,8 @@ fn register_slots(
 ) -> rusqlite::Result<()> {
     let meter = meter.clone();
     db.create_scalar_function("leine_slot", 1, pure, move |context| {
-        Ok(meter.slots.lock().get(context.get::<u32>(0)? as usize).cloned())
+        // While it plans, SQLite passes the number in the type of the column beside it.
+        Ok(meter.slots.lock().get(number(context, 0) as usize).cloned())
     })?;
     db.create_scalar_function("leine_text", 1, pure, |context| {
         Ok(Some(context.get_raw(0)).filter(|value| *value != ValueRef::Null).map(text))

@@ -90,7 +90,10 @@ impl Analysis<'_> {
             return Ok(None);
         }
         // The placeholder would do, but the planner knows only the real column's NULLs and indexes.
-        match if site.is_before_grouping() { self.real(mention)? } else { None } {
+        // Inside a `CASE` it would learn how many distinct values there are, too.
+        let has_case = (site.expr.span.start..after).any(|at| self.is(at, &["case"], site));
+        self.spend(after - site.expr.span.start)?;
+        match if site.is_before_grouping() && !has_case { self.real(mention)? } else { None } {
             Some(real) => {
                 let test = self.script.source(after..end);
                 self.splice_predicate(mention.span.start..end, &format!("{real} {test}"));

@@ -67,6 +67,8 @@ pub(super) struct Analysis<'a> {
     pub cte_weights: BTreeMap<usize, usize>,
     pub copied_expressions: usize,
     pub copied_queries: usize,
+    /// Whether any name has characters that the server may fold in its own way.
+    pub has_odd_names: bool,
     can_widen: BTreeMap<usize, bool>,
     steps: usize,
 }
@@ -90,7 +92,11 @@ impl<'a> Analysis<'a> {
             Mode::View => Covers::none(script, reach),
             _ => Covers::new(script, reach),
         };
+        let mut columns = reach.relations.iter().flat_map(|relation| &relation.columns);
+        let has_odd_names = script.dialect.rules().names.server_folds_tables
+            && !(script.sql.is_ascii() && columns.all(|column| column.name.is_ascii()));
         Self {
+            has_odd_names,
             script,
             reach,
             mode,

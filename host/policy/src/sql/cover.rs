@@ -62,12 +62,19 @@ pub(super) struct Covers<'a> {
     /// By their index in [`Script::tables`].
     pub tables: BTreeMap<usize, Covered<'a>>,
     stem: OnceCell<String>,
+    only_lists: OnceCell<bool>,
 }
 
 impl<'a> Covers<'a> {
     /// Covers nothing, for a view's definition, which is only read.
     pub fn none(script: &'a Script<'a>, reach: &'a Reach<'a>) -> Self {
-        Self { script, reach, tables: BTreeMap::new(), stem: OnceCell::new() }
+        Self {
+            script,
+            reach,
+            tables: BTreeMap::new(),
+            stem: OnceCell::new(),
+            only_lists: OnceCell::new(),
+        }
     }
 
     pub fn new(script: &'a Script<'a>, reach: &'a Reach<'a>) -> Self {
@@ -136,7 +143,8 @@ impl<'a> Covers<'a> {
             let table = &self.script.tables[*at];
             self.script.check_stars(table, covered, splices)?;
             let text = self.text(*at, covered, splices, binder)?;
-            bytes += text.len();
+            // Each cover also searches the statement's tokens.
+            bytes += text.len() + self.script.tokens.len() / 16;
             if bytes > MAX_BYTES {
                 let message = "the statement names tables with masked columns too often";
                 return Err(Rule::SizeLimit.refuse(message, "name each once, in WITH"));
@@ -172,11 +180,16 @@ impl<'a> Covers<'a> {
             }
             None => name(column),
         };
-        let mut entries = Vec::new();
+        let (mut entries, mut fenced) = (Vec::new(), Vec::new());
         for (column, described) in relation.columns.iter().enumerate() {
             if !described.invisible && (!described.forbidden || script.may_need(table, described)) {
                 entries.push(match shown(column) {
                     plain if plain == name(column) => plain,
+                    hidden if self.needs_fence(table, relation, column) => {
+                        let inner = self.reserved(&format!("f{column}"));
+                        fenced.push(format!("{hidden} AS {inner}"));
+                        format!("{inner} AS {}", name(column))
+                    }
                     hidden => format!("{hidden} AS {}", name(column)),
                 });
             }
@@ -194,10 +207,14 @@ impl<'a> Covers<'a> {
             entries.push(format!("NULL AS {}", self.reserved(&format!("{at}_none"))));
         }
         let (alias, hints) = (self.qualifier(at), self.hints(table)?);
+        let fence = match fenced.join(", ") {
+            list if list.is_empty() => list,
+            list => format!(", LATERAL (SELECT {list} OFFSET 0) AS {}", self.reserved("fence")),
+        };
         let renamed = table.alias.columns.iter().map(|at| script.tokens[*at].text);
         let renamed = renamed.collect::<Vec<_>>().join(", ");
         Ok(format!(
-            "(SELECT {} FROM {}{} {} AS {alias} {hints}{}) AS {alias}{}",
+            "(SELECT {} FROM {}{} {} AS {alias} {hints}{fence}{}) AS {alias}{}",
             entries.join(", "),
             if table.only { "ONLY " } else { "" },
             script.source(table.path.clone()),
@@ -205,6 +222,17 @@ impl<'a> Covers<'a> {
             self.keep_order(at, relation, splices),
             if renamed.is_empty() { renamed } else { format!("({renamed})") },
         ))
+    }
+
+    /// Whether the planner could group a placeholder. It would then go by the statistics of the real
+    /// values, unless the placeholder comes out of a subquery that it does not look into.
+    fn needs_fence(&self, table: &TableRef, relation: &Relation, column: usize) -> bool {
+        let protection =
+            self.reach.shield(relation).and_then(|shield| shield.columns[column].as_ref());
+        self.script.dialect.rules().planning.counts_through_expressions
+            && protection.is_some_and(|protection| protection.cover == Cover::Masked)
+            && !*self.only_lists.get_or_init(|| self.script.only_lists_protected(self.reach))
+            && self.script.may_need(table, &relation.columns[column])
     }
 
     /// They move into the cover, where the real columns are, so they may hold no expression.

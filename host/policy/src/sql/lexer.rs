@@ -86,11 +86,20 @@ pub fn fold(name: &str, dialect: Dialect) -> Cow<'_, str> {
 
 /// Whether some server might take the two names for one, whatever its locale and collation.
 pub fn could_be(a: &str, b: &str) -> bool {
-    // From here on Unicode has only scripts without case and accents.
-    const UNCASED: std::ops::RangeInclusive<char> = '\u{2e80}'..='\u{a63f}';
-    let may_fold = |c: char| !c.is_ascii() && !UNCASED.contains(&c);
-    let alike = |(a, b): (char, char)| a.eq_ignore_ascii_case(&b) || may_fold(a) || may_fold(b);
-    a.chars().count() == b.chars().count() && a.chars().zip(b.chars()).all(alike)
+    if a.is_ascii() && b.is_ascii() {
+        return a.eq_ignore_ascii_case(b);
+    }
+    a.chars().map(base_letter).eq(b.chars().map(base_letter))
+}
+
+/// A character without its case and accents.
+fn base_letter(c: char) -> char {
+    let mut base = None;
+    unicode_normalization::char::decompose_canonical(c, |part| base = base.or(Some(part)));
+    // Hangul falls apart into letters, and not into a letter and its accents.
+    let base = base.filter(|_| !('\u{ac00}'..='\u{d7a3}').contains(&c)).unwrap_or(c);
+    let upper = base.to_uppercase().next().unwrap_or(base);
+    upper.to_lowercase().next().unwrap_or(upper)
 }
 
 /// Who wrote a text, which decides the limits that it is held to.

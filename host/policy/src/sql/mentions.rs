@@ -48,6 +48,7 @@ impl Analysis<'_> {
         }
         self.spend(site.scope.size())?;
         let name = &self.script.tokens[span.end - 1];
+        self.refuse_doubtful_spelling(span, site.scope, &found)?;
         match found {
             Found::Column(source, field) => {
                 self.keep_meaning(span, source, field, site.scope)?;
@@ -67,6 +68,26 @@ impl Analysis<'_> {
                 Err(Stop::Unseen)
             }
             Found::Attribute(_) | Found::Nothing => self.unresolved(&name.name).map(|()| None),
+        }
+    }
+
+    /// Whether `İ` is `i`, or `é` is `e`, can depend on the server and even on the table.
+    fn refuse_doubtful_spelling(&self, span: &Span, scope: &Scope, found: &Found) -> Traced<()> {
+        if !self.has_odd_names {
+            return Ok(());
+        }
+        let written = self.script.tokens[span.end - 1].unquoted();
+        let mut candidates = self.with_qualifier(span, |qualifier| scope.fields(qualifier));
+        candidates.retain(|field| could_be(&field.spelling, &written));
+        let is_settled = match (found, &candidates[..]) {
+            (Found::Column(..), [_]) => true,
+            _ => candidates.iter().all(|field| field.spelling.eq_ignore_ascii_case(&written)),
+        };
+        match candidates.iter().find_map(|field| field.taint.as_ref()) {
+            Some(taint) if !is_settled => {
+                Err(taint.misused("beside a name that differs only in case or accents"))
+            }
+            _ => Ok(()),
         }
     }
 

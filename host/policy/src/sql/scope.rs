@@ -188,6 +188,13 @@ impl<'p> Scope<'p> {
         alias.map_or(Found::Nothing, Found::Alias)
     }
 
+    /// Every column that `qualifier` could stand before.
+    pub fn fields(&self, qualifier: Qualifier) -> Vec<&Field> {
+        let sources =
+            self.levels().flat_map(Scope::visible).filter(|source| qualifier.fits(source));
+        sources.flat_map(|source| &source.shape.columns).collect()
+    }
+
     /// The nearest stored table that `qualifier` could mean.
     pub fn stored(&self, qualifier: Qualifier) -> Option<&Source> {
         let mut sources = self.levels().flat_map(Scope::visible);

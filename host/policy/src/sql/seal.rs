@@ -113,6 +113,23 @@ impl Script<'_> {
         (0..self.tokens.len()).any(|at| names(at) || self.star_after(at).is_some())
     }
 
+    /// Whether the script is one select that groups nothing, and names protected columns only in its list.
+    pub(super) fn only_lists_protected(&self, reach: &Reach) -> bool {
+        let from = self.tables.iter().map(|table| table.span.start).min().unwrap_or_default();
+        let is_protected = |at: usize| {
+            let mut protected = reach.named.iter().flat_map(|relation| reach.protected(relation));
+            protected.any(|(column, _)| self.could_name(at, column))
+        };
+        let renames =
+            self.tables.iter().any(|table| table.in_named_join || !table.alias.columns.is_empty());
+        matches!(&self.readers[..], [reader] if !reader.has_natural_join)
+            && !renames
+            && !self.tokens.iter().any(|token| {
+                token.is_any(&["group", "distinct", "over", "union", "intersect", "except"])
+            })
+            && !(from..self.tokens.len()).any(is_protected)
+    }
+
     /// Whether the name at `at` could be a protected column of `target`, or its whole row.
     pub(super) fn could_reach(
         &self,

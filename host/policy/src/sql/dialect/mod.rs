@@ -123,6 +123,8 @@ pub struct Planning {
     pub copies_joined_subqueries: bool,
     /// Whether the backend may put a view's query in its place, to choose the indexes beneath it.
     pub inlines_views: bool,
+    /// Whether it takes an expression to have as many distinct values as the columns in it.
+    pub counts_through_expressions: bool,
     /// Whether a read by a unique key can go without a plan.
     pub key_lookups: bool,
 }

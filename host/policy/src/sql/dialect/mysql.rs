@@ -81,6 +81,7 @@ pub const RULES: Rules = Rules {
         keys_determine_tables_only: false,
         copies_joined_subqueries: false,
         inlines_views: true,
+        counts_through_expressions: false,
         key_lookups: false,
     },
     hiding: Hiding {

@@ -62,6 +62,7 @@ pub const RULES: Rules = Rules {
         keys_determine_tables_only: true,
         copies_joined_subqueries: false,
         inlines_views: false,
+        counts_through_expressions: true,
         key_lookups: true,
     },
     hiding: Hiding {

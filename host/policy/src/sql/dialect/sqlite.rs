@@ -65,6 +65,7 @@ pub const RULES: Rules = Rules {
         keys_determine_tables_only: false,
         copies_joined_subqueries: true,
         inlines_views: false,
+        counts_through_expressions: false,
         key_lookups: false,
     },
     hiding: Hiding {
