@@ -233,17 +233,25 @@ impl MySql {
 
     /// `information_schema` loses characters of a view's text, and shows internal functions in it.
     async fn read_view_exactly(&mut self, view: &mut Relation) -> Result<(), Failure> {
+        let name = qualified(&view.schema, &view.name);
+        // MariaDB lists no columns of a broken view, nor of one that calls a function unseen by the login.
         if view.is_view() && view.columns.is_empty() {
-            view.fault = Some(
-                "it refers to something that no longer exists, or that its definer may not use"
-                    .into(),
-            );
+            match self.link.compile(&format!("SELECT * FROM {name}")).await {
+                Ok(names) => {
+                    view.columns =
+                        names.into_iter().map(|name| Column { name, ..Column::default() }).collect()
+                }
+                Err(failure) if failure.is_fatal() => return Err(failure),
+                Err(_) => {
+                    view.fault =
+                        Some("it refers to something that is gone, or that may not be used".into())
+                }
+            }
         }
         if view.fault.is_some() || view.definition.as_ref().is_none_or(String::is_empty) {
             return Ok(());
         }
-        let show = format!("SHOW CREATE VIEW {}", qualified(&view.schema, &view.name));
-        match self.link.rows(&show).await {
+        match self.link.rows(&format!("SHOW CREATE VIEW {name}")).await {
             Ok(rows) => {
                 let query = rows.first().and_then(|row| query_of_view(&row[1].text()));
                 view.definition = query.or(view.definition.take());

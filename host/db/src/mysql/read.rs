@@ -125,12 +125,13 @@ impl MySql {
     }
 
     /// MariaDB orders tied rows of a table in memory by their address, which any value can shift.
-    fn steady_order(&self, shaper: &Shaper) -> &'static str {
-        if self.is_mariadb && shaper.has_masks() {
-            "tmp_table_size = 0"
-        } else {
-            "tmp_table_size = DEFAULT"
-        }
+    fn steady_order(&self, text: &str, shaper: &Shaper) -> &'static str {
+        // On disk, it loses rows of a recursion that has one of these.
+        let has = |words| has_word(text, shaper.reach, words);
+        let is_steady = self.is_mariadb
+            && shaper.has_masks()
+            && !(has(&["recursive"]) && has(&["except", "intersect"]));
+        if is_steady { "tmp_table_size = 0" } else { "tmp_table_size = DEFAULT" }
     }
 
     async fn plan(
@@ -139,7 +140,7 @@ impl MySql {
         shaper: &Shaper<'_>,
     ) -> Result<Option<Vec<Step>>, Failure> {
         let form = if self.is_mariadb { "EXTENDED" } else { "FORMAT=TRADITIONAL" };
-        let steady = self.steady_order(shaper);
+        let steady = self.steady_order(text, shaper);
         let explain = format!("SET {steady}; EXPLAIN {form} {text}; SET tmp_table_size = DEFAULT");
         let rows = match self.link.rows(&explain).await {
             Err(failure) if matches!(failure.number(), Some(PLAN_WITHHELD | 1142 | 1143)) => {
@@ -166,8 +167,7 @@ impl MySql {
         stamp: &Stamp,
     ) -> Result<Checked<'a>, Failure> {
         self.start_transaction("READ ONLY", &permit.slots).await?;
-        self.check(&permit.sql, Shaper::new(&permit.reach, permit.compares_values), Some(stamp))
-            .await
+        self.check(&permit.sql, Shaper::new(&permit.reach), Some(stamp)).await
     }
 
     /// Runs a query and ends its transaction, unless it fails.
@@ -177,7 +177,8 @@ impl MySql {
         // The server plans for a limit, and might then turn to an index that the check did not see.
         let has_open_index = shaper.uses.iter().any(|used| shaper.usable(used).next().is_some());
         let most = if has_open_index { u64::MAX } else { sink.rows_wanted() };
-        let mut settings = format!("SET {}, sql_select_limit = {most}", self.steady_order(shaper));
+        let mut settings =
+            format!("SET {}, sql_select_limit = {most}", self.steady_order(text, shaper));
         if checked.steps.is_none() {
             settings += &format!(", max_join_size = {}", self.limits.scan_rows);
         }

@@ -28,8 +28,7 @@ pub struct Use<'a> {
 
 pub struct Shaper<'a> {
     pub reach: &'a Reach<'a>,
-    /// Whether the statement compares real values of stand-ins or lookups.
-    compares_values: bool,
+
     /// By table, indexes that the plan would have read in the order of protected values.
     pub banned: BTreeSet<(&'a str, String)>,
     /// Tables of which a range is to be fetched in the order of the primary key.
@@ -40,10 +39,9 @@ pub struct Shaper<'a> {
 }
 
 impl<'a> Shaper<'a> {
-    pub fn new(reach: &'a Reach<'a>, compares_values: bool) -> Self {
+    pub fn new(reach: &'a Reach<'a>) -> Self {
         Self {
             reach,
-            compares_values,
             banned: BTreeSet::new(),
             sorted: BTreeSet::new(),
             inlines_views: false,
@@ -126,7 +124,7 @@ impl<'a> Shaper<'a> {
         self.telling(table).filter(move |index| {
             let mut protected = self.reach.protected(table);
             let is_key = |column| index.columns.iter().any(|k| mentions(k, column, Dialect::MySql));
-            self.compares_values
+            self.reach.compares_values
                 && !self.banned.contains(&(&*table.name, index.name.clone()))
                 && protected
                     .all(|(column, it)| it.cover == Cover::StandIn || it.lookup || !is_key(column))

@@ -93,7 +93,7 @@ impl MySql {
             return Err(Rule::DryRun.refuse(message, "reach them with a subquery").into());
         }
         let text = &change.sql;
-        let mut shaper = Shaper::new(&permit.reach, permit.compares_values);
+        let mut shaper = Shaper::new(&permit.reach);
         if change.verb != Verb::Delete {
             self.link.compile(&shaper.shape(text)?).await?;
         }

@@ -106,7 +106,8 @@ const FUNCTION: &str = "jsonb_build_object('id', p.oid::bigint, 'name', p.pronam
     'visible', EXISTS (SELECT FROM pg_namespace WHERE oid = p.pronamespace AND nspname = ANY (current_schemas(true))), \
     'volatile', p.provolatile = 'v', 'returns_set', p.proretset, \
     'takes_one', p.pronargs >= 1 AND p.pronargs - p.pronargdefaults <= 1, \
-    'origin', CASE WHEN p.oid < 16384 THEN 'built_in' WHEN EXISTS (SELECT FROM pg_depend \
+    'origin', CASE WHEN p.oid < 16384 THEN 'built_in' \
+      WHEN p.prosrc LIKE '%range\\_constructor_' AND p.prolang = 12 THEN 'built_in' WHEN EXISTS (SELECT FROM pg_depend \
       WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e') THEN 'extension' END)";
 
 /// Describes what calls the function `f`. A domain's checks also run for any type that holds it.

@@ -42,7 +42,7 @@ const UNARY: &[Named<Unary>] = &[
 
 const BINARY: &[Named<Binary>] = &[
     ("atan2", f64::atan2),
-    ("log", |base, x| positive(x).log(base)),
+    ("log", |base, x| positive(x).ln() / positive(base.ln())),
     ("mod", |x, y| x % y),
     ("pow power", f64::powf),
 ];

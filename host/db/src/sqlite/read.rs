@@ -251,13 +251,17 @@ impl Sqlite {
                 .indexes
                 .iter()
                 .filter(|index| !reach.is_telling(table, index) && index.name != "primary key");
+            // A table without a rowid ignores `NOT INDEXED`, but its key is an index with a name.
+            let own_order = match table.indexes.first().filter(|key| key.columns == table.stored_by)
+            {
+                Some(key) if key.name != "primary key" => format!("INDEXED BY {}", name(&key.name)),
+                _ => "NOT INDEXED".into(),
+            };
             let choices: Vec<_> = safe.map(|index| Some(&index.name)).chain([None]).collect();
             for index in choices {
                 shaper.hints.insert(
                     &table.name,
-                    index.map_or("NOT INDEXED".into(), |index| {
-                        format!("INDEXED BY {}", name(index))
-                    }),
+                    index.map_or(own_order.clone(), |index| format!("INDEXED BY {}", name(index))),
                 );
                 shaped = shaper.rewrite(text, false)?;
                 let tried = self.plan_of(&shaped).await;

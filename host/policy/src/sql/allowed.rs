@@ -93,7 +93,12 @@ impl Analysis<'_> {
         // Inside a `CASE` it would learn how many distinct values there are, too.
         let has_case = (site.expr.span.start..after).any(|at| self.is(at, &["case"], site));
         self.spend(after - site.expr.span.start)?;
-        match if site.is_before_grouping() && !has_case { self.real(mention)? } else { None } {
+        let is_exact = self.script.dialect.rules().planning.exact_null_tests;
+        match if site.is_before_grouping() && is_exact && !has_case {
+            self.real(mention)?
+        } else {
+            None
+        } {
             Some(real) => {
                 let test = self.script.source(after..end);
                 self.splice_predicate(mention.span.start..end, &format!("{real} {test}"));

@@ -45,6 +45,7 @@ const POSTGRES_PLAIN: &[&str] = &[
     "pg_collation_for",
     "pg_column_size",
     "pg_input_*",
+    "pg_lsn*",
     "pg_postmaster_start_time",
     "pg_size_*",
     "pg_typeof",

@@ -3,9 +3,10 @@
 use super::analysis::{Analysis, Mode, Traced, too_large};
 use super::functions::is_call;
 use super::lexer::{Kind, fold};
+use super::parse::Parser;
 use super::protection::{Cover, Protection};
 use super::scope::{Field, Scope, Shape, Stop, Taint};
-use super::syntax::{Branch, Clause, Cte, Item, Query, Select, Span};
+use super::syntax::{Branch, Clause, Cte, Expr, Item, Query, Select, Span, TableRef};
 
 /// No engine returns more columns, and `SELECT *, *` doubles them at each level.
 const MAX_COLUMNS: usize = 4096;
@@ -16,7 +17,7 @@ impl Analysis<'_> {
     }
 
     pub fn ctes(&mut self, ctes: &[Cte], outer: Option<&Scope>) -> Traced<()> {
-        for cte in ctes {
+        for cte in self.in_order_of_use(ctes)? {
             let copied_outside = std::mem::take(&mut self.copied_queries);
             self.open_ctes += 1;
             let shape = self.query_of(&cte.query, outer, Some(cte))?;
@@ -43,6 +44,28 @@ impl Analysis<'_> {
             self.ctes.insert(cte.name, scope.output);
         }
         Ok(())
+    }
+
+    /// Where one common table may read a later one, that one comes first.
+    fn in_order_of_use<'c>(&mut self, ctes: &'c [Cte]) -> Traced<Vec<&'c Cte>> {
+        let script = self.script;
+        let is_forward = |table: &&TableRef| table.cte.is_some_and(|cte| cte > table.name);
+        let forward: Vec<_> = script.tables.iter().filter(is_forward).collect();
+        let (mut waiting, mut ordered): (Vec<_>, _) = (ctes.iter().collect(), Vec::new());
+        self.spend(script.tables.len())?;
+        while !waiting.is_empty() && !forward.is_empty() {
+            self.spend(waiting.len() * waiting.len() * script.tables.len())?;
+            let reads = |reader: &Cte, read: &Cte| {
+                let mut tables = script.tables.iter();
+                reader.name != read.name
+                    && tables.any(|it| it.cte == Some(read.name) && reader.body.contains(&it.name))
+            };
+            let ready =
+                waiting.iter().position(|cte| !waiting.iter().any(|other| reads(cte, other)));
+            ordered.push(waiting.remove(ready.unwrap_or_default()));
+        }
+        ordered.append(&mut waiting);
+        Ok(ordered)
     }
 
     fn query_of(
@@ -107,7 +130,7 @@ impl Analysis<'_> {
         if let Some(taint) =
             first.taints().chain(next.taints()).next().filter(|_| first.open || next.open)
         {
-            return Err(taint.misused("in a set operation with VALUES or a function's `*`"));
+            return Err(taint.misused("in a set operation with columns that cannot be counted"));
         }
         for (own, other) in first.columns.iter_mut().zip(next.columns) {
             let cover = |field: &Field| field.taint.as_ref().map(|taint| taint.protection.cover);
@@ -162,7 +185,7 @@ impl Analysis<'_> {
             Branch::Nested(query) => scope.output = self.query(query, outer)?,
             Branch::Values(rows) => {
                 self.expr(rows, Clause::Arguments, &scope)?;
-                scope.output = Shape::unknown();
+                scope.output = self.shape_of_values(rows);
             }
             Branch::Table { table, keyword } => {
                 scope.add(self.table(*table)?);
@@ -176,21 +199,33 @@ impl Analysis<'_> {
         Ok(scope)
     }
 
+    /// As many columns as the first row has values. Each engine has its own names for them.
+    fn shape_of_values(&self, rows: &Expr) -> Shape {
+        let parser = Parser::new(&self.script.tokens, self.script.dialect);
+        let mut first = rows.span.clone();
+        parser.eat(&mut first, &["row"]);
+        match parser.brackets(&mut first).filter(|row| !row.clone().any(|at| parser.is(at, "*"))) {
+            Some(row) => {
+                Shape { columns: vec![Field::default(); parser.commas(row).len()], open: false }
+            }
+            None => Shape::unknown(),
+        }
+    }
+
     fn select(&mut self, select: &Select, scope: &mut Scope) -> Traced<()> {
         self.from(&select.from, scope)?;
-        let mut output = Shape::default();
+        // A subquery in the list may use the aliases before it.
         for item in &select.items {
             let shape = self.item(item, scope)?;
-            output.open |= shape.open;
-            output.columns.extend(shape.columns);
-            if output.columns.len() > MAX_COLUMNS {
+            scope.output.open |= shape.open;
+            scope.output.columns.extend(shape.columns);
+            if scope.output.columns.len() > MAX_COLUMNS {
                 return Err(too_large());
             }
         }
         if select.distinct {
-            self.require_comparable(&output, "with DISTINCT")?;
+            self.require_comparable(&scope.output, "with DISTINCT")?;
         }
-        scope.output = output;
         self.find_keys(select, scope)?;
         select.clauses.iter().try_for_each(|(clause, expr)| self.clause(*clause, expr, scope))
     }

@@ -6,7 +6,7 @@ use super::lexer::{could_be, fold};
 use super::protection::Cover;
 use super::scope::{Field, Found, Qualifier, Scope, Source, Stop, Taint};
 use super::splice::quote;
-use super::syntax::Span;
+use super::syntax::{Clause, Span};
 use super::uses::Site;
 use crate::Rule;
 
@@ -42,7 +42,9 @@ impl Analysis<'_> {
 
     /// Resolves a path, and refuses it outright where it takes a protected row with it.
     pub(super) fn field(&mut self, span: &Span, site: Site) -> Traced<Option<Field>> {
-        let found = self.resolve(span, site.scope);
+        let found = self
+            .preferred_alias(span, site)
+            .map_or_else(|| self.resolve(span, site.scope), Found::Alias);
         if let Found::Column(_, field) | Found::Alias(field) = found {
             self.copied_expressions += field.weight;
         }
@@ -69,6 +71,18 @@ impl Analysis<'_> {
             }
             Found::Attribute(_) | Found::Nothing => self.unresolved(&name.name).map(|()| None),
         }
+    }
+
+    /// A protected result column that a late clause may take for a name, although a table has it too.
+    fn preferred_alias<'s>(&self, span: &Span, site: Site<'s>) -> Option<&'s Field> {
+        let is_late = matches!(site.clause, Clause::Having | Clause::OrderBy | Clause::Window);
+        if !(is_late && span.len() == 1 && self.script.dialect.rules().names.aliases_come_first) {
+            return None;
+        }
+        let mut aliases = site.scope.output.named(&self.script.tokens[span.start].name);
+        let alias = aliases.find(|field| field.taint.is_some())?;
+        let is_same = matches!(self.resolve(span, site.scope), Found::Column(_, field) if field.place == alias.place);
+        (!is_same).then_some(alias)
     }
 
     /// Whether `İ` is `i`, or `é` is `e`, can depend on the server and even on the table.
@@ -158,6 +172,13 @@ impl Analysis<'_> {
         let is_suspect = self.looks_like_target(span, field);
         let loses_schema = covered.is_some() && span.len() > 3;
         let is_invisible = covered.is_some() && field.invisible;
+        // MySQL names a column as it is written, but a subquery's column as the subquery does.
+        let loses_spelling = covered.is_some()
+            && self.script.dialect.rules().names.server_folds_tables
+            && self.script.tokens[span.end - 1].unquoted() != field.spelling;
+        if loses_spelling && !(is_suspect || loses_schema || is_invisible) {
+            self.pins.push((span.clone(), self.script.source(span.clone()).into_owned()));
+        }
         if !(is_suspect || loses_schema || is_invisible) {
             return Ok(());
         }

@@ -92,7 +92,14 @@ impl Parser<'_, '_> {
     }
 
     fn group(&mut self, inner: Span, rest: &mut Span) -> Result<Factor> {
+        let brackets = inner.start - 1..inner.end + 1;
         let (inner, alias) = (self.from(inner)?, self.alias(rest)?);
+        // SQLite loses the alias of a subquery in brackets, so a cover replaces them too.
+        if let ([table], [_], None) = (&tables_of(&inner)[..], &inner[..], alias.name)
+            && self.tables[*table].span == (brackets.start + 1..brackets.end - 1)
+        {
+            self.tables[*table].span = brackets;
+        }
         if alias.name.is_some() {
             for table in tables_of(&inner) {
                 self.tables[table].in_named_join = true;

@@ -23,6 +23,8 @@ pub struct Reach<'a> {
     pub suspects: Vec<&'a Function>,
     /// Whether the statement has a name or a `*` that could stand for a protected column.
     pub may_read_protected: bool,
+    /// Whether it compares real values, so that an index on them may be of use.
+    pub compares_values: bool,
     pub(super) shields: BTreeMap<usize, Arc<Shield>>,
 }
 
@@ -49,6 +51,7 @@ impl<'a> Reach<'a> {
             relations,
             suspects: Vec::new(),
             may_read_protected: false,
+            compares_values: false,
             shields: BTreeMap::new(),
         };
         if ColumnPattern::entries(connection).next().is_some() {

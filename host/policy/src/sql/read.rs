@@ -30,8 +30,7 @@ pub struct ReadPermit<'a> {
     pub explain: Option<Explain>,
     /// The literals matched against `lookup` columns, each of which confirms a guess.
     pub lookups: Vec<String>,
-    /// Whether it compares real values, so that an index on them may be of use.
-    pub compares_values: bool,
+
     /// For each column of the result, as far as they are known, the protected column behind it.
     pub origins: Vec<Option<Arc<str>>>,
     pub key_lookup: Option<KeyLookup>,
@@ -50,7 +49,7 @@ impl<'a> ReadPermit<'a> {
             respelled.as_deref().map(|sql| Script::parse(sql, script.dialect)).transpose()?;
         let script = reread.as_ref().unwrap_or(script);
         let (query, span, explain) = script.only_read()?;
-        let reach = Reach::of(script, catalog, access)?;
+        let mut reach = Reach::of(script, catalog, access)?;
         let mode = match purpose {
             Purpose::Query | Purpose::Explain => Mode::Covered,
             Purpose::Harvest => Mode::Carrying,
@@ -58,6 +57,7 @@ impl<'a> ReadPermit<'a> {
         };
         let (shape, rewritten) =
             Analysis::new(script, &reach, stand_ins, mode).run(|it| it.query(query, None))?;
+        reach.compares_values = rewritten.compares_values;
         let known = shape.columns.iter().filter(|_| !shape.open);
         let origins =
             known.map(|column| Some(column.taint.as_ref()?.protection.origin.clone())).collect();
@@ -73,7 +73,6 @@ impl<'a> ReadPermit<'a> {
             explain: explain.or((purpose == Purpose::Explain).then_some(Explain::Plan)),
             origins,
             lookups: rewritten.lookups,
-            compares_values: rewritten.compares_values,
         })
     }
 }

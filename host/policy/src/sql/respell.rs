@@ -15,6 +15,7 @@ impl Script<'_> {
         for (span, text) in &self.respellings {
             splices.replace(span.clone(), text.clone());
         }
+        splices.keep_column_names(self);
         if habits.folds_common_tables || !catalog.case_sensitive {
             for table in &self.tables {
                 let Some(cte) = table.similar_cte else { continue };

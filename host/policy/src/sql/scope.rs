@@ -64,6 +64,7 @@ pub struct Source {
     /// For a stored table, its schema as names are compared, and its index in the script's tables.
     pub schema: String,
     pub table: Option<usize>,
+    pub is_view: bool,
     pub shape: Shape,
 }
 
@@ -169,6 +170,10 @@ impl<'p> Scope<'p> {
             {
                 return Found::Column(source, field);
             }
+            let alias = scope.output.named(name).find(|field| field.taint.is_some());
+            if let Some(field) = alias.filter(|_| qualifier.table.is_none() && !rows_are_values) {
+                return Found::Alias(field);
+            }
             if let Some(source) =
                 sources.next().filter(|_| qualifier.table.is_some() && rows_are_values)
             {
@@ -198,7 +203,7 @@ impl<'p> Scope<'p> {
     /// The nearest stored table that `qualifier` could mean.
     pub fn stored(&self, qualifier: Qualifier) -> Option<&Source> {
         let mut sources = self.levels().flat_map(Scope::visible);
-        sources.find(|source| source.table.is_some() && qualifier.fits(source))
+        sources.find(|source| source.table.is_some() && !source.is_view && qualifier.fits(source))
     }
 }
 

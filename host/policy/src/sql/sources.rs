@@ -6,7 +6,7 @@ use super::functions::is_call;
 use super::lexer::fold;
 use super::scope::{Field, Scope, Shape, Source, StarPart, Stop, Taint};
 use super::syntax::{Alias, Clause, Factor, Joined};
-use super::{Column, Relation};
+use super::{Column, Relation, RelationKind};
 
 impl Analysis<'_> {
     pub fn from(&mut self, entries: &[Joined], scope: &mut Scope) -> Traced<()> {
@@ -166,6 +166,7 @@ impl Analysis<'_> {
             qualifier: self.covers.qualifier(at),
             schema: self.reach.catalog.key(&relation.schema).into_owned(),
             table: Some(at),
+            is_view: relation.kind == RelationKind::View,
             ..self.source(self.stored_shape(at, relation), &table.alias, Some(table.name))?
         })
     }

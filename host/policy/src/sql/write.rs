@@ -24,8 +24,6 @@ pub struct WritePermit<'a> {
     pub changes: Vec<Change<'a>>,
     pub slots: Slots,
     pub lookups: Vec<String>,
-    /// Whether they compare real values, so that an index on them may be of use.
-    pub compares_values: bool,
 }
 
 /// One statement, whole and in the parts from which an engine builds its own form of it.
@@ -103,7 +101,7 @@ impl<'a> WritePermit<'a> {
             respelled.as_deref().map(|sql| Script::parse(sql, script.dialect)).transpose()?;
         let script = reread.as_ref().unwrap_or(script);
         let writes = script.writes()?;
-        let reach = Reach::of(script, catalog, access)?;
+        let mut reach = Reach::of(script, catalog, access)?;
         let mut tables = Vec::new();
         for write in &writes {
             let table = script.find(&script.tables[write.target], catalog);
@@ -114,6 +112,7 @@ impl<'a> WritePermit<'a> {
         }
         let ((), rewritten) = Analysis::new(script, &reach, stand_ins, Mode::Covered)
             .run(|analysis| writes.iter().try_for_each(|write| analysis.write(write)))?;
+        reach.compares_values = rewritten.compares_values;
         let parts = Parts { script, reach: &reach, splices: &rewritten.splices };
         let mut changes = Vec::new();
         for (write, table) in writes.into_iter().zip(tables) {
@@ -121,13 +120,7 @@ impl<'a> WritePermit<'a> {
             parts.refuse_placeholders(write)?;
             changes.push(parts.change(write, table, &changes));
         }
-        Ok(Self {
-            reach,
-            changes,
-            slots: rewritten.slots,
-            lookups: rewritten.lookups,
-            compares_values: rewritten.compares_values,
-        })
+        Ok(Self { reach, changes, slots: rewritten.slots, lookups: rewritten.lookups })
     }
 }
 

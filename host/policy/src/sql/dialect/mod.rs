@@ -85,6 +85,8 @@ pub struct Naming {
     pub rows_are_values: bool,
     /// Whether a comma joins like `JOIN`, `ON` sees every table, and `USING` reorders no columns.
     pub flat_joins: bool,
+    /// Whether `HAVING` and `ORDER BY` look for a name among the result's columns first.
+    pub aliases_come_first: bool,
     /// Columns that every table has without listing them.
     pub implicit_columns: &'static [&'static str],
     /// Names for the key by which rows are stored.
@@ -115,6 +117,8 @@ pub struct Planning {
     pub copies_common_tables: bool,
     /// Whether it can use an index without returning rows in the index's order.
     pub unordered_index_reads: bool,
+    /// Whether `IS NULL` is true of NULL alone, and so may be put to the real column.
+    pub exact_null_tests: bool,
     /// Whether it walks an `IN` list in the order of its values.
     pub sorts_lists: bool,
     /// Whether grouping by a key determines the other columns of a table, but not of a subquery.

@@ -2,9 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{
-    Calls, Grammar, Hiding, Naming, Planning, Rules, Text, lower_ascii, null_or_placeholder,
-};
+use super::{Calls, Grammar, Hiding, Naming, Planning, Rules, Text, lower_ascii};
 use crate::sql::MASKED;
 use crate::sql::catalog::{Family, ValueType};
 use crate::stand_in::DIGITS;
@@ -62,6 +60,7 @@ pub const RULES: Rules = Rules {
         results_named_by_text: true,
         rows_are_values: false,
         flat_joins: false,
+        aliases_come_first: true,
         implicit_columns: &["_rowid"],
         row_ids: &[],
         inserts_skip_generated: false,
@@ -77,6 +76,8 @@ pub const RULES: Rules = Rules {
         copies_expressions: false,
         copies_common_tables: true,
         unordered_index_reads: false,
+        // It is also true of a zero date.
+        exact_null_tests: false,
         sorts_lists: false,
         keys_determine_tables_only: false,
         copies_joined_subqueries: false,
@@ -130,7 +131,7 @@ fn fold(name: &str) -> Cow<'_, str> {
 fn placeholder(value: &str, of: &ValueType) -> String {
     match of.collation {
         Some(_) => format!("CONCAT(LEFT({value}, 0), '{MASKED}')"),
-        None => null_or_placeholder(value, of),
+        None => format!("CONCAT(CONVERT(LEFT({value}, 0) USING ascii), '{MASKED}')"),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Plans that would return rows in the order of protected values.
 
 use super::{Node, Plan};
+use crate::sql::protection::mentions;
 use crate::sql::reach::Reach;
 
 /// The planner settings to turn off because the plan would return rows in the order of protected values.
@@ -13,11 +14,10 @@ pub fn telling_settings(plan: &Plan, reach: &Reach) -> Vec<&'static str> {
         .filter(|r| reach.shield(r).is_some())
         .collect();
     let joins_on_protected = |node: Node, key| {
-        // Conditions of a plan have parameters, so they are only searched here, which errs towards caution.
-        let names = protected.iter().flat_map(|relation| reach.protected(relation));
-        node.text(key).is_some_and(|condition| {
-            { names }.any(|(name, _)| condition.contains(&name.replace('"', "\"\"")))
-        })
+        let condition = node.text(key).filter(|_| reach.compares_values).unwrap_or_default();
+        let mut names = protected.iter().flat_map(|relation| reach.protected(relation));
+        !condition.is_empty()
+            && names.any(|(name, _)| mentions(condition, name, reach.catalog.dialect))
     };
     for node in nodes.iter().copied().filter(|_| !protected.is_empty()) {
         let index_tells = node
