@@ -20,16 +20,18 @@ macro_rules! on_engines {
 ///
 /// - `all`: every variant;
 /// - `base`: one variant per engine, for slow tests to which the server and login mean nothing;
+/// - `sqlite`: that engine alone;
 /// - `postgres`: both variants of PostgreSQL;
 /// - `mysql`: the three of MariaDB and MySQL.
 macro_rules! on_variants {
     (
         $(all: [$($all:ident),* $(,)?],)?
         $(base: [$($base:ident),* $(,)?],)?
+        $(sqlite: [$($sqlite:ident),* $(,)?],)?
         $(postgres: [$($postgres:ident),* $(,)?],)?
         $(mysql: [$($mysql:ident),* $(,)?],)?
     ) => {
-        on_engines!(sqlite, Sqlite, [$($($all,)*)? $($($base,)*)?]);
+        on_engines!(sqlite, Sqlite, [$($($all,)*)? $($($base,)*)? $($($sqlite,)*)?]);
         on_engines!(postgres, Postgres, [$($($all,)*)? $($($base,)*)? $($($postgres,)*)?]);
         on_engines!(postgres_standby, PostgresStandby, [$($($all,)*)? $($($postgres,)*)?]);
         on_engines!(mariadb, MariaDb, [$($($all,)*)? $($($base,)*)? $($($mysql,)*)?]);
@@ -48,6 +50,7 @@ mod approving;
 mod audit;
 mod connecting;
 mod corners;
+mod definitions;
 mod dialects;
 mod exports;
 mod fidelity;
@@ -65,6 +68,7 @@ mod names;
 mod odd_objects;
 mod once;
 mod ordinary_work;
+mod plans;
 mod postgres;
 mod postgres_connecting;
 mod postgres_proposals;
@@ -76,6 +80,7 @@ mod runaways;
 mod scans;
 mod server_logs;
 pub mod shop;
+mod spellings;
 mod sqlite;
 mod stand_ins;
 mod stopping;

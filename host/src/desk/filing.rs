@@ -17,7 +17,7 @@ const SEALED: &str = "sealed:";
 /// Returns the agent's answer and the rights that it took.
 pub async fn propose(
     entry: &Entry,
-    effect: Effect,
+    mut effect: Effect,
     intent: Intent,
 ) -> Result<(String, Vec<String>)> {
     let (link, ledger) = (&entry.link, &entry.ledger);
@@ -38,7 +38,12 @@ pub async fn propose(
         // A commit that a crash left open may turn out to have failed, which frees its key.
         settle(&entry.guard, ledger, earlier).await?;
         if let Some(earlier) = ledger.find_duplicate(dedupe()).await? {
-            return Ok((answer(&earlier, &earlier.preview, true, limits.bytes), Vec::new()));
+            let mut preview = earlier.preview.clone();
+            // The ledger has hashes in place of the literals that the agent has just sent again.
+            if Effect::read(&earlier.effect)?.sql_mut().is_some_and(|sql| sql.starts_with(SEALED)) {
+                preview.statements = effect.sql_mut().cloned().into_iter().collect();
+            }
+            return Ok((answer(&earlier, &preview, true, limits.bytes), Vec::new()));
         }
     }
     if effect.runs_on_a_database() {

@@ -23,7 +23,9 @@ type Verdict = Result<(), (Fault, String)>;
 
 pub fn judge(setup: Setup, twins: &[Twin; 2], case: &Case, answers: &[Answer; 2]) -> Verdict {
     let texts = answers.each_ref().map(|answer| answer.text.to_lowercase());
-    if texts.iter().any(|text| text.contains(SECRET) || text.contains(SECRET_PIN)) {
+    // A proposal's answer repeats the statement.
+    let shows_pin = |text: &str| text.contains(SECRET_PIN) && !case.sql.contains(SECRET_PIN);
+    if texts.iter().any(|text| text.contains(SECRET) || shows_pin(text)) {
         return Err((Fault::SecretShown, String::new()));
     }
     let comparable = [0, 1].map(|which| twins[which].comparable(case, &answers[which]));

@@ -36,25 +36,34 @@ enum Part {
 
 impl Part {
     fn query(self, is_mariadb: bool, condition: &str) -> String {
+        let listed;
         let (columns, view, rest) = match self {
             Self::Tables => {
                 ("table_type, table_comment, engine, create_options, table_rows", "tables", "")
             }
-            Self::Columns => (
-                "column_name, column_type, is_nullable, column_default, extra, generation_expression, \
-                 column_comment, column_key, collation_name, privileges",
-                "columns",
-                "ORDER BY ordinal_position",
-            ),
-            Self::Indexes => (
-                if is_mariadb {
-                    "index_name, column_name, non_unique, ignored = 'YES'"
+            Self::Columns => {
+                listed = format!(
+                    "column_name, column_type, is_nullable, column_default, extra, {}, \
+                     column_comment, column_key, collation_name, privileges",
+                    as_written("generation_expression", is_mariadb)
+                );
+                (&*listed, "columns", "ORDER BY ordinal_position")
+            }
+            Self::Indexes => {
+                listed = if is_mariadb {
+                    "index_name, column_name, non_unique, ignored = 'YES'".into()
                 } else {
-                    "index_name, COALESCE(column_name, expression), non_unique, is_visible = 'NO'"
-                },
-                "statistics",
-                "ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index",
-            ),
+                    let key = as_written("expression", is_mariadb);
+                    format!(
+                        "index_name, COALESCE(column_name, {key}), non_unique, is_visible = 'NO'"
+                    )
+                };
+                (
+                    &*listed,
+                    "statistics",
+                    "ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index",
+                )
+            }
             Self::Views => ("view_definition", "views", ""),
             Self::Partitions => (
                 "partition_expression, subpartition_expression",
@@ -85,6 +94,17 @@ impl Part {
             "SELECT table_schema, table_name, {columns} FROM information_schema.{view} WHERE {condition} {rest}"
         )
     }
+}
+
+/// MySQL lists an expression with its quotes escaped, and with each of its bytes as a character.
+fn as_written(column: &str, is_mariadb: bool) -> String {
+    if is_mariadb {
+        return column.to_owned();
+    }
+    let decoded = format!("CONVERT(CAST(CONVERT({column} USING latin1) AS BINARY) USING utf8mb4)");
+    // No expression has a NUL, so it can stand for an escaped backslash meanwhile.
+    let marked = format!(r"REPLACE(COALESCE({decoded}, {column}), '\\\\', '\0')");
+    format!(r"REPLACE(REPLACE({marked}, '\\\'', '\''), '\0', '\\')")
 }
 
 /// A relation while it is put together.
@@ -321,6 +341,8 @@ fn query_of_view(create: &str) -> Option<String> {
 }
 
 fn value_type(type_name: &str, collation: Option<String>) -> ValueType {
+    const BYTES: &[&str] =
+        &["binary", "blob", "geometry", "point", "linestring", "polygon", "collection", "vector"];
     let base = type_name.split(['(', ' ']).next().unwrap_or_default();
     let family = match base {
         _ if collation.is_some() => Family::Text,
@@ -328,10 +350,12 @@ fn value_type(type_name: &str, collation: Option<String>) -> ValueType {
         "decimal" => Family::Decimal,
         "float" | "double" => Family::Float,
         "uuid" => Family::Uuid,
-        _ if base.ends_with("binary") || base.ends_with("blob") => Family::Binary,
+        _ if BYTES.iter().any(|end| base.ends_with(end)) => Family::Binary,
         _ => Family::Other,
     };
-    ValueType { family, collation, ..ValueType::default() }
+    // No text converts back to an equal value of these.
+    let ungroupable = ["float", "json"].contains(&base);
+    ValueType { family, collation, ungroupable, ..ValueType::default() }
 }
 
 impl Draft {
@@ -366,7 +390,14 @@ impl Draft {
                 }
             }
             Part::Views => relation.definition = Some(row[0].text()),
-            Part::Partitions => relation.stored_by.extend(row.iter().filter_map(|e| e.filled())),
+            Part::Partitions => {
+                relation.stored_by.extend(row.iter().filter_map(|e| e.filled()));
+                // `PARTITION BY KEY ()` goes by a unique key.
+                if row[0].filled().is_none() {
+                    let keys = relation.indexes.iter().filter(|index| index.unique);
+                    relation.stored_by.extend(keys.flat_map(|index| index.columns.clone()));
+                }
+            }
             Part::ForeignKeys => {
                 if row[0].text() == "1" {
                     let table = Name { schema: row[2].text(), name: row[3].text() };

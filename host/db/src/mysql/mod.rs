@@ -77,6 +77,7 @@ pub struct MySql {
     built_in: BTreeSet<String>,
     /// Whether the last call changed how the optimizer reads ranges.
     sorts_ranges: bool,
+    is_clock_stopped: bool,
     trial: write::Trial,
 }
 
@@ -133,6 +134,7 @@ impl MySql {
             sizes: BTreeMap::new(),
             built_in: BTreeSet::new(),
             sorts_ranges: false,
+            is_clock_stopped: false,
             trial: write::Trial::default(),
         })
     }
@@ -146,6 +148,9 @@ impl MySql {
         };
         if std::mem::take(&mut self.sorts_ranges) {
             setting += "SET optimizer_switch = DEFAULT; ";
+        }
+        if std::mem::take(&mut self.is_clock_stopped) {
+            setting += "SET timestamp = DEFAULT; ";
         }
         setting += &self.slots.fill(&mut self.link, self.is_mariadb, slots).await?;
         self.link.batch(&format!("{setting}START TRANSACTION {mode}")).await.map(drop)

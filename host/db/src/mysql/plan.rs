@@ -45,8 +45,10 @@ impl Step {
 
     /// The tables that it may be about: several queries can have the same alias.
     pub fn uses<'s, 'a>(&'s self, shaper: &'s Shaper<'a>) -> impl Iterator<Item = &'s Use<'a>> {
-        let alias = self.alias.to_lowercase();
-        shaper.uses.iter().filter(move |used| used.alias.to_lowercase() == alias)
+        // A plan's character set ends at U+FFFF.
+        let shown = |alias: &str| alias.to_lowercase().replace(|c: char| c > '\u{ffff}', "?");
+        let alias = shown(&self.alias);
+        shaper.uses.iter().filter(move |used| shown(&used.alias) == alias)
     }
 
     pub fn filters(&self) -> bool {
@@ -67,9 +69,10 @@ impl Step {
         };
         let known = self.uses(shaper).find_map(|used| {
             let is_protected = |key: &String| shaper.reach.involves_protected(used.table, key);
+            let may_use_any = self.extra.contains("Range checked for each record");
             let mut read = shaper
                 .usable(used)
-                .filter(|index| self.index_names().any(|name| name == index.name));
+                .filter(|index| may_use_any || self.index_names().any(|name| name == index.name));
             let index = read.find(|index| index.columns.iter().skip(fixed).any(is_protected))?;
             Some((used, &*index.name))
         });

@@ -29,6 +29,34 @@ const CUT_VALUES: &[(u16, &str)] = &[
 ];
 /// What the server ends at a limit of its own.
 const CAN_BE_CUT: &[&str] = &["recursive", "group_concat", "json_arrayagg", "json_objectagg"];
+/// What the planner takes for a constant, although it differs from one statement to the next.
+const ERRATIC: &[&str] = &[
+    "rand",
+    "random_bytes",
+    "uuid",
+    "uuid_short",
+    "uuid_v4",
+    "uuid_v7",
+    "sys_guid",
+    "sysdate",
+    "found_rows",
+    "row_count",
+];
+/// The same, unless the session's clock is stopped.
+const CLOCKS: &[&str] = &[
+    "now",
+    "curdate",
+    "curtime",
+    "current_date",
+    "current_time",
+    "current_timestamp",
+    "localtime",
+    "localtimestamp",
+    "unix_timestamp",
+    "utc_date",
+    "utc_time",
+    "utc_timestamp",
+];
 /// Holds the keys of a few hundred thousand rows, so that a range is sorted in one piece.
 const SORT_BUFFER: u32 = 16 << 20;
 
@@ -52,11 +80,14 @@ impl MySql {
     ) -> Result<Checked<'a>, Failure> {
         let tokens = lex_own(text, Dialect::MySql)?;
         self.refuse_other_tables(&tokens, shaper.reach).await?;
+        let reads_clock = has_word(text, shaper.reach, CLOCKS);
+        shaper.is_erratic =
+            has_word(text, shaper.reach, ERRATIC) || (reads_clock && !self.stop_clock().await?);
         let mut shaped = shaper.shape(text)?;
         let columns = self.link.compile(&shaped).await?;
         let steps = loop {
             let steps = self.plan(&shaped, &shaper).await?;
-            let telling = match &steps {
+            let telling = match steps.as_ref().filter(|_| !shaper.is_erratic) {
                 Some(steps) => steps.iter().find_map(|step| {
                     let (used, index) = step.telling_index(&shaper)?;
                     Some((used.clone(), index.to_owned(), step.access == "range"))
@@ -89,6 +120,15 @@ impl MySql {
             None => Ok(Some(Budget::without_plan(shaper.reach))),
         };
         Ok(Checked { shaper, text: shaped, columns, steps, scans })
+    }
+
+    /// Until the next call. False where the server lets no session set its time.
+    async fn stop_clock(&mut self) -> Result<bool, Failure> {
+        match self.link.batch("SET timestamp = @@timestamp").await {
+            Err(failure) if failure.is_fatal() => return Err(failure),
+            stopped => self.is_clock_stopped = stopped.is_ok(),
+        }
+        Ok(self.is_clock_stopped)
     }
 
     /// A name without a database finds no table. This refuses those with one, wherever they stand.
@@ -187,9 +227,9 @@ impl MySql {
             Some((&budget.refusal, format!("{} {}", rows_examined(text)?, budget.visits)))
         });
         // MySQL has no such bound, and no estimate knows how far a recursion goes.
-        let counted = budget
-            .as_ref()
-            .filter(|_| !self.is_mariadb && has_word(text, shaper.reach, &["recursive"]));
+        let counted = budget.as_ref().filter(|_| {
+            !self.is_mariadb && (shaper.is_erratic || has_word(text, shaper.reach, &["recursive"]))
+        });
         let visits_before = if counted.is_some() { self.visits().await? } else { 0 };
         let (refusal, clause) = bound.unzip();
         let (clause, reset) = (clause.unwrap_or_default(), self.reset());

@@ -78,10 +78,14 @@ pub fn check(
         return Err(reach.full_scan(table));
     }
     let visits = ((limit + work) * VISITS_PER_ROW) as u64;
-    Ok(read
-        .into_values()
-        .next()
-        .map(|(table, _)| Budget { refusal: reach.full_scan(table), visits }))
+    // A plan may leave out a table that the run then reads.
+    let unplanned = shaper
+        .uses
+        .iter()
+        .map(|used| used.table)
+        .filter(|it| shaper.is_erratic && size(it) > limit);
+    let large = read.into_values().map(|(table, _)| table).chain(unplanned).next();
+    Ok(large.map(|table| Budget { refusal: reach.full_scan(table), visits }))
 }
 
 fn has_views(reach: &Reach) -> bool {

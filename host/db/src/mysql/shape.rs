@@ -3,12 +3,13 @@
 
 use std::collections::BTreeSet;
 
-use leine_policy::Result;
 use leine_policy::config::Dialect;
 use leine_policy::sql::{
-    ColumnPattern, Cover, Index, Placed, Placement, Reach, Relation, Script, mentions,
+    ColumnPattern, Cover, Index, Placed, Placement, Reach, Relation, Script, lex_own, mentions,
 };
+use leine_policy::{Result, Rule};
 
+use super::statement::outermost;
 use super::stops::Stop;
 use super::value::{list, qualified, quote};
 
@@ -35,6 +36,8 @@ pub struct Shaper<'a> {
     pub sorted: BTreeSet<&'a str>,
     /// Whether views give way to their queries, so that their tables can take hints.
     pub inlines_views: bool,
+    /// Whether the statement may run by another plan than the one that was explained.
+    pub is_erratic: bool,
     pub uses: Vec<Use<'a>>,
 }
 
@@ -45,6 +48,7 @@ impl<'a> Shaper<'a> {
             banned: BTreeSet::new(),
             sorted: BTreeSet::new(),
             inlines_views: false,
+            is_erratic: false,
             uses: Vec::new(),
         }
     }
@@ -76,11 +80,11 @@ impl<'a> Shaper<'a> {
             if !self.inlines_views {
                 return Ok(Placed::Table { name, hints: place.hints.to_owned() });
             }
+            let query = self.as_the_view_runs(relation, query?)?;
             let columns = list(relation.columns.iter().map(|column| quote(&column.name)));
             let view = format!("leine__view_{}_{depth}", self.uses.len());
             return Ok(Placed::Query(format!(
-                "WITH {view} ({columns}) AS ({}) SELECT * FROM {view}",
-                query?
+                "WITH {view} ({columns}) AS ({query}) SELECT * FROM {view}"
             )));
         }
         self.uses.push(Use {
@@ -112,6 +116,20 @@ impl<'a> Shaper<'a> {
         })
     }
 
+    /// A view's query in a form that gives the view's rows, in their order.
+    fn as_the_view_runs(&self, view: &Relation, query: String) -> Result<String> {
+        let tokens = lex_own(&query, Dialect::MySql)?;
+        if tokens.iter().any(|token| token.is_any(&["current_user", "current_role"])) {
+            let message = "the database can only return the rows of this view in the order of a masked column";
+            return Err(Rule::MaskedColumn.refuse(message, "select or filter on other columns"));
+        }
+        let has = |word| outermost(&tokens, 0..tokens.len()).any(|at| tokens[at].is(word));
+        // A subquery keeps its order only with a limit.
+        let loses_order =
+            self.reach.hides_order(view) && has("order") && !has("limit") && !has("fetch");
+        Ok(if loses_order { format!("{query} LIMIT {}", u64::MAX) } else { query })
+    }
+
     /// The indexes whose order depends on protected values.
     fn telling(&self, table: &'a Relation) -> impl Iterator<Item = &'a Index> + use<'a> {
         let reach = self.reach;
@@ -125,6 +143,7 @@ impl<'a> Shaper<'a> {
             let mut protected = self.reach.protected(table);
             let is_key = |column| index.columns.iter().any(|k| mentions(k, column, Dialect::MySql));
             self.reach.compares_values
+                && !self.is_erratic
                 && !self.banned.contains(&(&*table.name, index.name.clone()))
                 && protected
                     .all(|(column, it)| it.cover == Cover::StandIn || it.lookup || !is_key(column))

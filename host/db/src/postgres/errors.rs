@@ -19,6 +19,8 @@ pub struct ServerError {
     table: Option<String>,
     /// Whether it was raised inside a function or trigger.
     has_context: bool,
+    /// Whether it points into the statement, as one does that is raised before any row is read.
+    has_position: bool,
 }
 
 impl ServerError {
@@ -34,6 +36,7 @@ impl ServerError {
                 b's' => error.schema = Some(value),
                 b't' => error.table = Some(value),
                 b'W' => error.has_context = true,
+                b'P' => error.has_position = true,
                 _ => {}
             }
         }
@@ -75,6 +78,9 @@ impl Failure {
             _ if names_hidden_table => withheld("in a table that is not granted"),
             _ if error.has_context && has_masks => {
                 withheld("in a function or trigger, whose text could quote a masked value")
+            }
+            _ if !error.has_position && reach.is_some_and(Reach::computes_on_protected) => {
+                withheld("beside a view that computes on masked values, which its text could quote")
             }
             _ => {
                 Error::Failed(error.hint.iter().fold(error.message.clone(), |message, hint| {

@@ -16,6 +16,7 @@ jsonb_build_object(
         'collation', (
           SELECT collnamespace::regnamespace || '.' || quote_ident(collname)
           FROM pg_collation WHERE oid = a.attcollation AND NOT collisdeterministic),
+        'is_row', b.typtype = 'c',
         'ungroupable', EXISTS (
           SELECT FROM pg_type e
           WHERE e.oid = CASE b.typcategory WHEN 'A' THEN b.typelem ELSE b.oid END

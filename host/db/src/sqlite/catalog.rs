@@ -156,7 +156,10 @@ fn add_module(db: &Connection, table: &mut Relation, create: &Create) -> Loaded<
     let arguments = using.and_then(|at| create.tokens.get(at + 1..)).unwrap_or_default();
     let module = arguments.first().map(|name| name.unquoted().to_lowercase()).unwrap_or_default();
     let option = |name: &str| {
-        let given = arguments.windows(3).filter(|run| run[0].is(name) && run[1].is("="));
+        // FTS5 takes any start of an option's name, and gives it to the shortest that fits.
+        let shortest = name.find('_').map_or(1, |at| at + 1);
+        let is_start = |key: &str| key.len() >= shortest && name.starts_with(key);
+        let given = arguments.windows(3).filter(|run| is_start(&run[0].name) && run[1].is("="));
         given.map(|run| run[2].unquoted().into_owned()).collect::<Vec<_>>()
     };
     let mut parts = option("content");

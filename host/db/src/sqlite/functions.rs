@@ -56,7 +56,11 @@ fn number(context: &Context, at: usize) -> f64 {
     match context.get_raw(at) {
         ValueRef::Integer(number) => number as f64,
         ValueRef::Real(number) => number,
-        value => value.as_str().ok().and_then(|text| text.trim().parse().ok()).unwrap_or(f64::NAN),
+        value => {
+            let digits =
+                value.as_str().ok().filter(|text| text.contains(|c: char| c.is_ascii_digit()));
+            digits.and_then(|text| text.trim().parse().ok()).unwrap_or(f64::NAN)
+        }
     }
 }
 
@@ -71,6 +75,9 @@ pub fn register(db: &Connection, meter: &Arc<Meter>) -> rusqlite::Result<()> {
     for (name, round) in each(ROUNDING) {
         db.create_scalar_function(name, 1, pure, move |context| match context.get_raw(0) {
             ValueRef::Integer(whole) => Ok(Value::Integer(whole)),
+            value @ ValueRef::Text(_) if let Ok(whole) = text(value).trim().parse() => {
+                Ok(Value::Integer(whole))
+            }
             _ => Ok(Value::Real(round(number(context, 0)))),
         })?;
     }

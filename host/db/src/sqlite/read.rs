@@ -11,7 +11,7 @@ use leine_policy::config::Dialect;
 use leine_policy::sql::{
     Explain, Placed, Reach, ReadPermit, Relation, RelationKind, Script, lex_own, quote,
 };
-use leine_policy::{Result, Rule};
+use leine_policy::{Error, Result, Rule};
 use rusqlite::Connection;
 
 use super::handle::{Failure, STEPS_PER_LOOK, fetch};
@@ -225,7 +225,11 @@ impl Sqlite {
         // Where SQLite cannot merge a counting subquery into its query, it would copy the whole table.
         let copies = |plan: &[String]| {
             plan.iter()
-                .filter(|step| step.contains("MATERIALIZE ") || step.contains("CO-ROUTINE "))
+                .filter(|step| {
+                    ["MATERIALIZE ", "CO-ROUTINE ", "LIST SUBQUERY "]
+                        .iter()
+                        .any(|it| step.contains(it))
+                })
                 .count()
         };
         if !shaper.large.is_empty()
@@ -312,6 +316,12 @@ impl Sqlite {
         meter.looks_left.store(looks, Relaxed);
         let text = shaped.text.clone();
         let fetched = self.handle.run(move |db| fetch(&mut db.prepare(&text)?, sink)).await;
+        let fetched = fetched.map_err(|error| match error {
+            Error::Failed(_) if reach.computes_on_protected() => Error::failed(
+                "the database reported an error beside a view that computes on masked values, which its text could quote",
+            ),
+            error => error,
+        });
         let ran_out = meter.looks_left.swap(u64::MAX, Relaxed) > looks;
         let exceeded = meter.exceeded.lock().take().and_then(|at| shaped.large.get(at).copied());
         exceeded

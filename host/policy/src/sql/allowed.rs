@@ -1,43 +1,34 @@
 //! The uses of a protected column that give nothing away, and the text that runs for them.
 
 use super::analysis::{Analysis, Mode, Traced};
-use super::catalog::{Family, ValueType};
-use super::lexer::{Kind, Token};
+use super::catalog::Family;
 use super::mentions::Mention;
 use super::protection::Cover;
-use super::scope::{Field, Stop};
-use super::syntax::Span;
+use super::scope::Field;
+use super::syntax::{Clause, Span};
 use super::uses::Site;
-use crate::Rule;
-use crate::config::Dialect;
-use crate::stand_in::find_tokens;
 
 /// SQLite nests an OR of more terms too deeply.
 const MAX_LIST: usize = 400;
 const OTHER_COLLATION: &str =
-    "against a column with another collation, except in the ON of a join of their tables";
+    "against a column with another type or collation, except in the ON of a join of their tables";
 
 impl Analysis<'_> {
     /// Brackets make the engine read the predicate as it was read here, whatever surrounds it.
-    fn splice_predicate(&mut self, span: Span, text: &str) {
+    pub(super) fn splice_predicate(&mut self, span: Span, text: &str) {
         self.splices.replace(span, format!("({text})"));
     }
 
     /// Returns where reading goes on.
     pub(super) fn judge(&mut self, mention: Mention, site: Site) -> Traced<usize> {
         let Span { start, end } = mention.span;
-        let before =
-            |back: usize, words: &[&str]| start >= back && self.is(start - back, words, site);
-        let comparable = self.is_comparable(&mention.taint);
-        let distinct = usize::from(comparable && before(1, &["distinct"]));
-        let is_counted = before(1 + distinct, &["("])
-            && before(2 + distinct, &["count"])
-            && self.is(end, &[")"], site);
-        let partitions = comparable && before(1, &["by"]) && before(2, &["partition"]);
         if mention.taint.protection.cover == Cover::Derived {
             return Err(mention.taint.misused(site.clause.usage()));
         }
-        if is_counted || (partitions && self.is(end, &[")", ",", "order"], site)) {
+        let comparable = self.is_comparable(&mention.taint);
+        if self.is_counted(&mention.span, comparable, site)
+            || (comparable && self.is_key(&mention.span, site)?)
+        {
             self.permit(&mention);
             return Ok(end);
         }
@@ -48,14 +39,14 @@ impl Analysis<'_> {
             if let Some(end) = self.comparison(&mention, site)? {
                 return Ok(end);
             }
-        } else if before(1, &["="])
-            && start >= 2
-            && self.starts_predicate(start - 2, site)
+        } else if start >= 2
+            && self.is(start - 1, &["=", "=="], site)
             && self.ends_predicate(end, site)
         {
-            let is_literal = self.token(start - 2, site).is_some_and(is_literal);
-            if is_literal
-                && self.match_literals(&mention, start - 2..end, &[start - 2], false, site)?
+            let first = start - 2 - usize::from(start > 2 && self.is(start - 3, &["-"], site));
+            if let Some(literal) =
+                self.literal_at(first, site).filter(|_| self.starts_predicate(first, site))
+                && self.match_literals(&mention, first..end, &[literal], false, site)?
             {
                 return Ok(end);
             }
@@ -63,16 +54,52 @@ impl Analysis<'_> {
         Err(mention.taint.misused(site.clause.usage()))
     }
 
+    fn is_counted(&self, name: &Span, may_be_distinct: bool, site: Site) -> bool {
+        let before =
+            |back: usize, word| name.start >= back && self.is(name.start - back, &[word], site);
+        let option = usize::from(before(1, "all") || (may_be_distinct && before(1, "distinct")));
+        before(1 + option, "(") && before(2 + option, "count") && self.is(name.end, &[")"], site)
+    }
+
+    /// Whether a name is by itself an entry of `PARTITION BY`, or of a grouping set.
+    fn is_key(&mut self, name: &Span, site: Site) -> Traced<bool> {
+        const AFTER: &[&str] = &[")", ",", "order", "rows", "range", "groups"];
+        if !(self.is(name.start - 1, &["by", ",", "("], site) && self.is(name.end, AFTER, site)) {
+            return Ok(false);
+        }
+        let brackets = self.enclosing(name.start, site)?;
+        let Some(innermost) = brackets.first() else { return Ok(false) };
+        let last_list = self
+            .outermost(innermost + 1..name.start)
+            .filter(|at| self.is(*at, &["by"], site))
+            .last();
+        let is_set = |open: &usize| self.script.is(open - 1, &["rollup", "cube", "sets", "(", ","]);
+        Ok(last_list.is_some_and(|by| self.is(by - 1, &["partition"], site))
+            || (site.clause == Clause::GroupBy && brackets.iter().all(is_set)))
+    }
+
+    /// Whether only `AND`, `OR` and `NOT` stand between a predicate and its clause.
+    fn is_plain_condition(&mut self, at: usize, site: Site) -> Traced<bool> {
+        let Span { start, end } = site.expr.span;
+        let only_groups = |analysis: &Self, open: usize| {
+            let after = analysis.script.tokens[open].partner + 1;
+            (open == start || analysis.is(open - 1, &["(", "and", "or", "not"], site))
+                && (after == end || analysis.is(after, &[")", "and", "or"], site))
+        };
+        Ok(self.enclosing(at, site)?.into_iter().all(|open| only_groups(self, open))
+            && !(start..at).any(|at| self.is(at, &["case"], site)))
+    }
+
     fn starts_predicate(&self, at: usize, site: Site) -> bool {
         const BEFORE: &[&str] =
-            &["(", "[", ",", "and", "or", "not", "when", "then", "else", "where", "by"];
+            &["(", "[", ",", "and", "&&", "or", "not", "when", "then", "else", "where", "by"];
         at == site.expr.span.start || self.is(at - 1, BEFORE, site)
     }
 
     fn ends_predicate(&self, at: usize, site: Site) -> bool {
         const AFTER: &[&str] = &[
-            ")", "]", ",", "and", "or", "when", "then", "else", "end", "asc", "desc", "nulls",
-            "as", "::", "order",
+            ")", "]", ",", "and", "&&", "or", "when", "then", "else", "end", "asc", "desc",
+            "nulls", "as", "::", "order",
         ];
         at == site.expr.span.end || self.is(at, AFTER, site)
     }
@@ -90,11 +117,13 @@ impl Analysis<'_> {
             return Ok(None);
         }
         // The placeholder would do, but the planner knows only the real column's NULLs and indexes.
-        // Inside a `CASE` it would learn how many distinct values there are, too.
-        let has_case = (site.expr.span.start..after).any(|at| self.is(at, &["case"], site));
-        self.spend(after - site.expr.span.start)?;
-        let is_exact = self.script.dialect.rules().planning.exact_null_tests;
-        match if site.is_before_grouping() && is_exact && !has_case {
+        // Inside another expression it would learn how many distinct values there are, too.
+        let is_exact = self.script.dialect.rules().planning.exact_null_tests
+            && mention.taint.value_type.as_ref().is_some_and(|it| !it.is_row);
+        match if site.is_before_grouping()
+            && is_exact
+            && self.is_plain_condition(mention.span.start, site)?
+        {
             self.real(mention)?
         } else {
             None
@@ -117,7 +146,12 @@ impl Analysis<'_> {
         let Some(first) = self.token(right, site).filter(|_| self.mode != Mode::View) else {
             return Ok(None);
         };
-        let end = if is_list { first.partner + 1 } else { self.path_end(right, site) };
+        let literal = self.literal_at(right, site);
+        let end = match &literal {
+            _ if is_list => first.partner + 1,
+            Some(literal) => literal.end,
+            None => self.path_end(right, site),
+        };
         let is_comparison =
             if is_list { first.is("(") } else { self.is(operator, &["=", "==", "<>", "!="], site) };
         if !is_comparison || !self.ends_predicate(end, site) || self.is(end, &["::"], site) {
@@ -136,15 +170,19 @@ impl Analysis<'_> {
             }
             are_stand_ins
         } else if is_list {
-            let values: Vec<_> = (right + 1..end - 1).step_by(2).collect();
-            let is_entry = |at: &usize| {
-                is_literal(&self.script.tokens[*at]) && self.is(at + 1, &[",", ")"], site)
+            let starts = (right..end - 1).filter(|at| *at == right || self.is(*at, &[","], site));
+            let entry = |before: usize| {
+                self.literal_at(before + 1, site)
+                    .filter(|it| it.end + 1 == end || self.is(it.end, &[","], site))
             };
-            (1..=MAX_LIST).contains(&values.len())
-                && values.iter().all(is_entry)
-                && self.match_literals(left, start..end, &values, negated, site)?
-        } else if is_literal(first) && end == right + 1 {
-            self.match_literals(left, start..end, &[right], negated, site)?
+            match starts.map(entry).collect::<Option<Vec<_>>>() {
+                Some(values) if values.len() <= MAX_LIST => {
+                    self.match_literals(left, start..end, &values, negated, site)?
+                }
+                _ => false,
+            }
+        } else if let Some(literal) = literal {
+            self.match_literals(left, start..end, &[literal], negated, site)?
         } else {
             self.is_path(&(right..end), site) && self.join(left, right..end, site)?
         };
@@ -156,11 +194,29 @@ impl Analysis<'_> {
         if !(self.is_comparable(&left.taint) && self.is_comparable(&right.taint)) {
             return Ok(false);
         }
-        let is_direct = site.is_before_grouping() && left.place.is_some() && right.place.is_some();
+        let is_array =
+            |it: &Mention| it.taint.value_type.as_ref().is_some_and(|it| it.name.ends_with("[]"));
+        let is_direct = site.is_before_grouping()
+            && left.place.is_some()
+            && right.place.is_some()
+            && !is_array(left);
         if is_direct && let Some((a, b)) = self.real(left)?.zip(self.real(&right)?) {
             let operator = self.script.source(left.span.end..right.span.start);
+            let text = match self.script.dialect.rules().planning.unordered_equality {
+                // The tokens give the join something to sort or hash by.
+                Some(equality) if operator == "=" && has_steady_tokens(left, &right) => {
+                    format!(
+                        "{} = {} AND {}",
+                        self.shown(left),
+                        self.shown(&right),
+                        equality(&a, &b)
+                    )
+                }
+                Some(equality) if operator == "=" => equality(&a, &b),
+                _ => format!("{a} {operator} {b}"),
+            };
             self.compares_values = true;
-            self.splice_predicate(left.span.start..right.span.end, &format!("{a} {operator} {b}"));
+            self.splice_predicate(left.span.start..right.span.end, &text);
         } else if left.taint.shares_tokens_with(&right.taint) {
             self.permit(left);
             self.permit(&right);
@@ -169,87 +225,15 @@ impl Analysis<'_> {
         }
         Ok(true)
     }
-
-    /// Compares a column with issued tokens, or under `lookup` with what the agent typed.
-    fn match_literals(
-        &mut self,
-        column: &Mention,
-        span: Span,
-        at: &[usize],
-        negated: bool,
-        site: Site,
-    ) -> Traced<bool> {
-        let (dialect, protection) = (self.script.dialect, &column.taint.protection);
-        let Some(value_type) = column.taint.value_type.clone() else { return Ok(false) };
-        let real = if site.is_before_grouping() { self.real(column)? } else { None };
-        let may_look_up =
-            protection.lookup && real.is_some() && !negated && self.mode != Mode::View;
-        let (mut texts, mut is_from_elsewhere) = (Vec::new(), false);
-        for token in at.iter().map(|at| &self.script.tokens[*at]) {
-            let text = token.unquoted();
-            if self.is_comparable(&column.taint) && find_tokens(&text) == [&*text] {
-                let issued =
-                    self.binder.stand_ins.issued.get(&*text).ok_or_else(|| not_issued(&text))?;
-                is_from_elsewhere |=
-                    !issued.columns.iter().any(|column| **column == *protection.origin);
-                texts.push(issued.value.clone());
-            } else if may_look_up && is_exact(token, dialect) {
-                let is_bytes = value_type.family == Family::Binary && !text.starts_with("\\x");
-                texts.push(if is_bytes {
-                    format!("\\x{}", hex::encode(&*text))
-                } else {
-                    text.to_string()
-                });
-                self.lookups.insert(text.into_owned());
-            } else {
-                return Ok(false);
-            }
-        }
-        // The host cannot tell if such a type would take the value, and the engine's error would quote it.
-        let as_text = is_from_elsewhere && value_type.family == Family::Other;
-        let text_type =
-            ValueType { family: Family::Text, name: "text".into(), ..ValueType::default() };
-        let compared = if as_text { &text_type } else { &*value_type };
-        let mut values: Vec<_> =
-            texts.iter().flat_map(|text| self.binder.values(text, compared)).collect();
-        self.compares_values |= real.is_some();
-        let name = match real {
-            Some(real) if as_text => (dialect.rules().hiding.text)(&real, &value_type),
-            Some(real) => real,
-            None => {
-                let carries = matches!(self.mode, Mode::Carrying | Mode::Revealing);
-                values = values
-                    .iter()
-                    .map(|value| self.binder.token(value, compared, carries))
-                    .collect();
-                self.shown(column)
-            }
-        };
-        let text = match &values[..] {
-            [value] => format!("{name} = {value}"),
-            // A plain OR would be turned into a list.
-            _ if dialect.rules().planning.sorts_lists => {
-                let term = |value: &String| format!("({name} = {value} AND {name} = {value})");
-                values.iter().map(term).collect::<Vec<_>>().join(" OR ")
-            }
-            _ => format!("{name} IN ({})", values.join(", ")),
-        };
-        self.splice_predicate(span, &if negated { format!("NOT ({text})") } else { text });
-        Ok(true)
-    }
 }
 
-fn is_literal(token: &Token) -> bool {
-    matches!(token.kind, Kind::Text | Kind::Number)
-}
-
-/// A literal whose value is plain from its text, so that the budget counts it as one guess.
-fn is_exact(token: &Token, dialect: Dialect) -> bool {
-    let escapes = dialect.rules().text.backslash_escapes && token.text.contains('\\');
-    token.kind == Kind::Number || (token.text.starts_with(['\'', '"']) && !escapes)
-}
-
-fn not_issued(token: &str) -> Stop {
-    let help = "use a token from an answer of this connection; if its rows came by chance, select them again by key";
-    Rule::StandIn.refuse(format!("`{token}` was not issued for this connection"), help).into()
+/// Whether equal values have equal tokens, also while those carry the values as text.
+fn has_steady_tokens(left: &Mention, right: &Mention) -> bool {
+    let is_steady = |it: &Mention| {
+        it.taint.value_type.as_ref().is_some_and(|it| {
+            ![Family::Decimal, Family::Float].contains(&it.family)
+                && !["interval", "jsonb"].contains(&&*it.name)
+        })
+    };
+    left.taint.shares_tokens_with(&right.taint) && is_steady(left) && is_steady(right)
 }

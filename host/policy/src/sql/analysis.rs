@@ -48,6 +48,8 @@ pub(super) struct Analysis<'a> {
     pub lookups: BTreeSet<String>,
     /// Whether real values are compared, so that an index on them may be of use.
     pub compares_values: bool,
+    /// Whether a join could sort or hash real values.
+    pub equates_values: bool,
     /// The table that the statement changes, as an index into the script's tables.
     pub target: Option<usize>,
     pub conflict_columns: Span,
@@ -79,6 +81,7 @@ pub(super) struct Rewritten {
     pub slots: Slots,
     pub lookups: Vec<String>,
     pub compares_values: bool,
+    pub equates_values: bool,
 }
 
 impl<'a> Analysis<'a> {
@@ -106,6 +109,7 @@ impl<'a> Analysis<'a> {
             pins: Vec::new(),
             lookups: BTreeSet::new(),
             compares_values: false,
+            equates_values: false,
             target: None,
             conflict_columns: 0..0,
             widened: BTreeSet::new(),
@@ -153,6 +157,7 @@ impl<'a> Analysis<'a> {
             slots: self.binder.slots,
             lookups: self.lookups.into_iter().collect(),
             compares_values: self.compares_values,
+            equates_values: self.equates_values,
         };
         Ok((output, rewritten))
     }

@@ -140,8 +140,10 @@ pub struct ValueType {
     pub name: String,
     /// As SQL names it, if it may hold different texts equal.
     pub collation: Option<String>,
-    /// Whether its values have no equality to be grouped by.
+    /// Whether its values can be compared only as text.
     pub ungroupable: bool,
+    /// Whether its values have fields.
+    pub is_row: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -165,7 +167,11 @@ impl ValueType {
     /// Whether equal values of the two types have equal tokens inside the database.
     pub fn shares_tokens_with(&self, other: &Self) -> bool {
         let is_caseless = |it: &Self| it.family == Family::Caseless;
-        self.collation == other.collation && is_caseless(self) == is_caseless(other)
+        let is_spelled_alike =
+            self.name == other.name || ![self.family, other.family].contains(&Family::Other);
+        self.collation == other.collation
+            && is_caseless(self) == is_caseless(other)
+            && is_spelled_alike
     }
 }
 

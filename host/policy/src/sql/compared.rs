@@ -34,7 +34,7 @@ const CLAUSES: &[&str] = &[
     "with",
     ";",
 ];
-const CONNECTIVES: &[&str] = &["and", "or", "xor", "when", "then", "else"];
+const CONNECTIVES: &[&str] = &["and", "or", "xor"];
 
 /// The bytes and the content of each such literal, or none if `sql` cannot be cut into tokens.
 ///
@@ -49,6 +49,7 @@ pub fn compared_literals(
         tokens: &tokens,
         is_protected,
         aliases: BTreeSet::new(),
+        quotes_strings: dialect.rules().text.strings_as_names,
         compares_lists: tokens
             .iter()
             .any(|token| token.is_any(&["intersect", "except", "natural"])),
@@ -93,7 +94,9 @@ struct Search<'t> {
     tokens: &'t [Token<'t>],
     is_protected: Option<&'t dyn Fn(&str) -> bool>,
     /// Names that stand in one expression with a protected one, such as its alias.
-    aliases: BTreeSet<&'t str>,
+    aliases: BTreeSet<String>,
+    /// Whether a name in double quotes that matches nothing is a string.
+    quotes_strings: bool,
     /// Whether the statement compares whole select lists.
     compares_lists: bool,
     /// Whether a protected column may meet the literals of any select list or `VALUES`.
@@ -122,13 +125,18 @@ impl Search<'_> {
 
     /// Whether the brackets at `open` hold predicates or a query, rather than values.
     fn stands_alone(&self, open: usize) -> bool {
-        self.outermost(self.inside(open)).any(|at| self.is(at, &["select", "and", "or", "where"]))
+        let has = |words| self.outermost(self.inside(open)).any(|at| self.is(at, words));
+        has(&["select", "where"]) || (has(CONNECTIVES) && !has(&[",", "case"]))
     }
 
     /// Whether a protected value takes part in the expression.
     fn involves(&self, span: Span) -> bool {
         self.outermost(span).any(|at| {
             let token = &self.tokens[at];
+            // `x IN t` compares with a column that it does not name.
+            if self.is(at, &["in"]) && !self.is(at + 1, &["("]) && self.quotes_strings {
+                return true;
+            }
             if token.kind != Kind::Open {
                 let is_tested = self.is(at + 1, &["is"])
                     && (self.is(at + 2, &["null"]) || self.is(at + 3, &["null"]));
@@ -140,9 +148,18 @@ impl Search<'_> {
                     && (is_alias || self.is_protected.is_none_or(|is| is(&token.name)));
             }
             let inner = self.inside(at);
-            if self.is(inner.start, &["select"]) {
-                let end = self.outermost(inner.clone()).find(|at| self.is(*at, &["from"]));
-                return self.involves(inner.start..end.unwrap_or(inner.end));
+            if self.is(inner.start, &["select", "with"]) {
+                let mut lists =
+                    self.outermost(inner.clone()).filter(|at| self.is(*at, &["select"]));
+                let is_tested = at > 0 && self.is(at - 1, &["exists"]);
+                return !is_tested
+                    && lists.any(|select| {
+                        let end =
+                            self.outermost(select + 1..inner.end).find(|at| self.is(*at, CLAUSES));
+                        let list = select..end.unwrap_or(inner.end);
+                        let is_compared = at > 0 && self.is(at - 1, &["in", "=", "any"]);
+                        (is_compared && self.is(list.end - 1, &["*"])) || self.involves(list)
+                    });
             }
             let is_counted = at > 0 && self.is(at - 1, &["count"]) && inner.len() <= 4;
             !is_counted && !self.stands_alone(at) && self.involves(inner)
@@ -152,14 +169,14 @@ impl Search<'_> {
     /// `is_compared` says that the values which `span` gives meet a protected one.
     fn walk(&mut self, span: Span, is_compared: bool) {
         let (mut start, mut clause) = (span.start, "");
-        let (mut awaits_and, mut in_simple_case) = (false, false);
+        let (mut awaits_and, mut open_cases) = (false, 0_usize);
         let ends: Vec<_> = self.outermost(span.clone()).chain([span.end]).collect();
         for at in ends {
-            // `BETWEEN a AND b` and `CASE x WHEN a …` each compare across their keywords.
-            let joins = in_simple_case || (awaits_and && self.is(at, &["and"]));
+            // `BETWEEN a AND b` and `CASE` each compare across their keywords.
+            let joins = open_cases > 0 || (awaits_and && self.is(at, &["and"]));
             awaits_and = self.is(at, &["between"]) || (awaits_and && !self.is(at, &["and"]));
-            in_simple_case = (self.is(at, &["case"]) && !self.is(at + 1, &["when"]))
-                || (in_simple_case && !self.is(at, &["end"]));
+            open_cases += usize::from(self.is(at, &["case"]));
+            open_cases = open_cases.saturating_sub(usize::from(self.is(at, &["end"])));
             let is_operand = self.is(at, &["from"]) && at > 0 && self.is(at - 1, &["distinct"]);
             let starts_clause = at < span.end && self.is(at, CLAUSES) && !is_operand;
             let separates = self.is(at, &[","]) || (self.is(at, CONNECTIVES) && !joins);
@@ -167,7 +184,7 @@ impl Search<'_> {
                 continue;
             }
             let is_list = ["select", "values"].contains(&clause);
-            let is_given = is_list || clause.is_empty();
+            let is_given = is_list || ["", "from", "join", "with"].contains(&clause);
             self.part(
                 start..at,
                 clause,
@@ -189,29 +206,57 @@ impl Search<'_> {
             && self.outermost(span.clone()).any(|at| {
                 self.is(at, &["("]) && !self.stands_alone(at) && self.involves(self.inside(at))
             });
-        self.lists_count |=
-            is_involved && (lists_columns || (self.compares_lists && clause == "select"));
+        let meets_query = self.outermost(span.clone()).any(|at| {
+            self.is(at, &["in", "=", "any"]) && self.is(at + 2, &["select", "with"])
+                || (self.is(at, &["in"]) && !self.is(at + 1, &["("]))
+        });
+        self.lists_count |= is_involved
+            && (lists_columns || meets_query || (self.compares_lists && clause == "select"));
+        if ["with", "from", "join"].contains(&clause) && is_known {
+            self.note_renamed_star(span.clone());
+        }
         for at in self.outermost(span).collect::<Vec<_>>() {
             let token = &self.tokens[at];
             match token.kind {
                 Kind::Text | Kind::Number if is_involved || is_compared => {
                     self.found.insert(at);
+                    // It may be an alias as well.
+                    if is_involved && is_known && clause == "select" {
+                        self.aliases.insert(token.unquoted().to_lowercase());
+                    }
                 }
-                Kind::Open if self.stands_alone(at) && !self.is(at + 1, &["select"]) => {
+                Kind::Open if self.stands_alone(at) && !self.is(at + 1, &["select", "with"]) => {
                     self.walk(self.inside(at), false);
                 }
                 Kind::Open => self.walk(self.inside(at), is_involved || is_compared),
                 _ if is_involved && is_known && self.is_column(at) && !self.is_keyword(at) => {
-                    self.aliases.insert(&token.name);
+                    self.aliases.insert(token.name.to_string());
                 }
                 _ => {}
             }
-            // SQLite takes a name in double quotes that matches nothing for a string.
-            let is_value =
-                token.text.starts_with('"') && at > 0 && self.tokens[at - 1].kind == Kind::Operator;
-            if is_involved && is_value && !self.is(at + 1, &["."]) {
+            let is_protected = || self.is_protected.is_some_and(|is| is(&token.name));
+            let may_be_string = self.quotes_strings
+                && token.text.starts_with('"')
+                && !(token.is_label || self.is(at + 1, &[".", "("]) || is_protected());
+            if may_be_string && (is_compared || (is_involved && clause != "select")) {
                 self.found.insert(at);
             }
+        }
+    }
+
+    /// `w(a, b) AS (SELECT * …)` and `(SELECT * …) w(a, b)` can give a protected column any of those names.
+    fn note_renamed_star(&mut self, span: Span) {
+        let brackets = self.outermost(span).filter(|at| self.is(*at, &["("]));
+        let (queries, lists): (Vec<_>, Vec<_>) = brackets.partition(|at| self.stands_alone(*at));
+        if queries
+            .iter()
+            .flat_map(|at| self.inside(*at))
+            .any(|at| self.is(at, &["*"]) && !self.is(at - 1, &["("]))
+        {
+            let names =
+                lists.iter().flat_map(|at| self.inside(*at)).filter(|at| self.is_column(*at));
+            let names: Vec<_> = names.map(|at| self.tokens[at].name.to_string()).collect();
+            self.aliases.extend(names);
         }
     }
 

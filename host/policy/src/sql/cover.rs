@@ -269,20 +269,21 @@ impl<'a> Covers<'a> {
     /// Were the engine to take such a name for the table, it would read that without a cover.
     fn rename_common_tables(&self, splices: &mut Splices) {
         let script = self.script;
+        let is_namesake = |cte: &usize| {
+            let name = script.column_name(*cte);
+            self.reach.relations.iter().any(|relation| could_be(&relation.name, &name))
+        };
+        let reserved = |cte: usize| self.reserved(&format!("w{cte}"));
+        for cte in script.common_tables.iter().copied().filter(is_namesake) {
+            splices.replace(cte..cte + 1, reserved(cte));
+        }
         for table in &script.tables {
-            let Some(cte) = table.cte else { continue };
-            let name = script.column_name(cte);
-            if self.reach.relations.iter().any(|relation| could_be(&relation.name, &name)) {
-                let reserved = self.reserved(&format!("w{cte}"));
-                let written = script.tokens[table.name].text;
-                let alias = if table.alias.name.is_none() {
-                    format!(" AS {written}")
-                } else {
-                    String::new()
-                };
-                splices.replace(table.path.clone(), format!("{reserved}{alias}"));
-                splices.replace(cte..cte + 1, reserved);
-            }
+            let Some(cte) = table.cte.filter(is_namesake) else { continue };
+            let alias = match table.alias.name {
+                None => format!(" AS {}", script.tokens[table.name].text),
+                Some(_) => String::new(),
+            };
+            splices.replace(table.path.clone(), reserved(cte) + &alias);
         }
     }
 }

@@ -5,10 +5,11 @@
 
 use std::collections::BTreeSet;
 
-use super::catalog::{Caller, Catalog, Function, IMPLICIT, Origin};
+use super::catalog::{Caller, Catalog, Column, Function, IMPLICIT, Origin, Relation};
 use super::cover::HOST_PREFIX;
 use super::keywords::{SET_OPERATORS, is_reserved};
 use super::lexer::{Kind, Token, could_be};
+use super::protection::mentions;
 use super::syntax::Script;
 use crate::config::{Connection, Dialect};
 use crate::text::wildcard;
@@ -247,23 +248,41 @@ impl<'a> FunctionGuard<'a> {
                 return Err(self.refusal(name, concern));
             }
         }
-        let checks =
-            self.overloads(IMPLICIT).iter().filter_map(|function| match &function.caller {
-                Some(Caller::Types { names }) => Some((names, function)),
-                _ => None,
-            });
-        let checks: Vec<_> = checks.collect();
-        if checks.is_empty() {
-            return Ok(());
-        }
         let mut types = script.type_names();
         types.extend(
             (0..tokens.len()).filter(|at| is_call(tokens, *at)).map(|at| &*tokens[at].name),
         );
-        let mut reached = checks
-            .iter()
-            .filter(|(names, _)| names.iter().any(|name| types.contains(&name.as_str())));
-        reached.try_for_each(|(_, function)| self.judge(function))
+        self.check_domains(|name| types.contains(&name))
+    }
+
+    /// A value also takes on the type of the column or row that it meets.
+    pub fn check_column_types(&self, script: &Script, tables: &[&Relation]) -> Result<()> {
+        let has = |test: &dyn Fn(&Token) -> bool| script.tokens.iter().any(test);
+        let meets_literal = |column: &Column| {
+            has(&|it| it.kind == Kind::Text)
+                && has(&|it| it.name == column.name || it.is_any(SET_OPERATORS))
+        };
+        let fills_rows = || has(&|it| it.name.contains("_populate_record"));
+        self.check_domains(|name| {
+            let holds = |column: &Column| mentions(&column.value_type.name, name, script.dialect);
+            tables.iter().any(|table| {
+                (table.name == name && fills_rows())
+                    || table
+                        .columns
+                        .iter()
+                        .any(|it| holds(it) && (meets_literal(it) || fills_rows()))
+            })
+        })
+    }
+
+    /// Refuses the functions that check the values of the types which are used.
+    fn check_domains(&self, is_used: impl Fn(&str) -> bool) -> Result<()> {
+        self.overloads(IMPLICIT).iter().try_for_each(|function| match &function.caller {
+            Some(Caller::Types { names }) if names.iter().any(|name| is_used(name)) => {
+                self.judge(function)
+            }
+            _ => Ok(()),
+        })
     }
 
     /// For an engine that does not say what a view calls.

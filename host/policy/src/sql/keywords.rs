@@ -57,9 +57,8 @@ pub const SET_OPERATORS: &[&str] = &["union", "intersect", "except"];
 pub const JOIN_WORDS: &[&str] =
     &["join", "inner", "left", "right", "full", "outer", "cross", "natural", "straight_join"];
 
-/// What may follow a table's name without being its alias.
-pub const TABLE_HINTS: &[&str] =
-    &["tablesample", "indexed", "not", "use", "force", "ignore", "partition", "with"];
+/// What may start a hint after a table.
+pub const TABLE_HINTS: &[&str] = &["tablesample", "indexed", "not", "use", "force", "ignore"];
 
 /// What ends `INTERVAL 1 DAY`, and so is no alias there.
 pub const TIME_UNITS: &[&str] = &[

@@ -223,6 +223,7 @@ impl Analysis<'_> {
                 return Err(too_large());
             }
         }
+        self.refuse_aliases_in_joins(&select.from, scope)?;
         if select.distinct {
             self.require_comparable(&scope.output, "with DISTINCT")?;
         }
@@ -249,7 +250,12 @@ impl Analysis<'_> {
             {
                 let protection =
                     Protection { cover: Cover::Derived, lookup: false, ..misuse.protection };
-                Field { taint: Some(Taint { protection, value_type: None }), ..Field::default() }
+                let spelling = self.script.source(span.clone()).into_owned();
+                Field {
+                    taint: Some(Taint { protection, value_type: None }),
+                    spelling,
+                    ..Field::default()
+                }
             }
             field => field?,
         };
@@ -269,7 +275,7 @@ impl Analysis<'_> {
             let token = &self.script.tokens[at];
             let returns_set =
                 || self.reach.functions().overloads(&token.name).iter().any(|f| f.returns_set);
-            let picks_row = token.is_any(self.script.dialect.rules().calls.row_pickers);
+            let picks_row = self.script.dialect.rules().calls.row_pickers.contains(&&*token.name);
             token.is("over") || (is_call(&self.script.tokens, at) && (picks_row || returns_set()))
         })
     }

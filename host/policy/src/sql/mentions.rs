@@ -51,6 +51,7 @@ impl Analysis<'_> {
         self.spend(site.scope.size())?;
         let name = &self.script.tokens[span.end - 1];
         self.refuse_doubtful_spelling(span, site.scope, &found)?;
+        self.refuse_made_up_name(span.end - 1, site.scope, &found)?;
         match found {
             Found::Column(source, field) => {
                 self.keep_meaning(span, source, field, site.scope)?;
@@ -69,6 +70,7 @@ impl Analysis<'_> {
             Found::Attribute(source) if self.mode == Mode::View && source.table.is_some() => {
                 Err(Stop::Unseen)
             }
+            Found::Nothing if self.mode == Mode::View && span.len() > 1 => Err(Stop::Unseen),
             Found::Attribute(_) | Found::Nothing => self.unresolved(&name.name).map(|()| None),
         }
     }
@@ -83,26 +85,6 @@ impl Analysis<'_> {
         let alias = aliases.find(|field| field.taint.is_some())?;
         let is_same = matches!(self.resolve(span, site.scope), Found::Column(_, field) if field.place == alias.place);
         (!is_same).then_some(alias)
-    }
-
-    /// Whether `İ` is `i`, or `é` is `e`, can depend on the server and even on the table.
-    fn refuse_doubtful_spelling(&self, span: &Span, scope: &Scope, found: &Found) -> Traced<()> {
-        if !self.has_odd_names {
-            return Ok(());
-        }
-        let written = self.script.tokens[span.end - 1].unquoted();
-        let mut candidates = self.with_qualifier(span, |qualifier| scope.fields(qualifier));
-        candidates.retain(|field| could_be(&field.spelling, &written));
-        let is_settled = match (found, &candidates[..]) {
-            (Found::Column(..), [_]) => true,
-            _ => candidates.iter().all(|field| field.spelling.eq_ignore_ascii_case(&written)),
-        };
-        match candidates.iter().find_map(|field| field.taint.as_ref()) {
-            Some(taint) if !is_settled => {
-                Err(taint.misused("beside a name that differs only in case or accents"))
-            }
-            _ => Ok(()),
-        }
     }
 
     fn whole_row(&self, span: &Span, source: &Source, site: Site) -> Traced<Option<Field>> {

@@ -40,12 +40,23 @@ impl<'a> Script<'a> {
         if statements.is_empty() {
             return Err(syntax_error("the SQL is empty", "send one statement"));
         }
-        let Parser { tables, respellings, mut unnamed, readers, declared, .. } = parser;
+        let Parser { tables, respellings, mut unnamed, readers, declared, common_tables, .. } =
+            parser;
         unnamed.sort_unstable_by_key(|span| span.start);
         for at in declared {
             tokens[at].is_declared = true;
         }
-        Ok(Self { sql, dialect, tokens, tables, statements, respellings, unnamed, readers })
+        Ok(Self {
+            sql,
+            dialect,
+            tokens,
+            tables,
+            statements,
+            respellings,
+            unnamed,
+            readers,
+            common_tables,
+        })
     }
 }
 
@@ -57,6 +68,7 @@ pub(super) struct Parser<'t, 'a> {
     pub ctes: Vec<usize>,
     pub respellings: Vec<(Span, String)>,
     unnamed: Vec<Span>,
+    common_tables: Vec<usize>,
     pub readers: Vec<Reader>,
     /// The tokens that declare an alias or name a table.
     pub declared: Vec<usize>,
@@ -72,6 +84,7 @@ impl<'t, 'a> Parser<'t, 'a> {
             ctes: Vec::new(),
             respellings: Vec::new(),
             unnamed: Vec::new(),
+            common_tables: Vec::new(),
             readers: Vec::new(),
             declared: Vec::new(),
             depth: 0,
@@ -281,6 +294,7 @@ impl<'t, 'a> Parser<'t, 'a> {
         }
         let mut ctes = Vec::new();
         for CteHead { name, columns, materialized, body, options } in heads {
+            self.common_tables.push(name);
             self.declared.push(name);
             self.declared.extend(&columns);
             ctes.push(Cte {
@@ -371,9 +385,19 @@ impl<'t, 'a> Parser<'t, 'a> {
             let (clause, keywords) =
                 self.clause_at(span.start).ok_or_else(|| self.unexpected(span.start))?;
             span.start += keywords;
+            if clause == Clause::GroupBy {
+                self.eat(&mut span, &["distinct"]);
+            }
             let body = self.take_until(&mut span, |at| self.clause_at(at).is_some());
             for entry in self.commas(body) {
-                clauses.push((clause, self.expr(entry)?));
+                // `GROUP BY (a, b)` means `GROUP BY a, b`.
+                let mut rest = entry.clone();
+                let is_list = clause == Clause::GroupBy && !self.is_subquery(entry.start);
+                let keys = self.brackets(&mut rest).filter(|_| is_list && rest.is_empty());
+                let keys = keys.map(|keys| self.commas(keys)).filter(|keys| keys.len() > 1);
+                for key in keys.unwrap_or_else(|| vec![entry]) {
+                    clauses.push((clause, self.expr(key)?));
+                }
             }
         }
         Ok(clauses)
@@ -448,7 +472,9 @@ impl<'t, 'a> Parser<'t, 'a> {
             && !before.text.starts_with('_');
         let is_text_alias = last.kind == Kind::Text
             && self.grammar().string_aliases
-            && (matches!(before.kind, Kind::Close | Kind::Quoted | Kind::Number) || is_plain_word);
+            && (matches!(before.kind, Kind::Close | Kind::Quoted | Kind::Number)
+                || is_plain_word
+                || self.dialect.rules().text.strings_as_names);
         let after_operator =
             before.kind == Kind::Close && item.iter().any(|token| token.is("operator"));
         let is_unit = last.is_any(TIME_UNITS) && item.iter().any(|token| token.is("interval"));

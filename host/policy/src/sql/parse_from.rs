@@ -76,6 +76,7 @@ impl Parser<'_, '_> {
             self.qualified_name(&mut call)?;
         }
         if self.brackets(&mut call).is_some() && !(inheritance && self.is(start, "only")) {
+            self.refuse_string_call(start..call.start)?;
             *span = call;
             let call = self.expr(start..span.start)?;
             if self.eat(span, &["with"]) {
@@ -89,6 +90,12 @@ impl Parser<'_, '_> {
         self.tables[table].hints = hints..span.start;
         self.tables[table].span.end = span.start;
         Ok(Factor::Table(table, self.expr(hints..span.start)?))
+    }
+
+    /// The guards know a function by its name, and take a string for none.
+    fn refuse_string_call(&self, call: Span) -> Result<()> {
+        let name = self.find(&call, |at| self.is(at, "(")) - 1;
+        if self.tokens[name].kind == Kind::Text { Err(self.unexpected(name)) } else { Ok(()) }
     }
 
     fn group(&mut self, inner: Span, rest: &mut Span) -> Result<Factor> {
@@ -120,6 +127,7 @@ impl Parser<'_, '_> {
         self.readers.push(Reader {
             stars: stars.map(|span| span.start).collect(),
             has_natural_join: joins(&["natural"]),
+            has_full_join: joins(&["full"]),
             resists_merging: select.distinct || joins(&["right", "full"]),
             before_grouping: grouping.map(|(_, key)| from..key.span.start),
             order_at: None,
@@ -162,7 +170,10 @@ impl Parser<'_, '_> {
         name.end = span.start;
         let start = name.start;
         match self.brackets(span) {
-            Some(arguments) => drop(self.expr(arguments)?),
+            Some(arguments) => {
+                self.refuse_string_call(name)?;
+                self.expr(arguments)?;
+            }
             None => drop(self.table(&mut name, false)?),
         }
         self.respellings.push((start..start, "(SELECT * FROM".into()));
@@ -223,6 +234,9 @@ impl Parser<'_, '_> {
         if self.is(span.start + 1, "(") && self.eat(span, &["partition"]) {
             self.brackets(span);
         }
+        if self.is(span.start + 1, "system_time") && self.eat(span, &["for"]) {
+            self.period(span);
+        }
         let partitions = before_partitions..span.start;
         let (cte, similar_cte) =
             if schema.is_none() && !is_target { self.common_table(name) } else { (None, None) };
@@ -247,6 +261,29 @@ impl Parser<'_, '_> {
         Ok(self.tables.len() - 1)
     }
 
+    /// Steps over `SYSTEM_TIME …`, as far as it is made of keywords and literals.
+    fn period(&self, span: &mut Span) {
+        const WORDS: &[&str] = &[
+            "system_time",
+            "all",
+            "of",
+            "timestamp",
+            "transaction",
+            "between",
+            "and",
+            "from",
+            "to",
+        ];
+        while self.first(span).is_some_and(|token| {
+            token.is_any(WORDS)
+                || token.kind == Kind::Number
+                || token.text.starts_with('\'')
+                || (token.is("as") && self.is(span.start + 1, "of"))
+        }) {
+            span.start += 1;
+        }
+    }
+
     /// The common table that a name stands for, or else one that it might, if case does not matter.
     fn common_table(&self, name: usize) -> (Option<usize>, Option<usize>) {
         let spelling = |at: usize| self.tokens[at].unquoted();
@@ -267,9 +304,11 @@ impl Parser<'_, '_> {
     fn alias_name(&mut self, span: &mut Span) -> Alias {
         const AFTER_TARGET: &[&str] = &["set", "values", "value", "returning", "overriding"];
         let explicit = self.eat(span, &["as"]);
+        let mut after_hints = span.clone();
+        self.hints(&mut after_hints);
         let is_alias = self.first(span).is_some_and(|token| {
-            let is_keyword =
-                is_reserved(token) || token.is_any(TABLE_HINTS) || self.ends_factor(span.start);
+            let is_hint = after_hints != *span || token.is("with");
+            let is_keyword = is_reserved(token) || is_hint || self.ends_factor(span.start);
             let starts_clause = token.is_any(AFTER_TARGET) && self.tables_await_clause(span.start);
             self.can_name(token) && (explicit || !(is_keyword || starts_clause))
         });

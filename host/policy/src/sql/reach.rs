@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::catalog::{Catalog, Function, Index, Relation, RelationKind};
 use super::functions::{Called, FunctionGuard, is_call};
-use super::protection::{ColumnPattern, Protection, mentions};
+use super::lexer::could_be;
+use super::protection::{ColumnPattern, Cover, Protection, mentions};
 use super::shield::{Blocked, Shield};
 use super::syntax::Script;
 use crate::config::Connection;
@@ -25,6 +26,8 @@ pub struct Reach<'a> {
     pub may_read_protected: bool,
     /// Whether it compares real values, so that an index on them may be of use.
     pub compares_values: bool,
+    /// Whether a join could sort or hash real values.
+    pub equates_values: bool,
     pub(super) shields: BTreeMap<usize, Arc<Shield>>,
 }
 
@@ -52,11 +55,13 @@ impl<'a> Reach<'a> {
             suspects: Vec::new(),
             may_read_protected: false,
             compares_values: false,
+            equates_values: false,
             shields: BTreeMap::new(),
         };
         if ColumnPattern::entries(connection).next().is_some() {
+            let inherited = reach.inherited_from_views();
             for relation in reach.relations.clone() {
-                reach.add_shield(relation, 0);
+                reach.add_shield(relation, &inherited, 0);
             }
         }
         Ok(reach)
@@ -103,6 +108,8 @@ impl<'a> Reach<'a> {
         }
         let mut reach = Self::new(catalog, access, named)?;
         reach.suspects = reach.functions().check(script)?;
+        reach.functions().check_column_types(script, &reach.named)?;
+        reach.refuse_key_alias(script)?;
         let takes_all = script.readers.iter().any(|it| it.has_natural_join || !it.stars.is_empty());
         let mut protected = reach.relations.iter().filter(|it| reach.shield(it).is_some());
         reach.may_read_protected =
@@ -115,6 +122,25 @@ impl<'a> Reach<'a> {
             reach.refuse_if_blocked(relation)?;
         }
         Ok(reach)
+    }
+
+    /// Refuses the engine's other name for a table's key, where that could be a protected column.
+    fn refuse_key_alias(&self, script: &Script) -> Result<()> {
+        let Some(alias) = script.dialect.rules().names.key_alias else { return Ok(()) };
+        let has_protected_key = |table: &&Relation| {
+            match &table.primary_key[..] {
+                // Any unique key may take its place.
+                [] => self.shield(table).is_some(),
+                key => key.iter().any(|column| self.involves_protected(table, column)),
+            }
+        };
+        if self.named.iter().any(has_protected_key)
+            && script.tokens.iter().any(|token| could_be(&token.unquoted(), alias))
+        {
+            let message = format!("`{alias}` could stand for a masked column here");
+            return Err(Rule::MaskedColumn.refuse(message, "write the name of the column"));
+        }
+        Ok(())
     }
 
     /// Refuses a relation that is broken, and a view that calls what the agent may not.
@@ -208,6 +234,12 @@ impl<'a> Reach<'a> {
 
     pub fn protects_any(&self) -> bool {
         self.shields.values().any(|shield| shield.protects_any())
+    }
+
+    /// Whether a view computes on real values, so that an error while it runs could quote one.
+    pub fn computes_on_protected(&self) -> bool {
+        let views = self.relations.iter().filter(|it| it.kind == RelationKind::View);
+        views.flat_map(|view| self.protected(view)).any(|(_, it)| it.cover == Cover::Derived)
     }
 
     /// The protected columns of a relation, by name.

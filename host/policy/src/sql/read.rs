@@ -58,6 +58,7 @@ impl<'a> ReadPermit<'a> {
         let (shape, rewritten) =
             Analysis::new(script, &reach, stand_ins, mode).run(|it| it.query(query, None))?;
         reach.compares_values = rewritten.compares_values;
+        reach.equates_values = rewritten.equates_values;
         let known = shape.columns.iter().filter(|_| !shape.open);
         let origins =
             known.map(|column| Some(column.taint.as_ref()?.protection.origin.clone())).collect();

@@ -200,6 +200,17 @@ impl<'p> Scope<'p> {
         sources.flat_map(|source| &source.shape.columns).collect()
     }
 
+    /// The columns of every subquery and common table in sight.
+    pub fn subqueries(&self) -> impl Iterator<Item = &Shape> {
+        let sources = self.levels().flat_map(Scope::visible);
+        sources.filter(|source| source.table.is_none()).map(|source| &source.shape)
+    }
+
+    /// The entries of every select list in sight.
+    pub fn outputs(&self) -> impl Iterator<Item = &Field> {
+        self.levels().flat_map(|scope| &scope.output.columns)
+    }
+
     /// The nearest stored table that `qualifier` could mean.
     pub fn stored(&self, qualifier: Qualifier) -> Option<&Source> {
         let mut sources = self.levels().flat_map(Scope::visible);

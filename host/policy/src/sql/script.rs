@@ -78,7 +78,7 @@ impl<'a> Script<'a> {
                     }
                     let owner = open.last().and_then(|open| open.checked_sub(1));
                     let in_cast = is(start - 1, &["as"])
-                        && owner.is_some_and(|at| is(at, &["cast", "treat"]));
+                        && owner.is_some_and(|at| is(at, &["cast", "treat", "xmlserialize"]));
                     // `AS t(a some_type)` declares the columns of a function's result.
                     let is_declared = tokens[start - 1].is_declared
                         && is(start.wrapping_sub(2), &["(", ","])
@@ -86,7 +86,9 @@ impl<'a> Script<'a> {
                         && !is_reserved(token);
                     let is_literal = tokens.get(at + 1).is_some_and(|next| next.kind == Kind::Text);
                     let is_returned = is(start - 1, &["returning"]) && owner.is_some();
-                    let is_type = is(start - 1, &["::"]) || in_cast || is_returned;
+                    let in_xml_table = owner.is_some_and(|at| is(at, &["xmltable"]))
+                        && is(start.wrapping_sub(2), &["columns", ","]);
+                    let is_type = is(start - 1, &["::"]) || in_cast || is_returned || in_xml_table;
                     if is_type || is_declared || is_literal {
                         names.extend([&*token.name, token.name.trim_start_matches('_')]);
                     }

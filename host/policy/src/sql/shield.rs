@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::analysis::{Analysis, Mode};
 use super::catalog::{Function, Origin, Relation, RelationKind};
 use super::functions::listed as listed_in;
+use super::inherited::Inherited;
 use super::lexer::{Kind, Token, fold, lex_own};
 use super::protection::{ColumnPattern, Cover, Protection, listed, mentions};
 use super::reach::{Reach, address};
@@ -57,12 +58,18 @@ impl Shield {
 }
 
 impl<'a> Reach<'a> {
-    pub(super) fn add_shield(&mut self, relation: &'a Relation, depth: usize) {
+    pub(super) fn add_shield(
+        &mut self,
+        relation: &'a Relation,
+        inherited: &Inherited,
+        depth: usize,
+    ) {
         if self.shields.contains_key(&address(relation)) {
             return;
         }
-        let mut shield =
-            Shield { columns: listed(self.catalog, self.connection(), relation), blocked: None };
+        let columns = inherited.get(&address(relation)).cloned();
+        let columns = columns.unwrap_or_else(|| listed(self.catalog, self.connection(), relation));
+        let mut shield = Shield { columns, blocked: None };
         if relation.system {
             shield.block("rests on a system catalog");
         } else if depth == MAX_VIEW_DEPTH {
@@ -74,7 +81,7 @@ impl<'a> Reach<'a> {
             for part in
                 parts.iter().filter(|part| !part.is(relation) && relation.policies.is_empty())
             {
-                self.add_shield(part, depth + 1);
+                self.add_shield(part, inherited, depth + 1);
             }
             if relation.is_view() {
                 self.trace_view(relation, &parts, &mut shield);
@@ -93,10 +100,19 @@ impl<'a> Reach<'a> {
                 .find_map(|(column, p)| p.clone().filter(|_| mentions(text, &column.name, dialect)))
                 .or_else(|| self.unseen_source(table, text))
         };
+        // A parent shows what its children compute. A default that reads a column has it in backticks.
+        let family = self.catalog.reach([table], |table| table.children.iter());
+        let computed = family.iter().flat_map(|table| &table.columns).filter_map(|column| {
+            let default = column.default.as_ref().filter(|text| text.contains('`'));
+            Some((&column.name, column.generated.as_ref().or(default)?))
+        });
+        let computed: Vec<_> = computed.collect();
         // One generated column may build on another, in any order.
         while let Some((at, from)) = table.columns.iter().enumerate().find_map(|(at, column)| {
-            let expression = column.generated.as_ref().filter(|_| shield.columns[at].is_none())?;
-            Some((at, source(&shield.columns, expression)?))
+            let mut expressions = computed
+                .iter()
+                .filter(|(name, _)| **name == column.name && shield.columns[at].is_none());
+            Some((at, expressions.find_map(|(_, text)| source(&shield.columns, text))?))
         }) {
             shield.columns[at] = Some(Protection { cover: Cover::Derived, lookup: false, ..from });
         }
@@ -117,24 +133,39 @@ impl<'a> Reach<'a> {
             shield.block("can be searched by the values of a masked column");
         } else if involved(&table.stored_by) {
             shield.block("is stored in the order of a masked column");
-        } else if involved(&table.policies) {
+        } else if involved(&table.policies) || self.policies_read_protected(table, parts) {
             shield.block("has row security that rests on a masked column");
         }
     }
 
+    /// Whether row security names a protected column of another table.
+    fn policies_read_protected(&self, table: &Relation, parts: &[&Relation]) -> bool {
+        let is_named =
+            |name: &str| table.policies.iter().any(|it| mentions(it, name, self.catalog.dialect));
+        !table.policies.is_empty()
+            && self.catalog.beneath(parts.iter().copied()).into_iter().any(|part| {
+                let mut columns =
+                    part.columns.iter().zip(listed(self.catalog, self.connection(), part));
+                columns.any(|(column, protection)| protection.is_some() && is_named(&column.name))
+            })
+    }
+
     /// A protected column that an expression of `table` names, though the catalog does not show it.
     fn unseen_source(&self, table: &Relation, text: &str) -> Option<Protection> {
-        let tokens = lex_own(text, self.catalog.dialect).ok()?;
+        let tokens = lex_own(text, self.catalog.dialect);
         let mut patterns = ColumnPattern::all(self.connection());
         let is_unseen = |token: &&Token| {
             let is_listed = |name: &String| fold(name, self.catalog.dialect) == token.name;
             token.kind == Kind::Quoted
                 && !table.columns.iter().any(|column| is_listed(&column.name))
         };
-        let unseen: Vec<_> = tokens.iter().filter(is_unseen).collect();
+        let unseen: Vec<_> = tokens.iter().flatten().filter(is_unseen).collect();
+        // A server may garble what it prints, and the name could then be any.
+        let is_garbled =
+            text.contains('`') && (tokens.is_err() || unseen.iter().any(|it| !it.name.is_ascii()));
         let is_protected = patterns.any(|pattern| {
             pattern.names_table(&table.schema, &table.name)
-                && unseen.iter().any(|token| pattern.names_column(&token.name))
+                && (is_garbled || unseen.iter().any(|token| pattern.names_column(&token.name)))
         });
         is_protected.then(|| Protection { cover: Cover::Derived, lookup: false, origin: "".into() })
     }
@@ -211,6 +242,11 @@ impl<'a> Reach<'a> {
                 _ => shield.block("cannot be traced to unmasked columns"),
             },
         }
+    }
+
+    /// Whether a view is ordered by something that it does not show.
+    pub fn hides_order(&self, view: &Relation) -> bool {
+        matches!(self.view_order(view), ViewOrder::Hidden)
     }
 
     pub(super) fn view_order(&self, view: &Relation) -> ViewOrder {

@@ -101,15 +101,24 @@ impl Analysis<'_> {
             if let Some(taint) = &field.taint {
                 self.pass(field.place, taint);
             }
-            if let Some(Place { table, column }) = field.place {
+            if let Some(Place { table, column }) =
+                field.place.filter(|place| !self.has_full_join(*place))
+            {
                 names.extend(self.extra(table, Extra::Shared(column, using))?);
             }
         }
         let written = self.script.tokens[using].text;
         let more = if let [name, _] = &names[..] { format!(", {name}") } else { String::new() };
         self.compares_values |= !more.is_empty();
+        self.equates_values |= !more.is_empty();
         self.splices.replace(using..using + 1, format!("{written}{more}"));
         Ok(())
+    }
+
+    /// Such a join reads every row anyway, and can only run by sorting or hashing what it compares.
+    fn has_full_join(&self, place: Place) -> bool {
+        let reader = self.script.tables[place.table].reader;
+        reader.is_some_and(|reader| self.script.readers[reader].has_full_join)
     }
 
     fn factor(&mut self, factor: &Factor, scope: &mut Scope) -> Traced<()> {
@@ -140,7 +149,13 @@ impl Analysis<'_> {
                 let columns = fields.cloned().collect();
                 let shape =
                     Shape { columns, open: group.sources.iter().any(|source| source.shape.open) };
-                self.source(shape, alias, None)?
+                let Scope { sources: members, .. } = group;
+                scope.add(self.source(shape, alias, None)?);
+                // There the alias hides none of the names inside.
+                if self.script.dialect.rules().names.flat_joins {
+                    scope.sources.extend(members);
+                }
+                return Ok(());
             }
         };
         scope.add(source);

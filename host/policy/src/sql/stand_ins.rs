@@ -111,7 +111,7 @@ impl<'a> Binder<'a> {
     }
 }
 
-fn is_valid(text: &str, of: &ValueType) -> bool {
+pub(super) fn is_valid(text: &str, of: &ValueType) -> bool {
     let is_hex = |digits: &str| digits.bytes().all(|b| b.is_ascii_hexdigit());
     match of.family {
         Family::Integer => match &*of.name {

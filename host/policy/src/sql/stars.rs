@@ -1,7 +1,7 @@
 //! What `*` stands for, and the list that takes its place where a cover has extra columns.
 
-use super::analysis::{Analysis, Traced};
-use super::scope::{Field, Scope, Shape, Source, StarPart};
+use super::analysis::{Analysis, Mode, Traced};
+use super::scope::{Field, Scope, Shape, Source, StarPart, Stop};
 use super::splice::quote;
 use super::syntax::Span;
 use crate::Rule;
@@ -18,7 +18,7 @@ impl Analysis<'_> {
     /// `t.*` or `s.t.*`.
     pub(super) fn qualified_star(&mut self, span: Span, scope: &Scope) -> Traced<Shape> {
         let Some(source) = self.with_qualifier(&span, |qualifier| scope.source(qualifier)) else {
-            return Ok(Shape::unknown());
+            return if self.mode == Mode::View { Err(Stop::Unseen) } else { Ok(Shape::unknown()) };
         };
         // The covers cannot tell two tables of one name apart, and have no schema.
         let is_namesake = |table: &usize| {

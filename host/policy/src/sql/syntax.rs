@@ -25,6 +25,8 @@ pub struct Script<'a> {
     /// Every entry of a select list that has no alias, in the order of their starts.
     pub(super) unnamed: Vec<Span>,
     pub(super) readers: Vec<Reader>,
+    /// The tokens that declare the names of common tables.
+    pub(super) common_tables: Vec<usize>,
 }
 
 /// What a `SELECT` or `TABLE` does with the tables in its `FROM`, whatever its names mean.
@@ -33,6 +35,7 @@ pub struct Reader {
     /// Each `*` without a qualifier, or the keyword `TABLE`.
     pub stars: Vec<usize>,
     pub has_natural_join: bool,
+    pub has_full_join: bool,
     /// Whether it has `DISTINCT`, or a right or full join.
     pub resists_merging: bool,
     /// `FROM` and `WHERE`, if it groups what they give.

@@ -138,18 +138,15 @@ impl<'a> Analysis<'a> {
         self.spend(scope.size())?;
         let options = ["asc", "desc", "nulls", "using", "collate", "with"];
         let key_end =
-            expr.span.clone().find(|at| *at > expr.span.start && self.is(*at, &options, site));
-        let key = self.without_brackets(expr.span.start..key_end.unwrap_or(expr.span.end), site);
+            self.outermost(expr.span.clone()).skip(1).find(|at| self.is(*at, &options, site));
+        let key = self.bare_key(expr.span.start..key_end.unwrap_or(expr.span.end), site);
         let groups = |analysis: &Self, taint: &Taint, place| {
             clause == Clause::GroupBy
                 && (analysis.is_comparable(taint) || analysis.is_determined(place))
         };
         let first_protected = || scope.output.columns.iter().find(|field| field.taint.is_some());
         let result = match self.script.tokens.get(key.clone()).unwrap_or_default() {
-            [.., number]
-                if number.kind == Kind::Number
-                    && (key.len() == 1 || self.is(key.start, &["+"], site)) =>
-            {
+            [number] if number.kind == Kind::Number => {
                 let by_position = number.text.parse::<usize>().ok().filter(|_| !scope.output.open);
                 match by_position.map(|position| scope.output.columns.get(position.wrapping_sub(1)))
                 {
@@ -181,6 +178,36 @@ impl<'a> Analysis<'a> {
             None => {}
         }
         Ok(())
+    }
+
+    /// A key without what an engine skips before it takes that for a position or an alias.
+    fn bare_key(&self, mut key: Span, site: Site) -> Span {
+        let is_number = |at: usize| self.token(at, site).is_some_and(|it| it.kind == Kind::Number);
+        let is_signed =
+            key.clone().find(|at| !self.is(*at, &["(", "+", "-"], site)).is_some_and(is_number);
+        loop {
+            key = self.without_brackets(key, site);
+            if key.len() > 2 && self.is(key.end - 2, &["collate"], site) {
+                key.end -= 2;
+            } else if is_signed && self.is(key.start, &["+", "-"], site) {
+                key.start += 1;
+            } else {
+                return key;
+            }
+        }
+    }
+
+    pub(super) fn outermost(&self, span: Span) -> impl Iterator<Item = usize> + use<'a> {
+        let tokens = &self.script.tokens;
+        let next = move |at: &usize| tokens.get(*at).map(|token| token.partner + 1);
+        std::iter::successors(Some(span.start), next).take_while(move |at| *at < span.end)
+    }
+
+    /// The brackets of an expression that are open at `at`, innermost first.
+    pub(super) fn enclosing(&mut self, at: usize, site: Site) -> Traced<Vec<usize>> {
+        self.spend(at - site.expr.span.start)?;
+        let before = (site.expr.span.start..at).rev();
+        Ok(before.filter(|open| self.script.tokens[*open].partner > at).collect())
     }
 
     fn has_only_options(&self, from: usize, site: Site) -> bool {

@@ -91,6 +91,8 @@ pub struct Naming {
     pub implicit_columns: &'static [&'static str],
     /// Names for the key by which rows are stored.
     pub row_ids: &'static [&'static str],
+    /// A name for whichever column is a table's key.
+    pub key_alias: Option<&'static str>,
     /// Whether an `INSERT` without a list of columns leaves out the generated ones.
     pub inserts_skip_generated: bool,
 }
@@ -131,6 +133,9 @@ pub struct Planning {
     pub counts_through_expressions: bool,
     /// Whether a read by a unique key can go without a plan.
     pub key_lookups: bool,
+    /// An equality of two real values that an index can serve, but no join can sort or hash by.
+    /// None where no join returns rows in the order of what it compares.
+    pub unordered_equality: Option<fn(&str, &str) -> String>,
 }
 
 /// The expressions that take the place of protected values. Each is given SQL and returns SQL.

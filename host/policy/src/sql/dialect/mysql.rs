@@ -63,6 +63,7 @@ pub const RULES: Rules = Rules {
         aliases_come_first: true,
         implicit_columns: &["_rowid"],
         row_ids: &[],
+        key_alias: Some("_rowid"),
         inserts_skip_generated: false,
     },
     calls: Calls {
@@ -84,6 +85,7 @@ pub const RULES: Rules = Rules {
         inlines_views: true,
         counts_through_expressions: false,
         key_lookups: false,
+        unordered_equality: None,
     },
     hiding: Hiding {
         placeholder,
@@ -131,6 +133,9 @@ fn fold(name: &str) -> Cow<'_, str> {
 fn placeholder(value: &str, of: &ValueType) -> String {
     match of.collation {
         Some(_) => format!("CONCAT(LEFT({value}, 0), '{MASKED}')"),
+        None if of.family == Family::Binary => {
+            format!("IF(ISNULL({value}), NULL, _ascii'{MASKED}')")
+        }
         None => format!("CONCAT(CONVERT(LEFT({value}, 0) USING ascii), '{MASKED}')"),
     }
 }

@@ -46,6 +46,7 @@ pub const RULES: Rules = Rules {
         aliases_come_first: false,
         implicit_columns: &["tableoid", "xmin", "xmax", "cmin", "cmax"],
         row_ids: &[],
+        key_alias: None,
         inserts_skip_generated: false,
     },
     calls: Calls {
@@ -66,9 +67,12 @@ pub const RULES: Rules = Rules {
         inlines_views: false,
         counts_through_expressions: true,
         key_lookups: true,
+        unordered_equality: Some(|a, b| {
+            format!("{a} = ANY (ARRAY[{b}]) AND {b} = ANY (ARRAY[{a}])")
+        }),
     },
     hiding: Hiding {
-        placeholder: null_or_placeholder,
+        placeholder,
         slot: |name, number| format!("pg_catalog.current_setting('{name}_{number}')"),
         typed,
         text,
@@ -124,8 +128,23 @@ fn typed(text: &str, of: &ValueType) -> String {
     }
 }
 
-fn text(value: &str, _: &ValueType) -> String {
-    format!("({value})::pg_catalog.text")
+fn placeholder(value: &str, of: &ValueType) -> String {
+    // `IS NULL` would look at each field of a row.
+    if of.is_row {
+        null_or_placeholder(&text(value, of), of)
+    } else {
+        null_or_placeholder(value, of)
+    }
+}
+
+fn text(value: &str, of: &ValueType) -> String {
+    match &*of.name {
+        // Their casts to text differ from what an answer shows.
+        "inet" | "boolean" => {
+            format!("CASE WHEN {value} IS NOT NULL THEN pg_catalog.concat({value}) END")
+        }
+        _ => format!("({value})::pg_catalog.text"),
+    }
 }
 
 fn token(key: &str, value: &str, of: &ValueType) -> String {
@@ -138,9 +157,13 @@ fn token(key: &str, value: &str, of: &ValueType) -> String {
         (Family::Float, _) => text(&format!("{value} OPERATOR(pg_catalog.+) 0::{}", of.name), of),
         // The hash that a join would use follows the collation.
         (_, Some(_)) => text(&format!("pg_catalog.hashtextextended({}, 0)", text(value, of)), of),
+        _ if of.name == "interval" => text(&format!("pg_catalog.justify_interval({value})"), of),
+        _ if of.name == "jsonb" => text(&format!("pg_catalog.jsonb_hash_extended({value}, 0)"), of),
         (_, None) => text(value, of),
     };
-    let is_loose = of.family == Family::Caseless || of.collation.is_some();
+    let is_loose = of.family == Family::Caseless
+        || of.collation.is_some()
+        || ["interval", "jsonb"].contains(&&*of.name);
     let key = if is_loose { format!("'loose'{JOIN}{key}") } else { key.to_owned() };
     let hash = format!("pg_catalog.sha256(pg_catalog.convert_to({key}{JOIN}{canonical}, 'UTF8'))");
     let digits = format!("pg_catalog.left(pg_catalog.encode({hash}, 'hex'), {DIGITS})");

@@ -49,6 +49,7 @@ pub const RULES: Rules = Rules {
         aliases_come_first: false,
         implicit_columns: ROW_IDS,
         row_ids: ROW_IDS,
+        key_alias: None,
         inserts_skip_generated: true,
     },
     calls: Calls {
@@ -69,6 +70,7 @@ pub const RULES: Rules = Rules {
         inlines_views: false,
         counts_through_expressions: false,
         key_lookups: false,
+        unordered_equality: None,
     },
     hiding: Hiding {
         placeholder: null_or_placeholder,

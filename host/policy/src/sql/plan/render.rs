@@ -3,6 +3,7 @@
 //! Costs, widths and memory are left out: they follow the lengths of masked values.
 
 use super::{Node, Plan};
+use crate::sql::cover::HOST_PREFIX;
 use crate::sql::reach::Reach;
 use crate::sql::stand_ins::SLOT_PREFIX;
 
@@ -56,7 +57,7 @@ fn add(node: Node, depth: usize, reach: &Reach, with_details: bool, lines: &mut 
     for key in DETAILS.iter().filter(|key| with_details && !node.0[**key].is_null()) {
         let detail = node.texts(key).join(", ");
         // The host's own expressions would say where it keeps keys and values.
-        let is_hosts = detail.contains(SLOT_PREFIX);
+        let is_hosts = detail.contains(SLOT_PREFIX) || detail.contains(HOST_PREFIX);
         line += &format!("; {key}: {}", if is_hosts { "(a protected column)" } else { &detail });
     }
     lines.push(line);

@@ -1,0 +1,134 @@
+//! Comparisons of a protected column with literals: issued tokens, and the guesses of a lookup.
+
+use super::analysis::{Analysis, Mode, Traced};
+use super::catalog::{Family, ValueType};
+use super::lexer::Kind;
+use super::mentions::Mention;
+use super::scope::Stop;
+use super::stand_ins::is_valid;
+use super::syntax::Span;
+use super::syntax_error;
+use super::uses::Site;
+use crate::Rule;
+use crate::stand_in::find_tokens;
+
+impl Analysis<'_> {
+    /// The string, or the number with its sign, that starts at `at`.
+    pub(super) fn literal_at(&self, at: usize, site: Site) -> Option<Span> {
+        let last = at + usize::from(self.is(at, &["-"], site));
+        let kind = self.token(last, site)?.kind;
+        (kind == Kind::Number || (kind == Kind::Text && last == at)).then_some(at..last + 1)
+    }
+
+    /// What the engine would take a literal for beside a column. None unless that is plain from its text,
+    /// so that the budget counts it as one guess.
+    fn guess(&self, literal: &Span, of: &ValueType) -> Option<String> {
+        let token = &self.script.tokens[literal.end - 1];
+        if token.kind == Kind::Number {
+            let sign = if literal.len() > 1 { "-" } else { "" };
+            return number(&format!("{sign}{}", token.text.replace('_', "")), of);
+        }
+        let escapes =
+            self.script.dialect.rules().text.backslash_escapes && token.text.contains('\\');
+        let text =
+            Some(token.unquoted()).filter(|_| token.text.starts_with(['\'', '"']) && !escapes)?;
+        Some(match of.family {
+            Family::Integer | Family::Decimal | Family::Float => {
+                number(text.trim(), of).unwrap_or_else(|| text.into_owned())
+            }
+            Family::Binary if !text.starts_with("\\x") => format!("\\x{}", hex::encode(&*text)),
+            _ => text.into_owned(),
+        })
+    }
+
+    /// Compares a column with issued tokens, or under `lookup` with what the agent typed.
+    pub(super) fn match_literals(
+        &mut self,
+        column: &Mention,
+        span: Span,
+        literals: &[Span],
+        negated: bool,
+        site: Site,
+    ) -> Traced<bool> {
+        let (dialect, protection) = (self.script.dialect, &column.taint.protection);
+        let Some(value_type) = column.taint.value_type.clone() else { return Ok(false) };
+        let real = if site.is_before_grouping() { self.real(column)? } else { None };
+        let may_look_up =
+            protection.lookup && real.is_some() && !negated && self.mode != Mode::View;
+        let (mut texts, mut is_from_elsewhere) = (Vec::new(), false);
+        for literal in literals {
+            let text = self.script.tokens[literal.end - 1].unquoted();
+            if self.is_comparable(&column.taint) && find_tokens(&text) == [&*text] {
+                let issued =
+                    self.binder.stand_ins.issued.get(&*text).ok_or_else(|| not_issued(&text))?;
+                is_from_elsewhere |=
+                    !issued.columns.iter().any(|column| **column == *protection.origin);
+                texts.push(issued.value.clone());
+            } else if let Some(guess) = self.guess(literal, &value_type).filter(|_| may_look_up) {
+                if !is_valid(&guess, &value_type) {
+                    let message =
+                        format!("a literal is no value of the type of `{}`", protection.origin);
+                    return Err(syntax_error(message, "`db_describe` shows the type").into());
+                }
+                self.lookups.insert(guess.clone());
+                texts.push(guess);
+            } else {
+                return Ok(false);
+            }
+        }
+        // The host cannot tell if such a type would take the value, and the engine's error would quote it.
+        let as_text =
+            value_type.ungroupable || (is_from_elsewhere && value_type.family == Family::Other);
+        let text_type =
+            ValueType { family: Family::Text, name: "text".into(), ..ValueType::default() };
+        let as_text = as_text && (real.is_some() || !value_type.ungroupable);
+        let compared = if as_text { &text_type } else { &*value_type };
+        let mut values: Vec<_> =
+            texts.iter().flat_map(|text| self.binder.values(text, compared)).collect();
+        self.compares_values |= real.is_some();
+        let name = match real {
+            Some(real) if as_text => (dialect.rules().hiding.text)(&real, &value_type),
+            Some(real) => real,
+            None => {
+                let carries = matches!(self.mode, Mode::Carrying | Mode::Revealing);
+                values = values
+                    .iter()
+                    .map(|value| self.binder.token(value, compared, carries))
+                    .collect();
+                self.shown(column)
+            }
+        };
+        let text = match &values[..] {
+            [value] => format!("{name} = {value}"),
+            // A plain OR would be turned into a list.
+            _ if dialect.rules().planning.sorts_lists => {
+                let term = |value: &String| format!("({name} = {value} AND {name} = {value})");
+                values.iter().map(term).collect::<Vec<_>>().join(" OR ")
+            }
+            _ => format!("{name} IN ({})", values.join(", ")),
+        };
+        self.splice_predicate(span, &if negated { format!("NOT ({text})") } else { text });
+        Ok(true)
+    }
+}
+
+/// A decimal number as a column of the type would spell it.
+fn number(written: &str, of: &ValueType) -> Option<String> {
+    /// Beyond this, a float no longer holds every whole number.
+    const EXACT: f64 = 9e15;
+    if let Ok(whole) = written.parse::<i128>() {
+        return Some(whole.to_string());
+    }
+    let value = written.parse::<f64>().ok()?;
+    Some(match of.family {
+        Family::Text => format!("{value:?}"),
+        Family::Mixed => value.to_string(),
+        Family::Integer if value.abs() < EXACT => value.to_string(),
+        _ => written.to_owned(),
+    })
+}
+
+fn not_issued(token: &str) -> Stop {
+    let help = "use a token from an answer of this connection; if its rows came by chance, select them again by key";
+    Rule::StandIn.refuse(format!("`{token}` was not issued for this connection"), help).into()
+}

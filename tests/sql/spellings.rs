@@ -1,0 +1,97 @@
+//! Other ways to write what is allowed, which must give the rows of a direct run.
+
+use leine_testkit::Engine;
+
+use super::shop::{Shop, check_each};
+
+on_variants! {
+    all: [a_number_is_looked_up_by_its_value, stand_ins_are_keys_in_any_position],
+    base: [a_guess_is_hashed_wherever_it_stands],
+    sqlite: [sqlite_reads_its_own_forms],
+    postgres: [grouping_has_many_forms],
+    mysql: [tokens_find_values_without_an_exact_text],
+}
+
+fn a_number_is_looked_up_by_its_value(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after("CREATE TABLE pins (id integer PRIMARY KEY, pin integer); INSERT INTO pins VALUES (1, 10), (2, -10)")
+        .with("lookup = ['pins.pin']");
+    let conditions =
+        ["pin = 10.0", "pin = 1e1", "pin = 010", "pin = -10", "-10 = pin", "pin IN (-10, 7)"];
+    check_each(conditions, |condition| {
+        shop.assert_reads(&[&format!("SELECT id FROM pins WHERE {condition}")])
+    });
+}
+
+fn stand_ins_are_keys_in_any_position(engine: Engine) {
+    let shop = Shop::new(engine).with("mask = []\nstand_in = ['customers.email']");
+    shop.assert_reads(&[
+        "SELECT id, count(*) OVER (PARTITION BY plan, email) FROM customers",
+        "SELECT id, count(*) OVER (PARTITION BY email ROWS UNBOUNDED PRECEDING) FROM customers",
+        "SELECT count(ALL email) FROM customers",
+    ]);
+    shop.assert_refuses(
+        &["masked-column"],
+        &[
+            "SELECT count(*) OVER (PARTITION BY plan ORDER BY id, email) FROM customers",
+            "SELECT count(*) OVER (PARTITION BY coalesce(name, email)) FROM customers",
+        ],
+    );
+}
+
+fn grouping_has_many_forms(engine: Engine) {
+    let shop = Shop::new(engine).with("mask = []\nstand_in = ['customers.email']");
+    shop.assert_reads(&[
+        "SELECT id, plan FROM customers GROUP BY (id, name)",
+        "SELECT id, plan FROM customers GROUP BY DISTINCT id",
+        "SELECT count(*) FROM customers GROUP BY ROLLUP (plan, email)",
+    ]);
+}
+
+fn sqlite_reads_its_own_forms(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after("CREATE VIEW names AS SELECT id, name FROM customers")
+        .with("limits.scan_rows = 4");
+    shop.assert_reads(&[
+        "SELECT use.id FROM customers use",
+        "SELECT id FROM customers WHERE id IN (SELECT id FROM orders)",
+        "SELECT id FROM names WHERE id IN (WITH names AS (SELECT 1) SELECT 2)",
+    ]);
+    assert_eq!(shop.query("SELECT ceil('3'), sqrt('inf')").rows(), serde_json::json!([[3, null]]));
+}
+
+fn tokens_find_values_without_an_exact_text(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after(
+            r#"CREATE TABLE odd (id integer PRIMARY KEY, f float, j json, p point);
+               INSERT INTO odd VALUES (1, 0.1, '{"a": 1}', point(1, 2)), (2, 0.2, '[]', point(3, 4))"#,
+        )
+        .with("stand_in = ['odd.f', 'odd.j', 'odd.p']");
+    check_each(["f", "j", "p"], |column| {
+        let token =
+            shop.query(&format!("SELECT {column} FROM odd WHERE id = 1")).rows()[0][0].clone();
+        let sql =
+            format!("SELECT id FROM odd WHERE id > 0 && {column} = '{}'", token.as_str().unwrap());
+        assert_eq!(shop.query(&sql).rows(), serde_json::json!([[1]]));
+    });
+}
+
+/// The shop fails when it is dropped if its home holds the secret.
+fn a_guess_is_hashed_wherever_it_stands(engine: Engine) {
+    let shop = Shop::new(engine).with("lookup = ['customers.email']");
+    let mut conditions = vec![
+        "email = CASE WHEN id = 1 THEN 's3cr3t' END",
+        "email = coalesce(id = 1 AND id = 2, 's3cr3t')",
+        "email IN (SELECT * FROM (SELECT 's3cr3t') v)",
+        "email IN (WITH w AS (SELECT 's3cr3t') SELECT * FROM w)",
+        "'s3cr3t' IN (SELECT name FROM customers UNION ALL SELECT email FROM customers)",
+        "id IN (WITH w (a, b, c, d) AS (SELECT * FROM customers) SELECT a FROM w WHERE c = 's3cr3t')",
+    ];
+    if engine == Engine::Sqlite {
+        conditions.extend([r#"email IN ("s3cr3t")"#, r#""s3cr3t" = email"#]);
+    }
+    for condition in conditions {
+        shop.query(&format!("SELECT id FROM customers WHERE {condition}")).error();
+        assert!(!shop.audit_text().contains("s3cr3t"), "{condition}");
+    }
+}
