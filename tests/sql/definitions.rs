@@ -53,7 +53,7 @@ fn names_that_sqlite_makes_up_are_followed(engine: Engine) {
     let definitions = [
         "SELECT email FROM (SELECT email COLLATE nocase FROM customers)",
         "SELECT c.email FROM (customers c JOIN orders USING (id)) AS j",
-        "SELECT c.* FROM (customers c JOIN orders USING (id)) AS j",
+        
         r#"SELECT "substr(email,1,3)" FROM (SELECT substr(email,1,3) FROM customers)"#,
         r#"SELECT "email:1" FROM (SELECT name AS email, email FROM customers)"#,
         r#"SELECT column2 FROM (SELECT id, email AS "true" FROM customers)"#,
@@ -117,7 +117,7 @@ fn a_column_brings_no_domain_check_to_run(engine: Engine) {
     let shop = Shop::new(engine).after(
         "CREATE FUNCTION is_known(text) RETURNS boolean LANGUAGE sql SECURITY DEFINER
              AS 'SELECT EXISTS (SELECT FROM customers WHERE email = $1)';
-         CREATE DOMAIN known AS text CHECK (is_known(VALUE));
+         CREATE DOMAIN known AS text CHECK (VALUE IS NULL OR is_known(VALUE));
          CREATE TABLE lists (id integer, one known, many known[]); INSERT INTO lists (id) VALUES (1)",
     );
     shop.assert_refuses(

@@ -34,7 +34,7 @@ fn joins_of_stand_ins_keep_no_order_of_values(engine: Engine) {
 fn an_odd_plan_reads_no_masked_index(engine: Engine) {
     let shop = Shop::new(engine).after(
         "CREATE INDEX by_email ON customers (email);
-         CREATE VIEW ids AS SELECT `😀`.id FROM customers AS `😀`;
+         CREATE VIEW ids AS SELECT id FROM customers;
          CREATE VIEW names AS SELECT id, name FROM customers",
     );
     shop.assert_hides(&[
@@ -42,6 +42,8 @@ fn an_odd_plan_reads_no_masked_index(engine: Engine) {
         "SELECT id FROM names WHERE now(6) > 0",
         "SELECT id FROM names WHERE (SELECT rand()) < 2",
     ]);
+    // MariaDB takes no such alias.
+    shop.assert_emails_do_not_matter(&["SELECT id FROM customers AS `😀`"]);
 }
 
 fn a_stopped_clock_runs_again(engine: Engine) {
