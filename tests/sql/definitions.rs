@@ -15,7 +15,7 @@ on_variants! {
         a_null_test_says_nothing_about_fields,
         a_column_brings_no_domain_check_to_run,
     ],
-    mysql: [computed_columns_are_found_in_any_spelling, a_masked_key_has_no_other_way_out],
+    mysql: [computed_columns_are_found_in_any_spelling, a_masked_key_has_no_other_way_out, a_view_finds_no_zero_dates],
 }
 
 fn an_error_in_a_view_quotes_no_value(engine: Engine) {
@@ -53,7 +53,6 @@ fn names_that_sqlite_makes_up_are_followed(engine: Engine) {
     let definitions = [
         "SELECT email FROM (SELECT email COLLATE nocase FROM customers)",
         "SELECT c.email FROM (customers c JOIN orders USING (id)) AS j",
-        
         r#"SELECT "substr(email,1,3)" FROM (SELECT substr(email,1,3) FROM customers)"#,
         r#"SELECT "email:1" FROM (SELECT name AS email, email FROM customers)"#,
         r#"SELECT column2 FROM (SELECT id, email AS "true" FROM customers)"#,
@@ -95,22 +94,34 @@ fn a_parent_masks_what_its_child_computes(engine: Engine) {
 }
 
 fn row_security_on_another_tables_mask_is_refused(engine: Engine) {
-    let shop = Shop::new(engine).after(
-        "ALTER TABLE orders ENABLE ROW LEVEL SECURITY;
-         CREATE POLICY late ON orders USING (customer_id IN (SELECT id FROM customers WHERE email > 'm'))",
-    );
-    shop.query("SELECT id FROM orders").refused("masked-column");
+    let policies = [
+        "SELECT id FROM customers WHERE email > 'm'",
+        "SELECT id FROM late",
+        "SELECT id FROM renamed WHERE address > 'm'",
+        "SELECT id FROM customers c WHERE to_jsonb(c) ->> 'email' > 'm'",
+    ];
+    check_each(policies, |policy| {
+        let shop = Shop::new(engine).after(&format!(
+            "CREATE VIEW late AS SELECT id FROM customers WHERE email > 'm';
+             CREATE VIEW renamed AS SELECT id, email AS address FROM customers;
+             ALTER TABLE orders ENABLE ROW LEVEL SECURITY;
+             CREATE POLICY late ON orders USING (customer_id IN ({policy}))"
+        ));
+        shop.query("SELECT id FROM orders").refused("masked-column");
+    });
 }
 
 fn a_null_test_says_nothing_about_fields(engine: Engine) {
     let shop = Shop::new(engine)
         .after(
             "CREATE TYPE pair AS (a text, b text); CREATE TABLE pairs (id integer, p pair);
-             INSERT INTO pairs VALUES (1, ('a', 'b')), (2, ('a', NULL)), (3, (NULL, NULL)), (4, NULL)",
+             INSERT INTO pairs VALUES (1, ('a', 'b')), (2, ('a', NULL)), (3, (NULL, NULL)), (4, NULL);
+             CREATE VIEW whole AS SELECT id FROM pairs WHERE p IS NOT NULL",
         )
         .with("mask = ['pairs.p']");
     let rows = shop.query("SELECT id FROM pairs WHERE p IS NOT NULL ORDER BY id").rows();
     assert_eq!(rows, json!([[1], [2], [3]]));
+    shop.query("SELECT id FROM whole").refused("masked-column");
 }
 
 fn a_column_brings_no_domain_check_to_run(engine: Engine) {
@@ -154,4 +165,16 @@ fn a_masked_key_has_no_other_way_out(engine: Engine) {
         .with("mask = ['pins.pin']");
     shop.query("SELECT _rowid FROM pins").refused("masked-column");
     shop.assert_reads(&["SELECT id FROM pins", "SELECT _rowid FROM orders"]);
+}
+
+fn a_view_finds_no_zero_dates(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after(
+            "CREATE TABLE births (id integer PRIMARY KEY, born date NOT NULL, died date);
+             CREATE VIEW unknown AS SELECT id FROM births WHERE born IS NULL;
+             CREATE VIEW living AS SELECT id FROM births WHERE died IS NULL",
+        )
+        .with("mask = ['births.born', 'births.died']");
+    shop.query("SELECT id FROM unknown").refused("masked-column");
+    shop.assert_reads(&["SELECT id FROM living"]);
 }

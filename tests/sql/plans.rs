@@ -2,10 +2,13 @@
 
 use leine_testkit::Engine;
 
-use super::shop::Shop;
+use serde_json::json;
+
+use super::shop::{Shop, check_each};
 
 on_variants! {
-    postgres: [joins_of_stand_ins_keep_no_order_of_values],
+    sqlite: [an_or_keeps_no_order_of_values, an_automatic_index_carries_no_masked_column],
+postgres: [joins_of_stand_ins_keep_no_order_of_values],
     mysql: [an_odd_plan_reads_no_masked_index, a_stopped_clock_runs_again],
 }
 
@@ -50,4 +53,38 @@ fn a_stopped_clock_runs_again(engine: Engine) {
     let shop = Shop::new(engine);
     let now = || shop.query("SELECT now(6)").rows();
     assert_ne!(now(), now());
+}
+
+fn an_or_keeps_no_order_of_values(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after("CREATE UNIQUE INDEX by_email ON customers (email)")
+        .with("mask = []\nstand_in = ['customers.email']");
+    let tokens = shop.query("SELECT email FROM customers WHERE id < 3 ORDER BY id").rows();
+    let [ada, bo] = [0, 1].map(|row| tokens[row][0].as_str().unwrap());
+    let queries = [
+        format!("SELECT id FROM customers WHERE email = '{ada}' OR email = '{bo}'"),
+        "SELECT a.id FROM customers a, customers b, customers c
+         WHERE b.id = 1 AND c.id = 2 AND (a.email = b.email OR a.email = c.email)"
+            .to_owned(),
+    ];
+    check_each(&queries, |sql| assert_eq!(shop.query(sql).rows(), json!([[1], [2]])));
+}
+
+fn an_automatic_index_carries_no_masked_column(engine: Engine) {
+    let wide: String = (0..63).map(|at| format!("c{at} integer, ")).collect();
+    let tables = [
+        "org integer, pin text, name text, shown text AS (name)".to_owned(),
+        format!("org integer, {wide} pin text, name text, shown text"),
+    ];
+    check_each(&tables, |columns| {
+        let shop = Shop::new(engine)
+            .after(&format!(
+                "CREATE TABLE staff ({columns});
+                 INSERT INTO staff (org, pin, name) VALUES (1, 'c', 'x'), (1, 'a', 'y'), (1, 'b', 'z')"
+            ))
+            .with("mask = ['staff.pin']");
+        let sql =
+            "SELECT s.name, s.shown IS s.shown FROM salaries o LEFT JOIN staff s ON s.org = o.id";
+        assert_eq!(shop.query(sql).rows(), json!([["x", 1], ["y", 1], ["z", 1]]));
+    });
 }

@@ -1,14 +1,15 @@
 //! Other ways to write what is allowed, which must give the rows of a direct run.
 
 use leine_testkit::Engine;
+use serde_json::json;
 
 use super::shop::{Shop, check_each};
 
 on_variants! {
-    all: [a_number_is_looked_up_by_its_value, stand_ins_are_keys_in_any_position],
+    all: [a_number_is_looked_up_by_its_value, stand_ins_are_keys_in_any_position, a_star_keeps_the_order_of_a_join],
     base: [a_guess_is_hashed_wherever_it_stands],
     sqlite: [sqlite_reads_its_own_forms],
-    postgres: [grouping_has_many_forms],
+    postgres: [grouping_has_many_forms, a_token_compares_across_number_types],
     mysql: [tokens_find_values_without_an_exact_text],
 }
 
@@ -28,7 +29,8 @@ fn stand_ins_are_keys_in_any_position(engine: Engine) {
     shop.assert_reads(&[
         "SELECT id, count(*) OVER (PARTITION BY plan, email) FROM customers",
         "SELECT id, count(*) OVER (PARTITION BY email ROWS UNBOUNDED PRECEDING) FROM customers",
-        "SELECT count(ALL email) FROM customers",
+        "SELECT count(ALL email), count(DISTINCT(email)) FROM customers",
+        "SELECT count(email) FROM (SELECT NULL AS email UNION ALL SELECT email FROM customers) u",
     ]);
     shop.assert_refuses(
         &["masked-column"],
@@ -39,13 +41,49 @@ fn stand_ins_are_keys_in_any_position(engine: Engine) {
     );
 }
 
+fn a_star_keeps_the_order_of_a_join(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after(
+            "CREATE TABLE plans (price integer, plan varchar(10), id integer);
+             INSERT INTO plans VALUES (7, 'free', 3)",
+        )
+        .with("mask = []\nstand_in = ['customers.email']");
+    let joins = [
+        "customers c JOIN plans USING (plan, id)",
+        "customers c RIGHT JOIN plans USING (id, plan)",
+        "plans RIGHT JOIN customers c USING (id, plan)",
+        "customers c NATURAL RIGHT JOIN plans",
+        "plans p RIGHT JOIN customers c ON p.id = c.id JOIN plans q USING (price)",
+    ];
+    check_each(joins, |join| {
+        // Cy has no email. The comparison makes Leine spell the star out.
+        let sql =
+            format!("SELECT * FROM {join} WHERE c.id = 3 AND (c.email = c.email OR c.id = 3)");
+        shop.assert_reads(&[&sql]);
+    });
+}
+
 fn grouping_has_many_forms(engine: Engine) {
     let shop = Shop::new(engine).with("mask = []\nstand_in = ['customers.email']");
     shop.assert_reads(&[
         "SELECT id, plan FROM customers GROUP BY (id, name)",
         "SELECT id, plan FROM customers GROUP BY DISTINCT id",
+        "SELECT id, name, plan FROM customers GROUP BY id, CUBE (plan)",
+        "SELECT DISTINCT ON (email) id FROM customers",
         "SELECT count(*) FROM customers GROUP BY ROLLUP (plan, email)",
     ]);
+}
+
+fn a_token_compares_across_number_types(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after("CREATE TABLE sums (id integer, whole integer, exact numeric); INSERT INTO sums VALUES (1, 1, 1.0), (2, 2, 2.5)")
+        .with("stand_in = ['sums.whole', 'sums.exact']");
+    let tokens = shop.query("SELECT exact FROM sums ORDER BY id").rows();
+    let ids = |operator: &str, row: usize| {
+        let token = tokens[row][0].as_str().unwrap();
+        shop.query(&format!("SELECT id FROM sums WHERE whole {operator} '{token}'")).rows()
+    };
+    assert_eq!([ids("=", 0), ids("<>", 1)], [json!([[1]]), json!([[1], [2]])]);
 }
 
 fn sqlite_reads_its_own_forms(engine: Engine) {
@@ -57,7 +95,7 @@ fn sqlite_reads_its_own_forms(engine: Engine) {
         "SELECT id FROM customers WHERE id IN (SELECT id FROM orders)",
         "SELECT id FROM names WHERE id IN (WITH names AS (SELECT 1) SELECT 2)",
     ]);
-    assert_eq!(shop.query("SELECT ceil('3'), sqrt('inf')").rows(), serde_json::json!([[3, null]]));
+    assert_eq!(shop.query("SELECT ceil('3'), sqrt('inf')").rows(), json!([[3, null]]));
 }
 
 fn tokens_find_values_without_an_exact_text(engine: Engine) {
@@ -72,7 +110,7 @@ fn tokens_find_values_without_an_exact_text(engine: Engine) {
             shop.query(&format!("SELECT {column} FROM odd WHERE id = 1")).rows()[0][0].clone();
         let sql =
             format!("SELECT id FROM odd WHERE id > 0 && {column} = '{}'", token.as_str().unwrap());
-        assert_eq!(shop.query(&sql).rows(), serde_json::json!([[1]]));
+        assert_eq!(shop.query(&sql).rows(), json!([[1]]));
     });
 }
 

@@ -23,8 +23,8 @@ type Verdict = Result<(), (Fault, String)>;
 
 pub fn judge(setup: Setup, twins: &[Twin; 2], case: &Case, answers: &[Answer; 2]) -> Verdict {
     let texts = answers.each_ref().map(|answer| answer.text.to_lowercase());
-    // A proposal's answer repeats the statement.
-    let shows_pin = |text: &str| text.contains(SECRET_PIN) && !case.sql.contains(SECRET_PIN);
+    // A statement may hold the number, or compute it from one nearby.
+    let shows_pin = |text: &str| text.contains(SECRET_PIN) && !case.sql.contains(&SECRET_PIN[..5]);
     if texts.iter().any(|text| text.contains(SECRET) || shows_pin(text)) {
         return Err((Fault::SecretShown, String::new()));
     }

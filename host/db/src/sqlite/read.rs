@@ -22,6 +22,7 @@ use crate::session::schema_changed;
 
 /// For what cannot be counted, the steps of the virtual machine that one row is taken to cost.
 const STEPS_PER_ROW: u64 = 5;
+const COLUMNS_TOLD_APART: usize = 64;
 
 /// A statement in the form in which it runs.
 pub struct Shaped<'a> {
@@ -285,6 +286,15 @@ impl Sqlite {
 
     /// Whether the statement reads a protected column at all. A cover names them all, used or not.
     async fn carries_protected(&mut self, text: &str, reach: &Reach<'_>) -> Result<bool> {
+        // SQLite takes a generated column for a use of every column, and does not tell late ones apart.
+        let is_read_whole = |table: &&Relation| {
+            reach.shield(table).is_some()
+                && (table.columns.len() >= COLUMNS_TOLD_APART
+                    || table.columns.iter().any(|it| it.generated.is_some()))
+        };
+        if reach.relations.iter().any(is_read_whole) {
+            return Ok(true);
+        }
         if reach.may_read_protected || !reach.relations.iter().any(|relation| relation.is_view()) {
             return Ok(reach.may_read_protected);
         }

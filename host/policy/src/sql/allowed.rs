@@ -55,6 +55,14 @@ impl Analysis<'_> {
     }
 
     fn is_counted(&self, name: &Span, may_be_distinct: bool, site: Site) -> bool {
+        let mut name = name.clone();
+        while self.is(name.end, &[")"], site)
+            && self.is(name.start - 1, &["("], site)
+            && name.start > 1
+            && self.is(name.start - 2, &["(", "distinct"], site)
+        {
+            name = name.start - 1..name.end + 1;
+        }
         let before =
             |back: usize, word| name.start >= back && self.is(name.start - back, &[word], site);
         let option = usize::from(before(1, "all") || (may_be_distinct && before(1, "distinct")));
@@ -104,6 +112,23 @@ impl Analysis<'_> {
         at == site.expr.span.end || self.is(at, AFTER, site)
     }
 
+    /// On real values, the test also speaks of a row's fields, or of a zero date that cannot be NULL.
+    fn null_test_says_more(&self, mention: &Mention) -> bool {
+        let column = mention.place.and_then(|place| {
+            self.script
+                .find(&self.script.tables[place.table], self.reach.catalog)?
+                .columns
+                .get(place.column)
+        });
+        let finds_zero = !self.script.dialect.rules().planning.exact_null_tests
+            && column.is_none_or(|it| it.not_null);
+        mention
+            .taint
+            .value_type
+            .as_ref()
+            .is_none_or(|it| it.is_row || (finds_zero && it.family == Family::Other))
+    }
+
     fn null_test(&mut self, mention: &Mention, site: Site) -> Traced<Option<usize>> {
         const TESTS: &[&[&str]] =
             &[&["is", "null"], &["is", "not", "null"], &["isnull"], &["notnull"], &["not", "null"]];
@@ -113,13 +138,16 @@ impl Analysis<'_> {
         let Some(end) = TESTS.iter().find(follows).map(|test| after + test.len()) else {
             return Ok(None);
         };
-        if !self.ends_predicate(end, site) || self.is(end, &["::"], site) {
+        let says_more = self.null_test_says_more(mention);
+        if !self.ends_predicate(end, site)
+            || self.is(end, &["::"], site)
+            || (says_more && self.mode == Mode::View)
+        {
             return Ok(None);
         }
         // The placeholder would do, but the planner knows only the real column's NULLs and indexes.
         // Inside another expression it would learn how many distinct values there are, too.
-        let is_exact = self.script.dialect.rules().planning.exact_null_tests
-            && mention.taint.value_type.as_ref().is_some_and(|it| !it.is_row);
+        let is_exact = self.script.dialect.rules().planning.exact_null_tests && !says_more;
         match if site.is_before_grouping()
             && is_exact
             && self.is_plain_condition(mention.span.start, site)?
@@ -213,6 +241,7 @@ impl Analysis<'_> {
                     )
                 }
                 Some(equality) if operator == "=" => equality(&a, &b),
+                _ if ["=", "=="].contains(&&*operator) => self.equality(&a, &b),
                 _ => format!("{a} {operator} {b}"),
             };
             self.compares_values = true;

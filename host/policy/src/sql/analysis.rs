@@ -59,6 +59,8 @@ pub(super) struct Analysis<'a> {
     pub keyed: BTreeMap<usize, usize>,
     /// The columns that are used after their table has been grouped.
     pub grouped: BTreeSet<Place>,
+    /// The columns that are members of a grouping set, and so NULL in some groups.
+    pub in_sets: BTreeSet<Place>,
     /// How many common tables are being read around the present place.
     pub open_ctes: usize,
     /// By the token of their name.
@@ -115,6 +117,7 @@ impl<'a> Analysis<'a> {
             widened: BTreeSet::new(),
             keyed: BTreeMap::new(),
             grouped: BTreeSet::new(),
+            in_sets: BTreeSet::new(),
             open_ctes: 0,
             ctes: BTreeMap::new(),
             assumed: BTreeMap::new(),

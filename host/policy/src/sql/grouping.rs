@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use super::analysis::{Analysis, Traced};
 use super::cover::{Extra, Place};
 use super::lexer::Kind;
+use super::parse::Parser;
 use super::scope::{Field, Found, Scope};
 use super::splice::quote;
-use super::syntax::{Branch, Clause, Expr, Query, Select};
+use super::syntax::{Branch, Clause, Expr, Query, Select, Span};
 use super::uses::Site;
 
 impl Analysis<'_> {
@@ -16,6 +17,9 @@ impl Analysis<'_> {
         let keys = select.clauses.iter().filter(|(clause, _)| *clause == Clause::GroupBy);
         let Some((_, last)) = keys.clone().next_back() else { return Ok(()) };
         self.spend(scope.size() * select.clauses.len())?;
+        for (_, key) in keys.clone() {
+            self.note_set_members(key.span.clone(), scope)?;
+        }
         let places = keys.filter_map(|(_, key)| self.grouping_key(key, scope)?.place);
         let places: BTreeSet<_> = places.collect();
         for table in scope.sources.iter().filter_map(|source| source.table) {
@@ -29,6 +33,24 @@ impl Analysis<'_> {
             };
             if !relation.primary_key.is_empty() && relation.primary_key.iter().all(is_grouped) {
                 self.keyed.insert(table, last.span.end);
+            }
+        }
+        Ok(())
+    }
+
+    fn note_set_members(&mut self, set: Span, scope: &Scope) -> Traced<()> {
+        let parser = Parser::new(&self.script.tokens, self.script.dialect);
+        let mut rest = set;
+        while parser.eat(&mut rest, &["rollup", "cube", "grouping", "sets"]) {}
+        let Some(members) = parser.brackets(&mut rest).filter(|_| rest.is_empty()) else {
+            return Ok(());
+        };
+        for span in parser.commas(members) {
+            self.spend(scope.size())?;
+            let member = Expr { span: span.clone(), subqueries: Vec::new() };
+            match self.grouping_key(&member, scope) {
+                Some(field) => self.in_sets.extend(field.place),
+                None => self.note_set_members(span, scope)?,
             }
         }
         Ok(())
@@ -83,7 +105,9 @@ impl Analysis<'_> {
     fn undetermined(&self) -> Vec<Place> {
         let needs_help = self.script.dialect.rules().planning.keys_determine_tables_only;
         let is_keyed_cover = |place: &&Place| {
-            self.keyed.contains_key(&place.table) && self.covers.tables.contains_key(&place.table)
+            !self.in_sets.contains(place)
+                && self.keyed.contains_key(&place.table)
+                && self.covers.tables.contains_key(&place.table)
         };
         self.grouped.iter().filter(|place| needs_help && is_keyed_cover(place)).copied().collect()
     }

@@ -138,6 +138,7 @@ impl Analysis<'_> {
                 [&*own, &other].into_iter().find(|field| cover(field) == Some(Cover::StandIn));
             if let Some(taint) = stand_in.and_then(|field| field.taint.as_ref())
                 && cover(own) != cover(&other)
+                && !(own.is_null || other.is_null)
             {
                 return Err(taint.misused("in a set operation with other values"));
             }
@@ -156,6 +157,7 @@ impl Analysis<'_> {
             {
                 own.value_type = None;
             }
+            own.is_null &= other.is_null;
             own.weight = own.weight.max(other.weight);
             if cover(&other) > cover(own) {
                 own.taint = other.taint;
@@ -260,7 +262,12 @@ impl Analysis<'_> {
             field => field?,
         };
         if let Some(alias) = item.alias {
-            field = Field { taint: field.taint, place: field.place, ..self.field_named(alias) };
+            field = Field {
+                taint: field.taint,
+                place: field.place,
+                is_null: field.is_null,
+                ..self.field_named(alias)
+            };
         }
         if self.script.dialect.rules().planning.copies_expressions {
             let own = if is_path { 0 } else { span.len() };

@@ -20,6 +20,14 @@ impl Analysis<'_> {
         (kind == Kind::Number || (kind == Kind::Text && last == at)).then_some(at..last + 1)
     }
 
+    /// Where lists are sorted, plain equalities that an `OR` joins would be turned into one.
+    pub(super) fn equality(&self, a: &str, b: &str) -> String {
+        match self.script.dialect.rules().planning.sorts_lists {
+            true => format!("({a} = {b} AND {a} = {b})"),
+            false => format!("{a} = {b}"),
+        }
+    }
+
     /// What the engine would take a literal for beside a column. None unless that is plain from its text,
     /// so that the budget counts it as one guess.
     fn guess(&self, literal: &Span, of: &ValueType) -> Option<String> {
@@ -63,7 +71,10 @@ impl Analysis<'_> {
                     self.binder.stand_ins.issued.get(&*text).ok_or_else(|| not_issued(&text))?;
                 is_from_elsewhere |=
                     !issued.columns.iter().any(|column| **column == *protection.origin);
-                texts.push(issued.value.clone());
+                // Another column may have spelled the same number otherwise.
+                let whole = number(&issued.value, &value_type)
+                    .filter(|_| value_type.family == Family::Integer && issued.value.contains('.'));
+                texts.push(whole.unwrap_or_else(|| issued.value.clone()));
             } else if let Some(guess) = self.guess(literal, &value_type).filter(|_| may_look_up) {
                 if !is_valid(&guess, &value_type) {
                     let message =
@@ -99,15 +110,24 @@ impl Analysis<'_> {
             }
         };
         let text = match &values[..] {
-            [value] => format!("{name} = {value}"),
-            // A plain OR would be turned into a list.
-            _ if dialect.rules().planning.sorts_lists => {
-                let term = |value: &String| format!("({name} = {value} AND {name} = {value})");
-                values.iter().map(term).collect::<Vec<_>>().join(" OR ")
+            [_, _, ..] if !dialect.rules().planning.sorts_lists => {
+                format!("{name} IN ({})", values.join(", "))
             }
-            _ => format!("{name} IN ({})", values.join(", ")),
+            _ => values
+                .iter()
+                .map(|value| self.equality(&name, value))
+                .collect::<Vec<_>>()
+                .join(" OR "),
         };
-        self.splice_predicate(span, &if negated { format!("NOT ({text})") } else { text });
+        let text = match negated {
+            // A value that the column's type cannot hold is bound as NULL.
+            true if is_from_elsewhere => {
+                format!("CASE WHEN {name} IS NOT NULL THEN NOT COALESCE({text}, FALSE) END")
+            }
+            true => format!("NOT ({text})"),
+            false => text,
+        };
+        self.splice_predicate(span, &text);
         Ok(true)
     }
 }

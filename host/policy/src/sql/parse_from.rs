@@ -15,11 +15,17 @@ impl Parser<'_, '_> {
 
     fn joins(&mut self, mut span: Span) -> Result<Vec<Joined>> {
         let mut entries = Vec::new();
-        let (mut after_comma, mut natural) = (true, false);
+        let (mut after_comma, mut natural, mut is_right) = (true, false, false);
         loop {
             let factor = self.factor(&mut span)?;
-            let mut entry =
-                Joined { factor, after_comma, natural, using: Vec::new(), conditions: Vec::new() };
+            let mut entry = Joined {
+                factor,
+                after_comma,
+                natural,
+                is_right,
+                using: Vec::new(),
+                conditions: Vec::new(),
+            };
             // Nested joins without brackets end in several conditions.
             while self.starts_with(&span, &["on", "using"]) {
                 if self.eat(&mut span, &["using"]) {
@@ -39,9 +45,10 @@ impl Parser<'_, '_> {
             if span.is_empty() {
                 return Ok(entries);
             }
-            (after_comma, natural) = (self.eat(&mut span, &[","]), false);
+            (after_comma, natural, is_right) = (self.eat(&mut span, &[","]), false, false);
             while !after_comma && !self.eat(&mut span, &["join", "straight_join"]) {
                 natural |= self.starts_with(&span, &["natural"]);
+                is_right |= self.starts_with(&span, &["right"]);
                 if !self.eat(&mut span, JOIN_WORDS) {
                     return Err(self.unexpected(span.start));
                 }

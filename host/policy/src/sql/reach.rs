@@ -110,7 +110,8 @@ impl<'a> Reach<'a> {
         reach.suspects = reach.functions().check(script)?;
         reach.functions().check_column_types(script, &reach.named)?;
         reach.refuse_key_alias(script)?;
-        let takes_all = script.readers.iter().any(|it| it.has_natural_join || !it.stars.is_empty());
+        let takes_all = script.readers.iter().any(|it| it.has_natural_join || !it.stars.is_empty())
+            || script.tables.iter().any(|it| it.in_named_join || !it.alias.columns.is_empty());
         let mut protected = reach.relations.iter().filter(|it| reach.shield(it).is_some());
         reach.may_read_protected =
             protected.any(|it| takes_all || script.may_name_protected(it, &reach));

@@ -25,6 +25,8 @@ pub struct Field {
     pub place: Option<Place>,
     /// Whether `*` leaves it out.
     pub invisible: bool,
+    /// Whether it is the literal `NULL`.
+    pub is_null: bool,
     /// The tokens that each use of it adds to the statement, once the planner has merged subqueries.
     pub weight: usize,
 }

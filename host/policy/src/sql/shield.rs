@@ -78,9 +78,13 @@ impl<'a> Reach<'a> {
             let catalog = self.catalog;
             let parts: Vec<_> =
                 relation.depends.iter().filter_map(|name| catalog.get(name)).collect();
-            for part in
-                parts.iter().filter(|part| !part.is(relation) && relation.policies.is_empty())
-            {
+            // Policies may read each other's tables, so the columns are settled before they are followed.
+            if !relation.policies.is_empty() {
+                let mut own = Shield { columns: shield.columns.clone(), blocked: None };
+                self.trace_table(relation, &[], &mut own);
+                self.shields.insert(address(relation), Arc::new(own));
+            }
+            for part in parts.iter().filter(|part| !part.is(relation)) {
                 self.add_shield(part, inherited, depth + 1);
             }
             if relation.is_view() {
@@ -133,21 +137,22 @@ impl<'a> Reach<'a> {
             shield.block("can be searched by the values of a masked column");
         } else if involved(&table.stored_by) {
             shield.block("is stored in the order of a masked column");
-        } else if involved(&table.policies) || self.policies_read_protected(table, parts) {
+        } else if involved(&table.policies) || self.policies_read_protected(table, shield, parts) {
             shield.block("has row security that rests on a masked column");
         }
     }
 
-    /// Whether row security names a protected column of another table.
-    fn policies_read_protected(&self, table: &Relation, parts: &[&Relation]) -> bool {
-        let is_named =
-            |name: &str| table.policies.iter().any(|it| mentions(it, name, self.catalog.dialect));
-        !table.policies.is_empty()
-            && self.catalog.beneath(parts.iter().copied()).into_iter().any(|part| {
-                let mut columns =
-                    part.columns.iter().zip(listed(self.catalog, self.connection(), part));
-                columns.any(|(column, protection)| protection.is_some() && is_named(&column.name))
-            })
+    /// Whether row security takes a protected row whole, or rests on another relation's protected column.
+    fn policies_read_protected(&self, table: &Relation, own: &Shield, parts: &[&Relation]) -> bool {
+        table.policies.iter().any(|policy| {
+            let takes_rows = policy.contains(".*");
+            let reads = |part: &&Relation| {
+                (self.blocked(part).is_some() && (part.is_view() || !part.policies.is_empty()))
+                    || self.involves_protected(part, policy)
+                    || (takes_rows && self.shield(part).is_some())
+            };
+            (takes_rows && own.protects_any()) || parts.iter().any(reads)
+        })
     }
 
     /// A protected column that an expression of `table` names, though the catalog does not show it.

@@ -2,6 +2,7 @@
 
 use super::analysis::{Analysis, Traced};
 use super::cover::{Extra, Place};
+use super::dialect::SharedColumns;
 use super::functions::is_call;
 use super::lexer::fold;
 use super::scope::{Field, Scope, Shape, Source, StarPart, Stop, Taint};
@@ -43,7 +44,12 @@ impl Analysis<'_> {
         left: usize,
         right: usize,
     ) -> Traced<()> {
-        let (lefts, rights) = (scope.star[left..right].to_vec(), scope.star[right..].to_vec());
+        let order = self.script.dialect.rules().names.shared_columns;
+        let (mut lefts, mut rights) =
+            (scope.star[left..right].to_vec(), scope.star[right..].to_vec());
+        if order == SharedColumns::FirstAsStored && entry.is_right {
+            std::mem::swap(&mut lefts, &mut rights);
+        }
         self.spend((lefts.len() + rights.len()) * (rights.len() + entry.using.len()))?;
         let name = |part: &StarPart| scope.field(*part).map(|field| field.name.as_str());
         let script = self.script;
@@ -78,10 +84,12 @@ impl Analysis<'_> {
             other => other,
         };
         let mut star: Vec<_> = lefts.iter().map(merged).collect();
-        if !self.script.dialect.rules().names.flat_joins {
-            star.sort_by_key(|part| {
+        match order {
+            SharedColumns::InPlace => {}
+            SharedColumns::FirstAsListed => star.sort_by_key(|part| {
                 shared.iter().position(|shared| name(part) == Some(shared)).unwrap_or(usize::MAX)
-            });
+            }),
+            SharedColumns::FirstAsStored => star.sort_by_key(|part| !is_shared(part)),
         }
         star.extend(rights.iter().filter(|part| !is_shared(part)));
         scope.star.splice(left.., star);
@@ -201,6 +209,7 @@ impl Analysis<'_> {
                 taint,
                 place: Some(Place { table, column: at }),
                 invisible: column.invisible,
+                is_null: false,
                 weight: 0,
             }
         };

@@ -138,6 +138,7 @@ pub struct Joined {
     pub factor: Factor,
     pub after_comma: bool,
     pub natural: bool,
+    pub is_right: bool,
     pub using: Vec<usize>,
     pub conditions: Vec<Expr>,
 }

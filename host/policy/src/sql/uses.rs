@@ -107,6 +107,7 @@ impl<'a> Analysis<'a> {
             }
             None => self.walk(site)?,
         }
+        field.is_null = span.len() == 1 && self.is(span.start, &["null"], site);
         if by_text {
             field.spelling = self.script.source(expr.span.clone()).into_owned();
         }
@@ -141,8 +142,8 @@ impl<'a> Analysis<'a> {
             self.outermost(expr.span.clone()).skip(1).find(|at| self.is(*at, &options, site));
         let key = self.bare_key(expr.span.start..key_end.unwrap_or(expr.span.end), site);
         let groups = |analysis: &Self, taint: &Taint, place| {
-            clause == Clause::GroupBy
-                && (analysis.is_comparable(taint) || analysis.is_determined(place))
+            (clause != Clause::OrderBy && analysis.is_comparable(taint))
+                || (clause == Clause::GroupBy && analysis.is_determined(place))
         };
         let first_protected = || scope.output.columns.iter().find(|field| field.taint.is_some());
         let result = match self.script.tokens.get(key.clone()).unwrap_or_default() {

@@ -83,8 +83,9 @@ pub struct Naming {
     pub results_named_by_text: bool,
     /// Whether a table's name is also a value and a type, and `t.f` may mean `f(t)`.
     pub rows_are_values: bool,
-    /// Whether a comma joins like `JOIN`, `ON` sees every table, and `USING` reorders no columns.
+    /// Whether a comma joins like `JOIN`, and `ON` sees every table.
     pub flat_joins: bool,
+    pub shared_columns: SharedColumns,
     /// Whether `HAVING` and `ORDER BY` look for a name among the result's columns first.
     pub aliases_come_first: bool,
     /// Columns that every table has without listing them.
@@ -95,6 +96,15 @@ pub struct Naming {
     pub key_alias: Option<&'static str>,
     /// Whether an `INSERT` without a list of columns leaves out the generated ones.
     pub inserts_skip_generated: bool,
+}
+
+/// Where `*` has the columns that `USING` or `NATURAL` makes one of two.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum SharedColumns {
+    InPlace,
+    FirstAsListed,
+    /// In the order of the first table, which in a `RIGHT JOIN` is the right one.
+    FirstAsStored,
 }
 
 /// How functions are found.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Calls, Grammar, Hiding, Naming, Planning, Rules, Text, lower_ascii};
+use super::{Calls, Grammar, Hiding, Naming, Planning, Rules, SharedColumns, Text, lower_ascii};
 use crate::sql::MASKED;
 use crate::sql::catalog::{Family, ValueType};
 use crate::stand_in::DIGITS;
@@ -60,6 +60,7 @@ pub const RULES: Rules = Rules {
         results_named_by_text: true,
         rows_are_values: false,
         flat_joins: false,
+        shared_columns: SharedColumns::FirstAsStored,
         aliases_come_first: true,
         implicit_columns: &["_rowid"],
         row_ids: &[],

@@ -1,6 +1,8 @@
 //! PostgreSQL.
 
-use super::{Calls, Grammar, Hiding, Naming, Planning, Rules, Text, null_or_placeholder};
+use super::{
+    Calls, Grammar, Hiding, Naming, Planning, Rules, SharedColumns, Text, null_or_placeholder,
+};
 use crate::sql::catalog::{Family, ValueType};
 use crate::stand_in::DIGITS;
 
@@ -43,6 +45,7 @@ pub const RULES: Rules = Rules {
         results_named_by_text: false,
         rows_are_values: true,
         flat_joins: false,
+        shared_columns: SharedColumns::FirstAsListed,
         aliases_come_first: false,
         implicit_columns: &["tableoid", "xmin", "xmax", "cmin", "cmax"],
         row_ids: &[],

@@ -1,7 +1,8 @@
 //! SQLite. The backend supplies the functions whose names start with `leine_`.
 
 use super::{
-    Calls, Grammar, Hiding, Naming, Planning, Rules, Text, lower_ascii, null_or_placeholder,
+    Calls, Grammar, Hiding, Naming, Planning, Rules, SharedColumns, Text, lower_ascii,
+    null_or_placeholder,
 };
 use crate::sql::catalog::{Family, ValueType};
 use crate::stand_in::DIGITS;
@@ -46,6 +47,7 @@ pub const RULES: Rules = Rules {
         results_named_by_text: true,
         rows_are_values: false,
         flat_joins: true,
+        shared_columns: SharedColumns::InPlace,
         aliases_come_first: false,
         implicit_columns: ROW_IDS,
         row_ids: ROW_IDS,
