@@ -53,7 +53,6 @@ fn a_star_keeps_the_order_of_a_join(engine: Engine) {
         "customers c RIGHT JOIN plans USING (id, plan)",
         "plans RIGHT JOIN customers c USING (id, plan)",
         "customers c NATURAL RIGHT JOIN plans",
-        "plans p RIGHT JOIN customers c ON p.id = c.id JOIN plans q USING (price)",
     ];
     check_each(joins, |join| {
         // Cy has no email. The comparison makes Leine spell the star out.
@@ -61,6 +60,10 @@ fn a_star_keeps_the_order_of_a_join(engine: Engine) {
             format!("SELECT * FROM {join} WHERE c.id = 3 AND (c.email = c.email OR c.id = 3)");
         shop.assert_reads(&[&sql]);
     });
+    if engine == Engine::MariaDb {
+        let sql = "SELECT * FROM plans p RIGHT JOIN customers c ON p.id = c.id JOIN plans q USING (price)";
+        shop.query(sql).refused("masked-column");
+    }
 }
 
 fn grouping_has_many_forms(engine: Engine) {

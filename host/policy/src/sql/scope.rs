@@ -93,6 +93,9 @@ pub struct Scope<'p> {
     /// A join's condition does not see the sources before its own.
     pub first_visible: usize,
     pub star: Vec<StarPart>,
+    pub has_right_join: bool,
+    /// Whether servers of one dialect differ on the order of `star`.
+    pub is_star_doubtful: bool,
     /// The select list, whose aliases later clauses may use.
     pub output: Shape,
     pub parent: Option<&'p Scope<'p>>,

@@ -22,6 +22,8 @@ impl Analysis<'_> {
             self.spend(scope.size())?;
             if entry.natural || !entry.using.is_empty() {
                 self.merge(entry, scope, left, right)?;
+            } else {
+                scope.has_right_join |= entry.is_right;
             }
             if !is_flat {
                 let outer = std::mem::replace(&mut scope.first_visible, first);
@@ -47,6 +49,7 @@ impl Analysis<'_> {
         let order = self.script.dialect.rules().names.shared_columns;
         let (mut lefts, mut rights) =
             (scope.star[left..right].to_vec(), scope.star[right..].to_vec());
+        scope.is_star_doubtful |= order == SharedColumns::FirstAsStored && scope.has_right_join;
         if order == SharedColumns::FirstAsStored && entry.is_right {
             std::mem::swap(&mut lefts, &mut rights);
         }

@@ -58,6 +58,9 @@ impl Analysis<'_> {
         }
         let open = parts.iter().any(|part| matches!(part, StarPart::Unknown { .. }));
         let shape = Shape { columns, open };
+        if let Some(taint) = shape.taints().next().filter(|_| scope.is_star_doubtful) {
+            return Err(taint.misused("in a `*` over USING after a RIGHT JOIN (list the columns)"));
+        }
         if !must_list && !scope.sources.iter().any(|source| self.is_widened(source)) {
             return Ok((shape, None));
         }
