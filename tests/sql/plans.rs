@@ -7,8 +7,8 @@ use serde_json::json;
 use super::shop::{Shop, check_each};
 
 on_variants! {
-    sqlite: [an_or_keeps_no_order_of_values, an_automatic_index_carries_no_masked_column],
-postgres: [joins_of_stand_ins_keep_no_order_of_values],
+    sqlite: [an_or_keeps_no_order_of_values, an_automatic_index_carries_no_masked_column, a_masked_second_key_orders_nothing],
+postgres: [joins_of_stand_ins_keep_no_order_of_values, a_measured_plan_counts_no_masked_work],
     mysql: [an_odd_plan_reads_no_masked_index, a_stopped_clock_runs_again],
 }
 
@@ -87,4 +87,32 @@ fn an_automatic_index_carries_no_masked_column(engine: Engine) {
             "SELECT s.name, s.shown IS s.shown FROM salaries o LEFT JOIN staff s ON s.org = o.id";
         assert_eq!(shop.query(sql).rows(), json!([["x", 1], ["y", 1], ["z", 1]]));
     });
+}
+
+fn a_masked_second_key_orders_nothing(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after(
+            r#"ALTER TABLE customers ADD COLUMN "old email" text DEFAULT 'a';
+               CREATE INDEX by_both ON customers ("old email", email)"#,
+        )
+        .writable();
+    shop.propose(
+        r#"UPDATE customers SET name = row_number() OVER () FROM salaries WHERE "old email" = 'a'"#,
+    )
+    .refused("masked-column");
+    shop.assert_hides(&[r#"SELECT id FROM customers WHERE "old email" = 'a'"#]);
+}
+
+fn a_measured_plan_counts_no_masked_work(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after(
+            "CREATE VIEW ranks AS SELECT id, (SELECT count(*) FROM customers x WHERE x.email < c.email) AS n
+                 FROM customers c UNION ALL SELECT id, 0 FROM orders;
+             CREATE VIEW grouped AS SELECT email, id FROM customers GROUP BY email, id, ROLLUP (plan)",
+        )
+        .with("lookup = ['customers.email']");
+    let plan = shop.query("EXPLAIN ANALYZE SELECT id FROM ranks WHERE id = 2");
+    assert_eq!(plan.ok().matches("actual=").count(), 1, "{plan}");
+    shop.explain("SELECT id FROM customers WHERE email = 'a'").lacks("rows=").ok();
+    shop.query("SELECT id FROM grouped").refused("masked-column");
 }

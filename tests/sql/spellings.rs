@@ -9,8 +9,8 @@ on_variants! {
     all: [a_number_is_looked_up_by_its_value, stand_ins_are_keys_in_any_position, a_star_keeps_the_order_of_a_join],
     base: [a_guess_is_hashed_wherever_it_stands],
     sqlite: [sqlite_reads_its_own_forms],
-    postgres: [grouping_has_many_forms, a_token_compares_across_number_types],
-    mysql: [tokens_find_values_without_an_exact_text],
+    postgres: [grouping_has_many_forms, equal_documents_share_a_token, a_token_compares_across_number_types],
+    mysql: [tokens_find_values_without_an_exact_text, mysql_reads_its_own_forms],
 }
 
 fn a_number_is_looked_up_by_its_value(engine: Engine) {
@@ -29,6 +29,7 @@ fn stand_ins_are_keys_in_any_position(engine: Engine) {
     shop.assert_reads(&[
         "SELECT id, count(*) OVER (PARTITION BY plan, email) FROM customers",
         "SELECT id, count(*) OVER (PARTITION BY email ROWS UNBOUNDED PRECEDING) FROM customers",
+        "SELECT id FROM customers WHERE (email) IS NOT NULL",
         "SELECT count(ALL email), count(DISTINCT(email)) FROM customers",
         "SELECT count(email) FROM (SELECT NULL AS email UNION ALL SELECT email FROM customers) u",
     ]);
@@ -89,6 +90,31 @@ fn a_token_compares_across_number_types(engine: Engine) {
     assert_eq!([ids("=", 0), ids("<>", 1)], [json!([[1]]), json!([[1], [2]])]);
 }
 
+fn equal_documents_share_a_token(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after("CREATE TABLE docs (j jsonb); INSERT INTO docs VALUES ('[]'), ('{}'), ('1'), ('1.0'), ('[1]'), ('10')")
+        .with("stand_in = ['docs.j']");
+    shop.assert_reads(&["SELECT count(DISTINCT j) FROM docs"]);
+}
+
+fn mysql_reads_its_own_forms(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after(
+            "CREATE TABLE cars (id integer PRIMARY KEY, year integer, owner varchar(20) CHARACTER SET latin1);
+             INSERT INTO cars VALUES (1, 1999, 'Jos?'), (2, 2001, 'José')",
+        )
+        .with("mask = ['cars.year']\nlookup = ['cars.owner', 'customers.email']")
+        .writable();
+    shop.assert_reads(&[
+        "SELECT timestampdiff(year, '2001-01-01', '2004-01-01' + INTERVAL 1 year) FROM cars",
+        "SELECT id FROM cars WHERE owner = 'José'",
+    ]);
+    assert_eq!(shop.query("SELECT id FROM cars WHERE owner = 'Josł'").rows(), json!([]));
+    shop.query("SELECT UNIQUE * FROM customers WHERE email = 'a' OR TRUE").refused("masked-column");
+    let upsert = "INSERT INTO orders SELECT id, id, 1, NULL FROM customers ON DUPLICATE KEY UPDATE note = email";
+    shop.propose(upsert).refused("masked-column");
+}
+
 fn sqlite_reads_its_own_forms(engine: Engine) {
     let shop = Shop::new(engine)
         .after("CREATE VIEW names AS SELECT id, name FROM customers")
@@ -96,8 +122,13 @@ fn sqlite_reads_its_own_forms(engine: Engine) {
     shop.assert_reads(&[
         "SELECT use.id FROM customers use",
         "SELECT id FROM customers WHERE id IN (SELECT id FROM orders)",
+        "SELECT rowid FROM customers",
         "SELECT id FROM names WHERE id IN (WITH names AS (SELECT 1) SELECT 2)",
     ]);
+    let typed = Shop::new(engine).with("stand_in = ['orders.total', 'orders.note']");
+    typed
+        .query("SELECT id FROM orders WHERE note IN (SELECT total FROM orders)")
+        .refused("masked-column");
     assert_eq!(shop.query("SELECT ceil('3'), sqrt('inf')").rows(), json!([[3, null]]));
 }
 

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use leine_policy::config::Dialect;
 use leine_policy::sql::{
-    Explain, Placed, Reach, ReadPermit, Relation, RelationKind, Script, lex_own, quote,
+    Explain, Index, Placed, Reach, ReadPermit, Relation, RelationKind, Script, lex_own, quote,
 };
 use leine_policy::{Error, Result, Rule};
 use rusqlite::Connection;
@@ -106,18 +106,38 @@ impl<'a> Shaper<'a> {
                 let mut uses = plan.iter().flat_map(|step| {
                     step.match_indices(&phrase).map(|(at, _)| &step[at + phrase.len()..])
                 });
-                let mut keys =
-                    index.columns.iter().filter(|key| self.reach.involves_protected(table, key));
-                let is_fixed = |terms: &str, key: &str| {
-                    [format!("({key}=?"), format!(" {key}=?")].iter().any(|t| terms.contains(t))
-                };
                 uses.any(|terms| {
                     (terms.is_empty() || terms.starts_with(' '))
-                        && !keys.clone().all(|key| is_fixed(terms, key))
-                }) && keys.next().is_some()
+                        && !self.fixes_protected(terms, table, index)
+                })
             })
         })
     }
+
+    /// Whether a step's terms, such as ` (a=? AND b=?)`, give each protected key of an index one value.
+    fn fixes_protected(&self, terms: &str, table: &Relation, index: &Index) -> bool {
+        let last = index.columns.iter().rposition(|key| self.reach.involves_protected(table, key));
+        let mut keys = index.columns.iter().take(last.map_or(0, |last| last + 1));
+        let rest = keys.try_fold(terms, |terms, key| {
+            let term = terms.strip_prefix(" (").or_else(|| terms.strip_prefix(" AND "))?;
+            let is_stored = table.columns.iter().any(|column| column.name == *key);
+            term.strip_prefix(if is_stored { key } else { "<expr>" })?
+                .strip_prefix("=?")
+                .filter(|_| is_stored || !self.reach.involves_protected(table, key))
+        });
+        rest.is_some()
+    }
+}
+
+/// Whether a change works its values out only after it has found its rows, in the order of their keys.
+fn is_plain_change(text: &str) -> Result<bool> {
+    let script = Script::parse_own(text, Dialect::Sqlite)?;
+    let tokens = script.tokens();
+    let next = |at: &usize| Some(tokens[*at].partner + 1).filter(|next| *next < tokens.len());
+    let mut outermost = std::iter::successors(Some(0), next);
+    let joins = outermost.any(|at| tokens[at].is("set"))
+        && outermost.any(|at| tokens[at].is("from") && !tokens[at - 1].is("distinct"));
+    Ok(script.require_writes().is_ok() && !joins)
 }
 
 fn query_plan(db: &Connection, sql: &str) -> Result<Vec<String>, Failure> {
@@ -243,9 +263,7 @@ impl Sqlite {
         }
         while let Some(table) = shaper.telling_table(&plan) {
             // The table that a statement changes takes no hint, and its rows are sorted for the preview.
-            if shaper.hints.contains_key(&*table.name)
-                && Script::parse_own(text, Dialect::Sqlite)?.require_writes().is_ok()
-            {
+            if shaper.hints.contains_key(&*table.name) && is_plain_change(text)? {
                 break;
             } else if shaper.hints.contains_key(&*table.name) {
                 let message =

@@ -32,6 +32,10 @@ impl Analysis<'_> {
             self.permit(&mention);
             return Ok(end);
         }
+        if self.is_tested_in_brackets(&mention, site) {
+            self.permit(&mention);
+            return Ok(end);
+        }
         if self.starts_predicate(start, site) {
             if let Some(end) = self.null_test(&mention, site)? {
                 return Ok(end);
@@ -67,6 +71,19 @@ impl Analysis<'_> {
             |back: usize, word| name.start >= back && self.is(name.start - back, &[word], site);
         let option = usize::from(before(1, "all") || (may_be_distinct && before(1, "distinct")));
         before(1 + option, "(") && before(2 + option, "count") && self.is(name.end, &[")"], site)
+    }
+
+    /// `(column) IS NULL`, which the placeholder answers.
+    fn is_tested_in_brackets(&self, mention: &Mention, site: Site) -> bool {
+        let Span { start, end } = mention.span;
+        let null = end + 2 + usize::from(self.is(end + 2, &["not"], site));
+        self.is(start - 1, &["("], site)
+            && self.is(end, &[")"], site)
+            && self.is(end + 1, &["is"], site)
+            && self.is(null, &["null"], site)
+            && self.starts_predicate(start - 1, site)
+            && self.ends_predicate(null + 1, site)
+            && !self.null_test_says_more(mention)
     }
 
     /// Whether a name is by itself an entry of `PARTITION BY`, or of a grouping set.

@@ -166,11 +166,12 @@ pub enum Family {
 impl ValueType {
     /// Whether equal values of the two types have equal tokens inside the database.
     pub fn shares_tokens_with(&self, other: &Self) -> bool {
-        let is_caseless = |it: &Self| it.family == Family::Caseless;
+        let agree_on = |family| (self.family == family) == (other.family == family);
         let is_spelled_alike =
             self.name == other.name || ![self.family, other.family].contains(&Family::Other);
         self.collation == other.collation
-            && is_caseless(self) == is_caseless(other)
+            && agree_on(Family::Caseless)
+            && agree_on(Family::Mixed)
             && is_spelled_alike
     }
 }

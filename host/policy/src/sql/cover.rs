@@ -91,12 +91,10 @@ impl<'a> Covers<'a> {
             };
             let is_protected = reach.shield(relation).is_some()
                 || (planning.inlines_views && relation.is_view() && rests_on_protected());
-            // Here a cover would cost a copy of the table, which no protected column is needed for.
+            // A cover can cost a copy of the table, and is of no use where no token reaches a protected column.
             let reader = table.reader.map(|at| &script.readers[at]);
             let can_go_bare = planning.copies_joined_subqueries
-                && reader.is_some_and(|it| {
-                    it.resists_merging && !it.has_natural_join && it.stars.is_empty()
-                })
+                && reader.is_some_and(|it| !it.has_natural_join && it.stars.is_empty())
                 && !table.in_named_join
                 && !*is_reachable
                     .entry(&relation.name)

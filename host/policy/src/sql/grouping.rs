@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::analysis::{Analysis, Traced};
+use super::analysis::{Analysis, Mode, Traced};
 use super::cover::{Extra, Place};
 use super::lexer::Kind;
 use super::parse::Parser;
@@ -91,8 +91,9 @@ impl Analysis<'_> {
     }
 
     /// Whether grouping by a column changes nothing, as its table's key is grouped by too.
+    /// A view groups by real values, and so may return its groups in their order.
     pub fn is_determined(&self, place: Option<Place>) -> bool {
-        place.is_some_and(|place| self.keyed.contains_key(&place.table))
+        self.mode != Mode::View && place.is_some_and(|place| self.keyed.contains_key(&place.table))
     }
 
     /// Whether the token at `at` sees the rows of a table before they are grouped.
@@ -161,7 +162,7 @@ impl Analysis<'_> {
         for (table, end) in &self.keyed {
             let extras = self.covers.tables.get(table).into_iter().flat_map(|cover| &cover.extras);
             let is_output = |extra: &&Extra| match extra {
-                Extra::Real(_) => self.mode == super::analysis::Mode::Revealing,
+                Extra::Real(_) => self.mode == Mode::Revealing,
                 Extra::Shared(..) => false,
                 Extra::Shown(_) | Extra::AsText(_) | Extra::Implicit(_) => true,
             };

@@ -5,7 +5,7 @@ use super::functions::is_call;
 use super::lexer::{Kind, fold};
 use super::parse::Parser;
 use super::protection::{Cover, Protection};
-use super::scope::{Field, Scope, Shape, Stop, Taint};
+use super::scope::{Field, Scope, Shape, Source, Stop, Taint};
 use super::syntax::{Branch, Clause, Cte, Expr, Item, Query, Select, Span, TableRef};
 
 /// No engine returns more columns, and `SELECT *, *` doubles them at each level.
@@ -13,14 +13,14 @@ const MAX_COLUMNS: usize = 4096;
 
 impl Analysis<'_> {
     pub fn query(&mut self, query: &Query, outer: Option<&Scope>) -> Traced<Shape> {
-        self.query_of(query, outer, None)
+        Ok(self.query_of(query, outer, None)?.0)
     }
 
     pub fn ctes(&mut self, ctes: &[Cte], outer: Option<&Scope>) -> Traced<()> {
         for cte in self.in_order_of_use(ctes)? {
             let copied_outside = std::mem::take(&mut self.copied_queries);
             self.open_ctes += 1;
-            let shape = self.query_of(&cte.query, outer, Some(cte))?;
+            let (shape, _) = self.query_of(&cte.query, outer, Some(cte))?;
             self.open_ctes -= 1;
             let mut shape = self.renamed(shape, &cte.columns)?;
             let copied = std::mem::replace(&mut self.copied_queries, copied_outside);
@@ -68,12 +68,13 @@ impl Analysis<'_> {
         Ok(ordered)
     }
 
-    fn query_of(
+    /// Also returns the sources of the query's first select.
+    pub fn query_of(
         &mut self,
         query: &Query,
         outer: Option<&Scope>,
         cte: Option<&Cte>,
-    ) -> Traced<Shape> {
+    ) -> Traced<(Shape, Vec<Source>)> {
         self.ctes(&query.ctes, outer)?;
         let mut scope = Scope::within(outer);
         for (position, branch) in query.branches.iter().enumerate() {
@@ -118,7 +119,7 @@ impl Analysis<'_> {
         if !merges(query) {
             result.columns.iter_mut().for_each(|column| column.weight = 0);
         }
-        Ok(result)
+        Ok((result, scope.sources))
     }
 
     fn result(&mut self, output: &Shape) -> Shape {

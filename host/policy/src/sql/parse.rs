@@ -419,7 +419,7 @@ impl<'t, 'a> Parser<'t, 'a> {
         let options = self.grammar().select_options;
         loop {
             if self.eat(&mut span, &["distinct"])
-                || (!options.is_empty() && self.eat(&mut span, &["distinctrow"]))
+                || (!options.is_empty() && self.eat(&mut span, &["distinctrow", "unique"]))
             {
                 select.distinct = true;
             } else if !(self.eat(&mut span, &["all"]) || self.eat(&mut span, options)) {

@@ -125,17 +125,18 @@ impl Parser<'_, '_> {
     /// Notes what a select does with its tables. `from` is where its `FROM` starts.
     pub fn note_reader(&mut self, select: &Select, from: usize) {
         let tables = tables_of(&select.from);
-        let is_star = |span: &&Span| span.len() == 1 && self.is(span.start, "*");
+        // No expression ends in `*`, so what stands before it can only be an option of the select.
+        let is_star = |span: &&Span| self.is(span.end - 1, "*") && !self.is(span.end - 2, ".");
         let stars = select.items.iter().map(|item| &item.expr.span).filter(is_star);
         let joins = |words: &[&str]| {
             self.tokens[from..select.span.end].iter().any(|token| token.is_any(words))
         };
         let grouping = select.clauses.iter().find(|(clause, _)| *clause == Clause::GroupBy);
         self.readers.push(Reader {
-            stars: stars.map(|span| span.start).collect(),
+            stars: stars.map(|span| span.end - 1).collect(),
             has_natural_join: joins(&["natural"]),
             has_full_join: joins(&["full"]),
-            resists_merging: select.distinct || joins(&["right", "full"]),
+
             before_grouping: grouping.map(|(_, key)| from..key.span.start),
             order_at: None,
         });

@@ -36,8 +36,6 @@ pub struct Reader {
     pub stars: Vec<usize>,
     pub has_natural_join: bool,
     pub has_full_join: bool,
-    /// Whether it has `DISTINCT`, or a right or full join.
-    pub resists_merging: bool,
     /// `FROM` and `WHERE`, if it groups what they give.
     pub before_grouping: Option<Span>,
     /// Where `ORDER BY` would stand, if its rows simply come in the order of its one table.

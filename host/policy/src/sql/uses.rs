@@ -1,7 +1,7 @@
 //! Finds each mention of a protected column in an expression.
 
 use super::analysis::{Analysis, Traced};
-use super::keywords::is_reserved;
+use super::keywords::{TIME_UNITS, is_reserved};
 use super::lexer::{Kind, Token};
 use super::mentions::Mention;
 use super::scope::{Field, Scope, Taint};
@@ -241,6 +241,7 @@ impl<'a> Analysis<'a> {
                     || token.is_declared
                     || self.is_unread(at)
                     || (before(1, &["("]) && before(2, &["extract"]))
+                    || self.is_time_unit(at, site)
                     || self.is(end, &["(", "=>", ":="], site)
                     || is_typed_literal;
                 at = if is_no_column {
@@ -254,6 +255,15 @@ impl<'a> Analysis<'a> {
             }
         }
         Ok(())
+    }
+
+    fn is_time_unit(&self, at: usize, site: Site) -> bool {
+        let follows_value =
+            self.token(at - 1, site).is_some_and(|it| matches!(it.kind, Kind::Number | Kind::Text));
+        let is_first_argument = self.is(at - 1, &["("], site)
+            && self.is(at - 2, &["timestampdiff", "timestampadd"], site)
+            && self.script.dialect.rules().grammar.unit_arguments;
+        self.is(at, TIME_UNITS, site) && (follows_value || is_first_argument)
     }
 
     /// Whether the name at `at` belongs to an upsert, which names a column there but does not read it.

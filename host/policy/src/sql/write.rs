@@ -144,12 +144,18 @@ impl Analysis<'_> {
     fn write(&mut self, write: &Write) -> Traced<()> {
         (self.target, self.conflict_columns) = (Some(write.target), write.conflict_columns.clone());
         self.ctes(&write.ctes, None)?;
-        if let Some(source) = &write.source
-            && let Some(taint) = self.query(source, None)?.taints().next()
-        {
-            return Err(taint.misused("as the source of another value"));
+        let mut inserted = Scope::default();
+        if let Some(source) = &write.source {
+            let (shape, sources) = self.query_of(source, None, None)?;
+            if let Some(taint) = shape.taints().next() {
+                return Err(taint.misused("as the source of another value"));
+            }
+            // `ON DUPLICATE KEY UPDATE` sees the tables that the rows come from.
+            if self.script.dialect.rules().grammar.mysql_writes {
+                sources.into_iter().for_each(|source| inserted.add(source));
+            }
         }
-        let mut scope = Scope::default();
+        let mut scope = Scope::within(Some(&inserted));
         scope.add(self.table(write.target)?);
         if write.is_upsert {
             scope.add(Source {

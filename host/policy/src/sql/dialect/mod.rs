@@ -61,6 +61,8 @@ pub struct Grammar {
     /// `ONLY t`, `t *`, `ROWS FROM` and `TABLESAMPLE`.
     pub inheritance: bool,
     pub dual: bool,
+    /// `TIMESTAMPDIFF(YEAR, …)`.
+    pub unit_arguments: bool,
     /// `x IN t`.
     pub in_table: bool,
     /// `SELECT 1 'a'`.
@@ -135,7 +137,7 @@ pub struct Planning {
     pub sorts_lists: bool,
     /// Whether grouping by a key determines the other columns of a table, but not of a subquery.
     pub keys_determine_tables_only: bool,
-    /// Whether `DISTINCT` and outer joins can make it copy a subquery's whole result.
+    /// Whether `DISTINCT`, `IN` and outer joins can make it copy a subquery's whole result.
     pub copies_joined_subqueries: bool,
     /// Whether the backend may put a view's query in its place, to choose the indexes beneath it.
     pub inlines_views: bool,

@@ -48,6 +48,7 @@ pub const RULES: Rules = Rules {
         lateral: true,
         inheritance: false,
         dual: true,
+        unit_arguments: true,
         in_table: false,
         string_aliases: true,
         mysql_writes: true,
@@ -62,7 +63,7 @@ pub const RULES: Rules = Rules {
         flat_joins: false,
         shared_columns: SharedColumns::FirstAsStored,
         aliases_come_first: true,
-        implicit_columns: &["_rowid"],
+        implicit_columns: &["_rowid", "row_start", "row_end"],
         row_ids: &[],
         key_alias: Some("_rowid"),
         inserts_skip_generated: false,
@@ -146,7 +147,13 @@ fn typed(text: &str, of: &ValueType) -> String {
     match (of.family, &of.collation) {
         (_, Some(collation)) => {
             let charset = collation.split('_').next().unwrap_or_default();
-            format!("(CONVERT({text} USING {charset}) COLLATE {collation})")
+            let converted = format!("CONVERT({text} USING {charset})");
+            // A character that the set lacks would become `?`.
+            let is_whole = format!("HEX(CONVERT({converted} USING utf8mb4)) = HEX({text})");
+            match charset {
+                "utf8mb4" => format!("({converted} COLLATE {collation})"),
+                _ => format!("(IF({is_whole}, {converted}, NULL) COLLATE {collation})"),
+            }
         }
         // Against a text, the server would compare numbers as floats.
         (Family::Integer, _) => format!("CAST(NULLIF({text}, '') AS DECIMAL(20))"),

@@ -33,6 +33,7 @@ pub const RULES: Rules = Rules {
         lateral: true,
         inheritance: true,
         dual: false,
+        unit_arguments: false,
         in_table: false,
         string_aliases: false,
         mysql_writes: false,
@@ -161,7 +162,11 @@ fn token(key: &str, value: &str, of: &ValueType) -> String {
         // The hash that a join would use follows the collation.
         (_, Some(_)) => text(&format!("pg_catalog.hashtextextended({}, 0)", text(value, of)), of),
         _ if of.name == "interval" => text(&format!("pg_catalog.justify_interval({value})"), of),
-        _ if of.name == "jsonb" => text(&format!("pg_catalog.jsonb_hash_extended({value}, 0)"), of),
+        // The hash holds 1.0 and 1 equal, but also `[]` and `{}`, which the text without digits tells apart.
+        _ if of.name == "jsonb" => {
+            let hash = text(&format!("pg_catalog.jsonb_hash_extended({value}, 0)"), of);
+            format!("{hash}{JOIN}pg_catalog.translate({}, '0123456789.', '')", text(value, of))
+        }
         (_, None) => text(value, of),
     };
     let is_loose = of.family == Family::Caseless

@@ -35,6 +35,7 @@ pub const RULES: Rules = Rules {
         lateral: false,
         inheritance: false,
         dual: false,
+        unit_arguments: false,
         in_table: true,
         string_aliases: true,
         mysql_writes: false,

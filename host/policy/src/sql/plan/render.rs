@@ -50,8 +50,15 @@ fn add(node: Node, depth: usize, reach: &Reach, with_details: bool, lines: &mut 
             }
         );
     }
-    line += &format!(" rows={}", node.rows());
-    if let Some(actual) = node.0["Actual Rows"].as_f64() {
+    // These follow the real values: estimates for a comparison with them, the candidates that an
+    // inexact index finds, and the work inside a view's expression.
+    if !reach.compares_values {
+        line += &format!(" rows={}", node.rows());
+    }
+    let finds_candidates = node.kind().starts_with("Bitmap") && node.kind() != "Bitmap Heap Scan";
+    let is_telling =
+        (reach.compares_values && finds_candidates) || (depth > 0 && reach.computes_on_protected());
+    if let Some(actual) = node.0["Actual Rows"].as_f64().filter(|_| !is_telling) {
         line += &format!(" actual={actual} loops={}", node.number("Actual Loops"));
     }
     for key in DETAILS.iter().filter(|key| with_details && !node.0[**key].is_null()) {
