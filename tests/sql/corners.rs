@@ -46,17 +46,13 @@ fn loose_names_do_not_hide_a_masked_column_on_sqlite() {
 }
 
 #[test]
-fn a_use_that_analysis_misses_sees_only_the_token_on_sqlite() {
+fn neither_a_made_up_name_nor_a_forged_token_reaches_a_value_on_sqlite() {
     let shop = Shop::new(Engine::Sqlite).with(STAND_IN);
     for sql in [
         r#"SELECT hex("email:1"), length("email:1") FROM (SELECT email, email FROM customers WHERE id = 1)"#,
         r#"SELECT hex(x), length(x) FROM (SELECT "(SELECT email FROM customers)" AS x FROM (SELECT (SELECT email FROM customers)))"#,
     ] {
-        assert_eq!(
-            shop.query(sql).lacks(SECRET).rows()[0][1],
-            "[tok_0123456789abcdef]".len(),
-            "{sql}"
-        );
+        shop.query(sql).refused("masked-column");
     }
     let forged = "[tok_aaaaaaaaaaaaaaaa]";
     shop.query(&format!("SELECT email, '{forged}a guess' FROM customers")).ok();
