@@ -99,7 +99,8 @@ fn a_masked_second_key_orders_nothing(engine: Engine) {
     shop.propose(
         r#"UPDATE customers SET name = row_number() OVER () FROM salaries WHERE "old email" = 'a'"#,
     )
-    .refused("masked-column");
+    .has(r#""after":[1,"1""#)
+    .has(r#""after":[2,"2""#);
     shop.assert_hides(&[r#"SELECT id FROM customers WHERE "old email" = 'a'"#]);
 }
 

@@ -111,6 +111,11 @@ fn mysql_reads_its_own_forms(engine: Engine) {
     ]);
     assert_eq!(shop.query("SELECT id FROM cars WHERE owner = 'Josł'").rows(), json!([]));
     shop.query("SELECT UNIQUE * FROM customers WHERE email = 'a' OR TRUE").refused("masked-column");
+    let stray = format!(
+        "SELECT d.id FROM (SELECT id FROM cars) d JOIN orders USING (id) WHERE {}.d.id = 1",
+        shop.db.name()
+    );
+    shop.query(&stray).failed().has("without its database");
     let upsert = "INSERT INTO orders SELECT id, id, 1, NULL FROM customers ON DUPLICATE KEY UPDATE note = email";
     shop.propose(upsert).refused("masked-column");
 }

@@ -102,9 +102,6 @@ pub fn install(db: &Database) {
         Engine::Sqlite => {}
         Engine::Postgres => db.execute(&format!("{POSTGRES_ROUTINES} {VIEWS}")),
         Engine::MariaDb => {
-            // MariaDB 10.11 has crashed when two sessions made these at once.
-            static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
-            let _turn = ONE_AT_A_TIME.lock();
             db.execute(&format!("{MYSQL_ROUTINES} {VIEWS}").replace("this_schema", db.name()));
         }
     }

@@ -9,7 +9,8 @@ use std::time::Instant;
 
 use leine_policy::config::Dialect;
 use leine_policy::sql::{
-    Explain, Index, Placed, Reach, ReadPermit, Relation, RelationKind, Script, lex_own, quote,
+    Explain, Index, Placed, Reach, ReadPermit, Relation, RelationKind, Script, Token, lex_own,
+    quote,
 };
 use leine_policy::{Error, Result, Rule};
 use rusqlite::Connection;
@@ -56,10 +57,18 @@ impl<'a> Shaper<'a> {
         let uses_rowid =
             script.tokens().iter().any(|token| ["rowid", "oid", "_rowid_"].contains(&&*token.name));
         script.place_tables(self.reach.catalog, |place| {
-            let Some(relation) = place.relation(self.reach.catalog).filter(|_| !place.is_target)
-            else {
+            let Some(relation) = place.relation(self.reach.catalog) else {
                 return Ok(Placed::Kept);
             };
+            if place.is_target {
+                return Ok(match self.hints.get(&*relation.name) {
+                    Some(hints) if updates_from(script.tokens()) => Placed::Table {
+                        name: format!("main.{}", name(&relation.name)),
+                        hints: hints.clone(),
+                    },
+                    _ => Placed::Kept,
+                });
+            }
             let concerns = |table: &&Relation| {
                 self.hints.contains_key(&*table.name) || self.large.iter().any(|l| l.is(table))
             };
@@ -129,15 +138,17 @@ impl<'a> Shaper<'a> {
     }
 }
 
-/// Whether a change works its values out only after it has found its rows, in the order of their keys.
-fn is_plain_change(text: &str) -> Result<bool> {
-    let script = Script::parse_own(text, Dialect::Sqlite)?;
-    let tokens = script.tokens();
+/// Unlike other changes, `UPDATE … FROM` works its values out in the order in which it finds its rows.
+fn updates_from(tokens: &[Token]) -> bool {
     let next = |at: &usize| Some(tokens[*at].partner + 1).filter(|next| *next < tokens.len());
     let mut outermost = std::iter::successors(Some(0), next);
-    let joins = outermost.any(|at| tokens[at].is("set"))
-        && outermost.any(|at| tokens[at].is("from") && !tokens[at - 1].is("distinct"));
-    Ok(script.require_writes().is_ok() && !joins)
+    outermost.any(|at| tokens[at].is("set"))
+        && outermost.any(|at| tokens[at].is("from") && !tokens[at - 1].is("distinct"))
+}
+
+fn is_plain_change(text: &str) -> Result<bool> {
+    let script = Script::parse_own(text, Dialect::Sqlite)?;
+    Ok(script.require_writes().is_ok() && !updates_from(script.tokens()))
 }
 
 fn query_plan(db: &Connection, sql: &str) -> Result<Vec<String>, Failure> {
@@ -262,7 +273,7 @@ impl Sqlite {
             plan = self.plan_of(&shaped).await?;
         }
         while let Some(table) = shaper.telling_table(&plan) {
-            // The table that a statement changes takes no hint, and its rows are sorted for the preview.
+            // The table of a plain change takes no hint, and its rows are sorted for the preview.
             if shaper.hints.contains_key(&*table.name) && is_plain_change(text)? {
                 break;
             } else if shaper.hints.contains_key(&*table.name) {

@@ -81,6 +81,8 @@ impl<'a> Covers<'a> {
         let mut covers = Self::none(script, reach);
         let planning = &script.dialect.rules().planning;
         let mut is_reachable = BTreeMap::new();
+        // The backend may put a subquery in a table's place. Only a cover keeps such a path's meaning then.
+        let has_long_path = (0..script.tokens.len()).any(|at| script.starts_long_path(at));
         for (at, table) in script.tables.iter().enumerate() {
             let is_read = script.is_stored(table) && !table.is_target && reach.protects_any();
             let Some(relation) = script.find(table, reach.catalog).filter(|_| is_read) else {
@@ -95,7 +97,7 @@ impl<'a> Covers<'a> {
             let reader = table.reader.map(|at| &script.readers[at]);
             let can_go_bare = planning.copies_joined_subqueries
                 && reader.is_some_and(|it| !it.has_natural_join && it.stars.is_empty())
-                && !table.in_named_join
+                && !(table.in_named_join || has_long_path)
                 && !*is_reachable
                     .entry(&relation.name)
                     .or_insert_with(|| script.may_name_protected(relation, reach));

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::catalog::{Catalog, Name, Relation};
 use super::functions::is_call;
-use super::lexer::Kind;
+use super::lexer::{Kind, could_be};
 use super::splice::{Splices, literal, quote};
 use super::syntax::Script;
 use crate::{Error, Result};
@@ -55,6 +55,7 @@ impl Script<'_> {
         place: impl FnMut(Placement) -> Result<Placed>,
     ) -> Result<String> {
         let mut splices = self.table_splices(catalog, place)?;
+        self.refuse_schema_before_subquery(&splices)?;
         for (at, token) in self.tokens.iter().enumerate() {
             if !is_call(&self.tokens, at) || splices.covers(at) {
                 continue;
@@ -78,6 +79,34 @@ impl Script<'_> {
             }
         }
         Ok(self.rendered(splices))
+    }
+
+    /// A subquery has no database. Beside `USING` or `NATURAL`, MariaDB crashes when it is given one.
+    fn refuse_schema_before_subquery(&self, splices: &Splices) -> Result<()> {
+        if !self.tokens.iter().any(|token| token.is_any(&["using", "natural"])) {
+            return Ok(());
+        }
+        let of_tables: BTreeSet<_> = self.stored_tables().flat_map(|it| it.span.clone()).collect();
+        let declared = (0..self.tokens.len()).filter(|at| self.tokens[*at].is_declared);
+        let others: BTreeSet<_> =
+            declared.filter(|at| !of_tables.contains(at)).map(|at| self.column_name(at)).collect();
+        let is_stray = |at: &usize| {
+            self.starts_long_path(*at)
+                && !splices.covers(*at)
+                && others.iter().any(|name| could_be(name, &self.tokens[at + 2].name))
+        };
+        match (0..self.tokens.len()).find(is_stray) {
+            Some(at) => Err(Error::failed(format!(
+                "Unknown column '{}': write it without its database",
+                self.source(at..at + 5)
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether `schema.table.column` starts at `at`.
+    pub(super) fn starts_long_path(&self, at: usize) -> bool {
+        self.is(at + 1, &["."]) && self.is(at + 3, &["."])
     }
 
     /// The script with `condition` put to each row that a recursive query reads from itself.
