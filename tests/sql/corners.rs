@@ -3,7 +3,7 @@
 use leine_testkit::Engine;
 use serde_json::json;
 
-use super::shop::{SECRET, Shop, numbers};
+use super::shop::{Shop, numbers};
 
 const STAND_IN: &str = "mask = []\nstand_in = [\"customers.email\"]";
 
