@@ -12,6 +12,7 @@ use leine_policy::{Error, Result, Rule};
 use leine_sandbox::Plugin;
 use tokio::sync::Mutex;
 
+use crate::desk::Turns;
 use crate::guard::Guard;
 use crate::redaction::ProtectedNames;
 use crate::secrets;
@@ -24,6 +25,7 @@ pub struct Link {
     /// A fault here closes only this connection.
     pub plugin: Result<Arc<Plugin>>,
     pub protected_names: ProtectedNames,
+    pub turns: Turns,
     folder: PathBuf,
     reader: Backend<Database>,
     writer: Backend<Database>,
@@ -49,6 +51,7 @@ impl Link {
             version,
             connection,
             protected_names: ProtectedNames::default(),
+            turns: Turns::default(),
             reader: Backend::default(),
             writer: Backend::default(),
             http: Backend::default(),

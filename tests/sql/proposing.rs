@@ -1,5 +1,7 @@
 //! What the agent can do with a write: see a dry run of it, and nothing more.
 
+use std::collections::BTreeSet;
+
 use leine_testkit::Engine;
 use serde_json::{Value, json};
 
@@ -16,6 +18,7 @@ on_variants! {
     ],
     base: [
         every_attempt_counts_against_the_hourly_limit,
+    equal_proposals_at_once_count_as_one,
         proposals_need_a_passphrase_to_be_set,
     ],
 }
@@ -200,6 +203,21 @@ fn every_attempt_counts_against_the_hourly_limit(engine: Engine) {
     }
     assert_eq!(shop.propose(first).proposal(), id, "a repeat is no new attempt");
     shop.query("SELECT 1").ok();
+}
+
+fn equal_proposals_at_once_count_as_one(engine: Engine) {
+    let shop = Shop::new(engine).with("limits.proposals_per_hour = 3").writable();
+    let (other, change) = (shop.project.serve(), "UPDATE orders SET total = 1 WHERE id = 1");
+    let wish = json!({"sql": change, "reason": "At once", "dedupe_key": "one"});
+    let clients = [&*shop, &other].repeat(12);
+    let calls: Vec<_> =
+        clients.iter().map(|client| client.begin("db_propose", wish.clone())).collect();
+    let answers = clients.iter().zip(calls).map(|(client, call)| client.answer(call));
+    let ids: BTreeSet<_> = answers.map(|answer| answer.proposal()).collect();
+    assert_eq!(ids.len(), 1);
+    shop.propose("UPDATE orders SET total = 2 WHERE id = 1").ok();
+    shop.propose("UPDATE orders SET total = 3 WHERE id = 1").ok();
+    shop.propose("UPDATE orders SET total = 4 WHERE id = 1").refused("rate-limit");
 }
 
 fn proposals_need_a_passphrase_to_be_set(engine: Engine) {

@@ -10,6 +10,14 @@ use crate::record::Record;
 use crate::store::Param;
 use crate::{Ledger, keys};
 
+/// One attempt that counts against a budget.
+#[derive(Debug)]
+pub struct Attempt {
+    scope: String,
+    budget: String,
+    id: String,
+}
+
 pub(crate) type SpentRow = (String, String, String, i64);
 
 pub(crate) fn spent_params(row: &SpentRow) -> [Param<'_>; 4] {
@@ -56,7 +64,16 @@ impl Ledger {
     ) -> Result<()> {
         let key = self.key("ledger budgets").await?;
         let hash = |value: &String| hex::encode(&keys::keyed_hash(&key, value)[..16]);
-        let hashes: BTreeSet<_> = values.iter().map(hash).collect();
+        self.spend_hashes(scope, budget, &values.iter().map(hash).collect(), per_hour).await
+    }
+
+    async fn spend_hashes(
+        &self,
+        scope: &str,
+        budget: &str,
+        hashes: &BTreeSet<String>,
+        per_hour: u64,
+    ) -> Result<()> {
         transaction!(self.store, Kill, |tx| {
             let sql = "DELETE FROM spent WHERE scope = $1 AND budget = $2 AND at <= $3";
             tx.connection.execute(sql, params![scope, budget, tx.now - HOUR]).await?;
@@ -80,7 +97,19 @@ impl Ledger {
     }
 
     /// Counts one attempt, however like an earlier one it is.
-    pub async fn spend_attempt(&self, scope: &str, budget: &str, per_hour: u64) -> Result<()> {
-        self.spend(scope, budget, &[keys::new_id()?], per_hour).await
+    pub async fn spend_attempt(&self, scope: &str, budget: &str, per_hour: u64) -> Result<Attempt> {
+        let id = keys::new_id()?;
+        self.spend_hashes(scope, budget, &BTreeSet::from([id.clone()]), per_hour).await?;
+        Ok(Attempt { scope: scope.into(), budget: budget.into(), id })
+    }
+
+    pub async fn refund(&self, attempt: Attempt) -> Result<()> {
+        let Attempt { scope, budget, id } = &attempt;
+        transaction!(self.store, Kill, |tx| {
+            let sql = "DELETE FROM spent WHERE scope = $1 AND budget = $2 AND hash = $3";
+            tx.connection.execute(sql, params![scope, budget, id]).await?;
+            let record = Record::event("refund", json!({ "budget": budget, "hashes": [id] }));
+            tx.append(record.about(scope, None)).await.map(drop)
+        })
     }
 }

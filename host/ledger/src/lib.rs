@@ -43,6 +43,7 @@ use std::sync::Arc;
 use leine_policy::config::DatabaseUrl;
 
 pub use approvers::Approver;
+pub use budgets::Attempt;
 pub use calls::{Call, CallOutcome, Ending, RecordId};
 pub use proposals::{Commit, Dedupe, Filed, NewProposal, Proposal, ProposalFilter, ProposalLimits};
 pub use requests::AccessRequest;

@@ -5,19 +5,21 @@ use leine_policy::proposal::{Intent, Preview};
 use leine_policy::{Error, Result, Rule};
 use serde_json::{Value, json};
 
-use super::Effect;
+use super::effect::{Effect, Tried};
 use super::status::{settle, status};
 use crate::entry::Entry;
 use crate::redaction::{Moment, Redactor, protects_any};
 
 const LONGEST_REASON: usize = 2000;
+/// The budget that dry runs count against.
+const ATTEMPTS: &str = "proposals_per_hour";
 /// Marks SQL that lies encrypted in the vault, under the name that follows.
 const SEALED: &str = "sealed:";
 
 /// Returns the agent's answer and the rights that it took.
 pub async fn propose(
     entry: &Entry,
-    mut effect: Effect,
+    effect: Effect,
     intent: Intent,
 ) -> Result<(String, Vec<String>)> {
     let (link, ledger) = (&entry.link, &entry.ledger);
@@ -28,31 +30,68 @@ pub async fn propose(
             .refuse(message, "tell the reviewer in a sentence or two why this is needed"));
     }
     let digest = entry.keyed("payloads", &effect.payload(entry).await?).await?;
-    let dedupe = || Dedupe {
-        scope: &link.scope,
-        agent: link.agent.as_deref(),
-        digest: &digest,
-        key: intent.dedupe_key.as_deref(),
-    };
-    if let Some(earlier) = ledger.find_duplicate(dedupe()).await? {
-        // A commit that a crash left open may turn out to have failed, which frees its key.
-        settle(&entry.guard, ledger, earlier).await?;
-        if let Some(earlier) = ledger.find_duplicate(dedupe()).await? {
-            let mut preview = earlier.preview.clone();
-            // The ledger has hashes in place of the literals that the agent has just sent again.
-            if Effect::read(&earlier.effect)?.sql_mut().is_some_and(|sql| sql.starts_with(SEALED)) {
-                preview.statements = effect.sql_mut().cloned().into_iter().collect();
-            }
-            return Ok((answer(&earlier, &preview, true, limits.bytes), Vec::new()));
+    let _turn = link.turns.wait_for(&digest).await;
+    if let Some(answer) = answer_again(entry, &effect, &intent, &digest).await? {
+        return Ok((answer, Vec::new()));
+    }
+    let mut attempt = None;
+    let filed = async {
+        if effect.runs_on_a_database() {
+            attempt =
+                Some(ledger.spend_attempt(&link.scope, ATTEMPTS, limits.proposals_per_hour).await?);
         }
+        try_and_file(entry, &effect, &intent, &digest).await
+    };
+    // Another host may have filed the same in the meantime. Then this was a repeat, which is free.
+    let repeated = match filed.await {
+        Ok((Filed { proposal, duplicate }, tried)) => {
+            let answer = answer(&proposal, &tried.masked, duplicate, limits.bytes);
+            if !duplicate {
+                return Ok((answer, tried.used));
+            }
+            answer
+        }
+        Err(error) => answer_again(entry, &effect, &intent, &digest).await?.ok_or(error)?,
+    };
+    if let Some(attempt) = attempt {
+        ledger.refund(attempt).await?;
     }
-    if effect.runs_on_a_database() {
-        ledger.spend_attempt(&link.scope, "proposals_per_hour", limits.proposals_per_hour).await?;
+    Ok((repeated, Vec::new()))
+}
+
+/// The answer to a proposal that was filed before.
+async fn answer_again(
+    entry: &Entry,
+    effect: &Effect,
+    intent: &Intent,
+    digest: &str,
+) -> Result<Option<String>> {
+    let (link, ledger) = (&entry.link, &entry.ledger);
+    let (agent, key) = (link.agent.as_deref(), intent.dedupe_key.as_deref());
+    let dedupe = Dedupe { scope: &link.scope, agent, digest, key };
+    let Some(earlier) = ledger.find_duplicate(dedupe).await? else { return Ok(None) };
+    // A commit that a crash left open may turn out to have failed, which frees its key.
+    settle(&entry.guard, ledger, earlier).await?;
+    let Some(earlier) = ledger.find_duplicate(dedupe).await? else { return Ok(None) };
+    let mut preview = earlier.preview.clone();
+    // The ledger has hashes in place of the literals that the agent has just sent again.
+    if Effect::read(&earlier.effect)?.sql_mut().is_some_and(|sql| sql.starts_with(SEALED)) {
+        preview.statements = effect.clone().sql_mut().cloned().into_iter().collect();
     }
-    let tried = effect.try_out(entry, false).await?;
-    let (mut effect, mut preview) = (tried.completed.unwrap_or(effect), tried.masked.clone());
-    let mut kept_intent = intent.clone();
-    seal(entry, &mut effect, &mut preview, &mut kept_intent.reason).await?;
+    Ok(Some(answer(&earlier, &preview, true, link.connection.limits.bytes)))
+}
+
+async fn try_and_file(
+    entry: &Entry,
+    effect: &Effect,
+    intent: &Intent,
+    digest: &str,
+) -> Result<(Filed, Tried)> {
+    let link = &entry.link;
+    let mut tried = effect.try_out(entry, false).await?;
+    let mut effect = tried.completed.take().unwrap_or_else(|| effect.clone());
+    let (mut preview, mut intent) = (tried.masked.clone(), intent.clone());
+    seal(entry, &mut effect, &mut preview, &mut intent.reason).await?;
     let new = NewProposal {
         config: entry.guard.path.clone(),
         connection: link.connection.name.clone(),
@@ -66,12 +105,12 @@ pub async fn propose(
             Some(recipient) => Some(entry.keyed("recipients", recipient).await?),
             None => None,
         },
-        digest: digest.clone(),
-        intent: kept_intent,
+        digest: digest.to_owned(),
+        intent,
         preview,
     };
-    let Filed { proposal, duplicate } = ledger.file(new, ProposalLimits::from(limits)).await?;
-    Ok((answer(&proposal, &tried.masked, duplicate, limits.bytes), tried.used))
+    let limits = ProposalLimits::from(&link.connection.limits);
+    Ok((entry.ledger.file(new, limits).await?, tried))
 }
 
 pub(super) async fn fingerprint(entry: &Entry, evidence: Option<&str>) -> Result<Option<String>> {

@@ -6,8 +6,10 @@ mod filing;
 pub mod request;
 mod review;
 mod status;
+mod turns;
 
 pub use effect::Effect;
 pub use filing::propose;
 pub use review::{Approval, Inspection, approve, inspect};
 pub use status::{settle, status, status_with_follow_up};
+pub use turns::Turns;
