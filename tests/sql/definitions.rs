@@ -13,8 +13,7 @@ on_variants! {
         a_parent_masks_what_its_child_computes,
         row_security_on_another_tables_mask_is_refused,
         a_null_test_says_nothing_about_fields,
-        a_column_brings_no_domain_check_to_run,
-    ],
+        a_column_brings_no_domain_check_to_run, a_hidden_table_is_no_type, what_is_stored_in_a_masked_order_is_refused, ],
     mysql: [computed_columns_are_found_in_any_spelling, a_masked_key_has_no_other_way_out, a_view_finds_no_zero_dates],
 }
 
@@ -119,8 +118,8 @@ fn a_null_test_says_nothing_about_fields(engine: Engine) {
              CREATE VIEW whole AS SELECT id FROM pairs WHERE p IS NOT NULL",
         )
         .with("mask = ['pairs.p']");
-    let rows = shop.query("SELECT id FROM pairs WHERE p IS NOT NULL ORDER BY id").rows();
-    assert_eq!(rows, json!([[1], [2], [3]]));
+    shop.query("SELECT id FROM pairs WHERE p IS NOT NULL").refused("masked-column");
+    shop.assert_reads(&["SELECT count(p) FROM pairs"]);
     shop.query("SELECT id FROM whole").refused("masked-column");
 }
 
@@ -138,9 +137,44 @@ fn a_column_brings_no_domain_check_to_run(engine: Engine) {
             r#"SELECT json_populate_record(lists, '{"one": "guess"}') FROM lists"#,
             "SELECT * FROM XMLTABLE('/a' PASSING '<a>guess</a>' COLUMNS v known PATH '.')",
             "SELECT XMLSERIALIZE(CONTENT 'guess' AS known)",
+            "SELECT 'guess'::setof known",
+            r#"SELECT * FROM ROWS FROM (json_to_record('{"a": "guess"}') AS (a known))"#,
+            "SELECT _known('{guess}')",
         ],
     );
     shop.assert_reads(&["SELECT * FROM lists WHERE one = 'a'", "SELECT many FROM lists"]);
+}
+
+fn a_hidden_table_is_no_type(engine: Engine) {
+    let shop = Shop::new(engine).with("read = ['customers']");
+    let queries = [
+        "SELECT (NULL::setof $).*",
+        "SELECT (a).* FROM ROWS FROM (json_to_record('{}') AS (a $))",
+        "SELECT * FROM unnest(_$('{}'))",
+        "SELECT NULL::public.$",
+        "SELECT NULL::$[]",
+        "SELECT nothing_here, NULL::$",
+        "SELECT $ '(1,2)'",
+    ];
+    check_each(queries, |sql| {
+        let [hidden, missing] = ["salaries", "nonesuch"]
+            .map(|name| shop.query(&sql.replace('$', name)).error().text.replace(name, ""));
+        assert_eq!(hidden, missing);
+    });
+}
+
+fn what_is_stored_in_a_masked_order_is_refused(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after(
+            "CREATE TABLE pay (id integer, year integer, email text) PARTITION BY LIST (year);
+             CREATE TABLE pay_1 PARTITION OF pay FOR VALUES IN (1);
+             CREATE INDEX ON pay (email); CLUSTER pay_1 USING pay_1_email_idx;
+             CREATE VIEW paid AS SELECT id FROM pay;
+             CREATE MATERIALIZED VIEW kept AS SELECT id, email AS address FROM customers;
+             CREATE INDEX by_address ON kept (address); CLUSTER kept USING by_address",
+        )
+        .with("mask = ['*.email']");
+    shop.assert_refuses(&["masked-column"], &["SELECT id FROM paid", "SELECT id FROM kept"]);
 }
 
 fn computed_columns_are_found_in_any_spelling(engine: Engine) {

@@ -48,6 +48,7 @@ macro_rules! on_every_engine {
 
 mod approving;
 mod audit;
+mod beside_masks;
 mod connecting;
 mod corners;
 mod definitions;
@@ -58,6 +59,7 @@ mod full_text;
 mod functions;
 mod grants;
 mod guesses;
+mod hidden_rows;
 mod limits;
 mod lookups;
 mod mariadb;

@@ -60,7 +60,8 @@ impl Task for Read<'_> {
                 .await
                 .map(|lines| plan_answer(&lines, limits.bytes))
         } else {
-            let sink = session.read(&permit, &known.stamp, Sink::Page(Page::new(limits))).await;
+            let page = Page::new(limits, permit.numbers_as_text.clone());
+            let sink = session.read(&permit, &known.stamp, Sink::Page(page)).await;
             sink.map(Sink::into_answer)
         };
         let answer = answer.map_err(|error| discreet(error, &permit.reach, job.stand_ins))?;

@@ -59,6 +59,15 @@ impl<'a> Cell<'a> {
         }
     }
 
+    fn as_number(self) -> Self {
+        match serde_json::from_str::<serde_json::Number>(self.text) {
+            Ok(_) if self.kind != CellKind::Text || self.text.trim() != self.text => self,
+            Ok(_) if self.text.contains(['.', 'e']) => Self { kind: CellKind::Float, ..self },
+            Ok(_) => Self { kind: CellKind::Integer, ..self },
+            Err(_) => self,
+        }
+    }
+
     pub fn to_value(self) -> Value {
         self.literal().and_then(|literal| literal.parse().ok()).unwrap_or_else(|| self.text.into())
     }
@@ -154,13 +163,16 @@ pub struct Page {
     bytes: usize,
     rows: u64,
     truncated: bool,
+    /// The columns in which a number may come as text.
+    numbers_as_text: Vec<bool>,
     /// Why the database itself cut the result.
     cut: Option<&'static str>,
 }
 
 impl Page {
-    pub fn new(limits: &Limits) -> Self {
+    pub fn new(limits: &Limits, numbers_as_text: Vec<bool>) -> Self {
         Self {
+            numbers_as_text,
             json: String::with_capacity(512),
             rows_left: limits.rows,
             bytes: limits.bytes,
@@ -217,6 +229,8 @@ impl Page {
             if at > 0 {
                 self.json.push(',');
             }
+            let cell =
+                &if self.numbers_as_text.get(at) == Some(&true) { cell.as_number() } else { *cell };
             if let Some(literal) = cell.literal() {
                 self.json.push_str(literal);
             } else if cell.length > longest {

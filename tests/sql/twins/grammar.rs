@@ -355,6 +355,9 @@ impl Grammar {
         };
         self.traits.by_token |=
             operator != "UNION ALL" && others.iter().any(|column| column.class == Class::StandIn);
+        // MySQL takes a NULL for the last value that it had in a column which cannot be NULL.
+        self.traits.arbitrary |=
+            self.server == Server::MySql && ["INTERSECT", "EXCEPT"].contains(&operator);
         let filter = self.condition(&people, 0);
         query.sql +=
             &format!(" {operator} SELECT {} FROM people {alias} WHERE {filter}", join(&others));

@@ -51,11 +51,11 @@ impl Part {
             }
             Self::Indexes => {
                 listed = if is_mariadb {
-                    "index_name, column_name, non_unique, ignored = 'YES'".into()
+                    "index_name, column_name, non_unique, ignored = 'YES', sub_part".into()
                 } else {
                     let key = as_written("expression", is_mariadb);
                     format!(
-                        "index_name, COALESCE(column_name, {key}), non_unique, is_visible = 'NO'"
+                        "index_name, COALESCE(column_name, {key}), non_unique, is_visible = 'NO', sub_part"
                     )
                 };
                 (
@@ -340,7 +340,7 @@ fn query_of_view(create: &str) -> Option<String> {
     Some(text[query.first()?.start..query.last()?.end()].to_owned())
 }
 
-fn value_type(type_name: &str, collation: Option<String>) -> ValueType {
+fn value_type(type_name: &str, collation: Option<String>, not_null: bool) -> ValueType {
     const BYTES: &[&str] =
         &["binary", "blob", "geometry", "point", "linestring", "polygon", "collection", "vector"];
     let base = type_name.split(['(', ' ']).next().unwrap_or_default();
@@ -355,7 +355,15 @@ fn value_type(type_name: &str, collation: Option<String>) -> ValueType {
     };
     // No text converts back to an equal value of these.
     let ungroupable = ["float", "json"].contains(&base);
-    ValueType { family, collation, ungroupable, ..ValueType::default() }
+    let scale = type_name.split([',', ')']).nth(1).and_then(|digits| digits.parse().ok());
+    ValueType {
+        family,
+        name: if base == "date" { base.into() } else { String::new() },
+        collation,
+        ungroupable,
+        odd_null_test: not_null && ["date", "datetime"].contains(&base),
+        scale: scale.filter(|_| family == Family::Decimal),
+    }
 }
 
 impl Draft {
@@ -387,6 +395,9 @@ impl Draft {
                         predicate: (row[3].text() == "1").then(|| UNUSED.into()),
                         ..Index::default()
                     }),
+                }
+                if let Some(index) = relation.indexes.last_mut() {
+                    index.has_prefixes |= !row[4].is_null();
                 }
             }
             Part::Views => relation.definition = Some(row[0].text()),
@@ -431,7 +442,7 @@ fn column(row: &[super::value::Datum], is_mariadb: bool) -> Column {
     };
     Column {
         name: row[0].text(),
-        value_type: value_type(&type_name, row[8].filled()).into(),
+        value_type: value_type(&type_name, row[8].filled(), row[2].text() == "NO").into(),
         invisible: extra.contains("INVISIBLE"),
         forbidden: !row[9].text().contains("select"),
         type_name,

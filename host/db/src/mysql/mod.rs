@@ -52,7 +52,7 @@ const FOREIGN_MODES: &[&str] = &[
 /// Ends any transaction, and undoes what one statement may have set.
 const RESET: &str = "ROLLBACK; \
     SET sql_select_limit = 18446744073709551615, max_join_size = 18446744073709551615, \
-    sql_big_selects = 1, tmp_table_size = DEFAULT";
+    sql_big_selects = 1";
 
 /// The host's clock stops a statement first: the server's would cut `SLEEP` short without an error.
 const GRACE: Duration = Duration::from_millis(250);
@@ -78,6 +78,8 @@ pub struct MySql {
     /// Whether the last call changed how the optimizer reads ranges.
     sorts_ranges: bool,
     is_clock_stopped: bool,
+    /// The setting that lets temporary tables be in memory again.
+    usual_tables: &'static str,
     trial: write::Trial,
 }
 
@@ -135,6 +137,7 @@ impl MySql {
             built_in: BTreeSet::new(),
             sorts_ranges: false,
             is_clock_stopped: false,
+            usual_tables: "tmp_table_size = DEFAULT",
             trial: write::Trial::default(),
         })
     }
@@ -158,7 +161,7 @@ impl MySql {
 
     /// Ends the transaction, and leaves nothing of it in the session.
     fn reset(&self) -> String {
-        format!("{RESET}{}", self.slots.clearing())
+        format!("{RESET}, {}{}", self.usual_tables, self.slots.clearing())
     }
 }
 

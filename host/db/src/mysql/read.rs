@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use leine_policy::config::Dialect;
-use leine_policy::sql::{Explain, Kind, Reach, ReadPermit, Token, lex_own};
+use leine_policy::sql::{
+    Explain, Kind, Reach, ReadPermit, Token, lex_own, outermost, telling_order,
+};
 use leine_policy::{Error, Result, Rule};
 
 use super::MySql;
@@ -12,7 +14,7 @@ use super::errors::{Failure, PLAN_WITHHELD};
 use super::plan::Step;
 use super::scans::{self, Budget};
 use super::shape::Shaper;
-use super::statement::outermost;
+
 use super::value::literal;
 use crate::catalog::Stamp;
 use crate::rows::Sink;
@@ -57,6 +59,8 @@ const CLOCKS: &[&str] = &[
     "utc_time",
     "utc_timestamp",
 ];
+/// A condition that is pushed down to the index would still be tested in the index's order.
+const SORTED_RANGES: &str = "mrr=on,mrr_cost_based=off,index_condition_pushdown=off";
 /// Holds the keys of a few hundred thousand rows, so that a range is sorted in one piece.
 const SORT_BUFFER: u32 = 16 << 20;
 
@@ -64,6 +68,7 @@ const SORT_BUFFER: u32 = 16 << 20;
 pub struct Checked<'a> {
     pub shaper: Shaper<'a>,
     text: String,
+    words: Words,
     columns: Vec<String>,
     /// None if the login may not see the plan of a view.
     steps: Option<Vec<Step>>,
@@ -80,13 +85,14 @@ impl MySql {
     ) -> Result<Checked<'a>, Failure> {
         let tokens = lex_own(text, Dialect::MySql)?;
         self.refuse_other_tables(&tokens, shaper.reach).await?;
-        let reads_clock = has_word(text, shaper.reach, CLOCKS);
-        shaper.is_erratic =
-            has_word(text, shaper.reach, ERRATIC) || (reads_clock && !self.stop_clock().await?);
+        let words = Words::of(text, shaper.reach);
+        shaper.is_erratic = words.has(ERRATIC) || (words.has(CLOCKS) && !self.stop_clock().await?);
+        let steady = self.steady_order(&words, &shaper);
+        self.usual_tables = steady[1];
         let mut shaped = shaper.shape(text)?;
         let columns = self.link.compile(&shaped).await?;
         let steps = loop {
-            let steps = self.plan(&shaped, &shaper).await?;
+            let steps = self.plan(&shaped, steady).await?;
             let telling = match steps.as_ref().filter(|_| !shaper.is_erratic) {
                 Some(steps) => steps.iter().find_map(|step| {
                     let (used, index) = step.telling_index(&shaper)?;
@@ -102,11 +108,7 @@ impl MySql {
             } else if is_range && shaper.sorted.insert(&used.table.name) {
                 self.sort_ranges().await?;
             } else if !shaper.banned.insert((&used.table.name, index)) {
-                let message =
-                    "the database can only return these rows in the order of a masked column";
-                return Err(Rule::MaskedColumn
-                    .refuse(message, "join or filter on other columns")
-                    .into());
+                return Err(telling_order().into());
             }
             shaped = shaper.shape(text)?;
         };
@@ -119,7 +121,7 @@ impl MySql {
             Some(steps) => scans::check(steps, &tokens, &shaper, &self.sizes),
             None => Ok(Some(Budget::without_plan(shaper.reach))),
         };
-        Ok(Checked { shaper, text: shaped, columns, steps, scans })
+        Ok(Checked { shaper, words, text: shaped, columns, steps, scans })
     }
 
     /// Until the next call. False where the server lets no session set its time.
@@ -165,23 +167,29 @@ impl MySql {
     }
 
     /// MariaDB orders tied rows of a table in memory by their address, which any value can shift.
-    fn steady_order(&self, text: &str, shaper: &Shaper) -> &'static str {
+    /// Returns the setting that keeps such tables on disk, and the one that ends this.
+    fn steady_order(&self, words: &Words, shaper: &Shaper) -> [&'static str; 2] {
+        const AS_USUAL: &str = "tmp_table_size = DEFAULT";
         // On disk, it loses rows of a recursion that has one of these.
-        let has = |words| has_word(text, shaper.reach, words);
-        let is_steady = self.is_mariadb
-            && shaper.has_masks()
-            && !(has(&["recursive"]) && has(&["except", "intersect"]));
-        if is_steady { "tmp_table_size = 0" } else { "tmp_table_size = DEFAULT" }
+        let loses_rows = words.has(&["recursive"]) && words.has(&["except", "intersect"]);
+        if !self.is_mariadb || !shaper.has_masks() || loses_rows {
+            [AS_USUAL; 2]
+        } else if words.has(&["distinct"]) && words.has(&["group_concat", "json_arrayagg"]) {
+            // These find repeated values only as far as `tmp_table_size` lets them.
+            ["big_tables = 1", "big_tables = DEFAULT"]
+        } else {
+            ["tmp_table_size = 0", AS_USUAL]
+        }
     }
 
     async fn plan(
         &mut self,
         text: &str,
-        shaper: &Shaper<'_>,
+        [steady, usual]: [&str; 2],
     ) -> Result<Option<Vec<Step>>, Failure> {
         let form = if self.is_mariadb { "EXTENDED" } else { "FORMAT=TRADITIONAL" };
-        let steady = self.steady_order(text, shaper);
-        let explain = format!("SET {steady}; EXPLAIN {form} {text}; SET tmp_table_size = DEFAULT");
+
+        let explain = format!("SET {steady}; EXPLAIN {form} {text}; SET {usual}");
         let rows = match self.link.rows(&explain).await {
             Err(failure) if matches!(failure.number(), Some(PLAN_WITHHELD | 1142 | 1143)) => {
                 return Ok(None);
@@ -195,8 +203,7 @@ impl MySql {
     /// Until the next call, the session fetches the rows of an index range in the order of their keys.
     async fn sort_ranges(&mut self) -> Result<(), Failure> {
         let buffer = if self.is_mariadb { "mrr_buffer_size" } else { "read_rnd_buffer_size" };
-        let setting =
-            format!("SET optimizer_switch = 'mrr=on,mrr_cost_based=off', {buffer} = {SORT_BUFFER}");
+        let setting = format!("SET optimizer_switch = '{SORTED_RANGES}', {buffer} = {SORT_BUFFER}");
         self.sorts_ranges = true;
         self.link.batch(&setting).await.map(drop)
     }
@@ -212,13 +219,13 @@ impl MySql {
 
     /// Runs a query and ends its transaction, unless it fails.
     async fn run(&mut self, checked: &Checked<'_>, mut sink: Sink) -> Result<Sink, Failure> {
-        let Checked { shaper, text, .. } = checked;
+        let Checked { shaper, text, words, .. } = checked;
         let budget = checked.scans.as_ref().map_err(Clone::clone)?;
         // The server plans for a limit, and might then turn to an index that the check did not see.
         let has_open_index = shaper.uses.iter().any(|used| shaper.usable(used).next().is_some());
         let most = if has_open_index { u64::MAX } else { sink.rows_wanted() };
         let mut settings =
-            format!("SET {}, sql_select_limit = {most}", self.steady_order(text, shaper));
+            format!("SET {}, sql_select_limit = {most}", self.steady_order(words, shaper)[0]);
         if checked.steps.is_none() {
             settings += &format!(", max_join_size = {}", self.limits.scan_rows);
         }
@@ -227,9 +234,9 @@ impl MySql {
             Some((&budget.refusal, format!("{} {}", rows_examined(text)?, budget.visits)))
         });
         // MySQL has no such bound, and no estimate knows how far a recursion goes.
-        let counted = budget.as_ref().filter(|_| {
-            !self.is_mariadb && (shaper.is_erratic || has_word(text, shaper.reach, &["recursive"]))
-        });
+        let counted = budget
+            .as_ref()
+            .filter(|_| !self.is_mariadb && (shaper.is_erratic || words.has(&["recursive"])));
         let visits_before = if counted.is_some() { self.visits().await? } else { 0 };
         let (refusal, clause) = bound.unzip();
         let (clause, reset) = (clause.unwrap_or_default(), self.reset());
@@ -256,7 +263,7 @@ impl MySql {
             CUT_VALUES.iter().find(|(number, _)| warnings.contains(number))
         {
             sink.note_cut(reason)?;
-        } else if may_be_lost && has_word(text, shaper.reach, CAN_BE_CUT) {
+        } else if may_be_lost && words.has(CAN_BE_CUT) {
             sink.note_cut("the server gave too many warnings to tell if it cut the result")?;
         }
         Ok(sink)
@@ -289,7 +296,11 @@ impl MySql {
                 "the login needs SHOW VIEW, and SELECT on the view's tables, to see this plan",
             )
         })?;
-        let mut lines: Vec<_> = steps.iter().map(|step| step.render(&checked.shaper)).collect();
+        let mut lines: Vec<_> = match permit.reach.hides_rows {
+            // The server reads rows by their keys while it plans, and then plans by what they hold.
+            true => vec!["the steps would speak of rows that a view leaves out".to_owned()],
+            false => steps.iter().map(|step| step.render(&checked.shaper)).collect(),
+        };
         if permit.explain == Some(Explain::Measured) {
             let started = Instant::now();
             let rows = self.run(&checked, Sink::Count(0)).await?.into_count();
@@ -301,10 +312,18 @@ impl MySql {
     }
 }
 
-/// Whether the query or one of its views has any of `wanted`.
-fn has_word(text: &str, reach: &Reach, wanted: &[&str]) -> bool {
-    let views = reach.relations.iter().filter_map(|view| view.definition.as_deref());
-    views.chain([text]).flat_map(crate::session::words).any(|word| wanted.contains(&&*word))
+/// Every word of a query and of its views.
+struct Words(BTreeSet<String>);
+
+impl Words {
+    fn of(text: &str, reach: &Reach) -> Self {
+        let views = reach.relations.iter().filter_map(|view| view.definition.as_deref());
+        Self(views.chain([text]).flat_map(crate::session::words).collect())
+    }
+
+    fn has(&self, wanted: &[&str]) -> bool {
+        wanted.iter().any(|word| self.0.contains(*word))
+    }
 }
 
 /// The words that add MariaDB's bound to a query, if its form allows one.

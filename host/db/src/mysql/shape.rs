@@ -6,10 +6,10 @@ use std::collections::BTreeSet;
 use leine_policy::config::Dialect;
 use leine_policy::sql::{
     ColumnPattern, Cover, Index, Placed, Placement, Reach, Relation, Script, lex_own, mentions,
+    outermost,
 };
 use leine_policy::{Result, Rule};
 
-use super::statement::outermost;
 use super::stops::Stop;
 use super::value::{list, qualified, quote};
 
@@ -142,8 +142,10 @@ impl<'a> Shaper<'a> {
         self.telling(table).filter(move |index| {
             let mut protected = self.reach.protected(table);
             let is_key = |column| index.columns.iter().any(|k| mentions(k, column, Dialect::MySql));
-            self.reach.compares_values
+            self.reach.real_uses.compares
                 && !self.is_erratic
+// It also finds rows whose value only starts alike.
+ && !(index.has_prefixes && self.reach.may_fail_early)
                 && !self.banned.contains(&(&*table.name, index.name.clone()))
                 && protected
                     .all(|(column, it)| it.cover == Cover::StandIn || it.lookup || !is_key(column))

@@ -4,15 +4,9 @@ use std::ops::Range;
 
 use leine_policy::Result;
 use leine_policy::config::Dialect;
-use leine_policy::sql::{Change, Kind, Token, Verb, lex_own};
+use leine_policy::sql::{Change, Kind, Token, Verb, lex_own, outermost};
 
 use super::value::{list, qualified};
-
-/// The tokens of `span` that are in no brackets of its own, and those brackets' opening ones.
-pub fn outermost<'t>(tokens: &'t [Token], span: Range<usize>) -> impl Iterator<Item = usize> + 't {
-    let next = |at: &usize| tokens.get(*at).map(|token| token.partner + 1);
-    std::iter::successors(Some(span.start), next).take_while(move |at| *at < span.end)
-}
 
 pub struct Statement<'t> {
     text: &'t str,

@@ -2,7 +2,7 @@
 
 use leine_policy::config::Limits;
 use leine_policy::refusal::time_limit;
-use leine_policy::sql::{ColumnPattern, Reach};
+use leine_policy::sql::{ABSENT, ColumnPattern, Reach};
 use leine_policy::text::prefix;
 use leine_policy::{Error, Rule};
 
@@ -30,7 +30,7 @@ impl ServerError {
             let value = prefix(&String::from_utf8_lossy(value), 1000).to_owned();
             match tag {
                 b'C' => error.code = value,
-                b'M' => error.message = value,
+                b'M' => error.message = value.replace(ABSENT, ""),
                 b'S' | b'V' => error.severity = value,
                 b'H' => error.hint = Some(value),
                 b's' => error.schema = Some(value),

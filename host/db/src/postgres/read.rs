@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use leine_policy::Result;
 use leine_policy::config::Dialect;
 use leine_policy::sql::plan::{self, Plan, Scans, Size};
-use leine_policy::sql::{Explain, Name, Reach, ReadPermit, Script};
-use leine_policy::{Result, Rule};
+use leine_policy::sql::{Explain, Name, Reach, ReadPermit, Script, telling_order};
 
 use super::meter::Meter;
 use super::wire::Texts;
@@ -85,18 +85,18 @@ impl Postgres {
                 break;
             }
             if settings.iter().any(|setting| turned_off.contains(setting)) {
-                let message =
-                    "the database can only return these rows in the order of a masked column";
-                return Err(Rule::MaskedColumn.refuse(message, "join or filter on other columns"));
+                return Err(telling_order());
             }
+            turned_off.extend(settings.iter().copied());
             // What takes their place may have been turned off for this login.
             let replacements =
                 ["enable_seqscan", "enable_bitmapscan", "enable_sort", "enable_nestloop"]
+                    .into_iter()
+                    .filter(|name| !turned_off.contains(name))
                     .map(|name| (name, "on"));
             for (setting, state) in settings.iter().map(|name| (*name, "off")).chain(replacements) {
                 self.wire.run(&format!("SET LOCAL {setting} = {state}"), &[]);
             }
-            turned_off.extend(settings);
             self.queue_explain(text);
             plan = parse(self.results(reach).await?.pop())?;
         }

@@ -16,12 +16,12 @@ jsonb_build_object(
         'collation', (
           SELECT collnamespace::regnamespace || '.' || quote_ident(collname)
           FROM pg_collation WHERE oid = a.attcollation AND NOT collisdeterministic),
-        'is_row', b.typtype = 'c',
+        'odd_null_test', b.typtype = 'c',
         'ungroupable', EXISTS (
           SELECT FROM pg_type e
           WHERE e.oid = CASE b.typcategory WHEN 'A' THEN b.typelem ELSE b.oid END
-            AND e.typtype = 'b' AND e.typcategory NOT IN ('S', 'I')
-            AND NOT EXISTS (SELECT FROM pg_opclass WHERE opcintype = e.oid AND opcdefault AND opcmethod = 403))),
+            AND (e.typtype = 'c' OR e.typtype = 'b' AND e.typcategory NOT IN ('S', 'I')
+              AND NOT EXISTS (SELECT FROM pg_opclass WHERE opcintype = e.oid AND opcdefault AND opcmethod = 403)))),
       'type', format_type(a.atttypid, a.atttypmod),
       'not_null', a.attnotnull,
       CASE a.attgenerated WHEN '' THEN 'default' ELSE 'generated' END, pg_get_expr(d.adbin, d.adrelid),
@@ -100,6 +100,9 @@ jsonb_build_object(
     'policies', ARRAY(
       SELECT pg_get_expr(polqual, polrelid) FROM pg_policy
       WHERE polrelid = c.oid AND polqual IS NOT NULL AND c.relrowsecurity),
+    'is_barrier', EXISTS (
+      SELECT FROM pg_options_to_table(c.reloptions)
+      WHERE CASE option_name WHEN 'security_barrier' THEN option_value::boolean END),
     'definition', CASE WHEN c.relkind IN ('v', 'm') THEN pg_get_viewdef(c.oid) END,
     'calls', (
       SELECT jsonb_agg({FUNCTION}) FROM pg_proc p WHERE p.oid IN (

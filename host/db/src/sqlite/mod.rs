@@ -5,6 +5,7 @@ mod catalog;
 mod functions;
 mod handle;
 mod read;
+mod shape;
 mod write;
 
 use std::collections::HashMap;

@@ -9,13 +9,13 @@ use std::time::Instant;
 
 use leine_policy::config::Dialect;
 use leine_policy::sql::{
-    Explain, Index, Placed, Reach, ReadPermit, Relation, RelationKind, Script, Token, lex_own,
-    quote,
+    Explain, Reach, ReadPermit, Relation, RelationKind, lex_own, telling_order,
 };
-use leine_policy::{Error, Result, Rule};
+use leine_policy::{Error, Result};
 use rusqlite::Connection;
 
 use super::handle::{Failure, STEPS_PER_LOOK, fetch};
+use super::shape::{Shaper, indexed_by, own_order};
 use super::{Sqlite, authorizer, catalog};
 use crate::catalog::Stamp;
 use crate::rows::Sink;
@@ -24,6 +24,8 @@ use crate::session::schema_changed;
 /// For what cannot be counted, the steps of the virtual machine that one row is taken to cost.
 const STEPS_PER_ROW: u64 = 5;
 const COLUMNS_TOLD_APART: usize = 64;
+/// Each takes a few plans. Further mentions of a table are read in its own order.
+const MOST_TUNED: usize = 12;
 
 /// A statement in the form in which it runs.
 pub struct Shaped<'a> {
@@ -34,121 +36,6 @@ pub struct Shaped<'a> {
     large: Vec<&'a Relation>,
     /// A large table that is read where its rows cannot be counted.
     uncounted: Option<&'a Relation>,
-}
-
-struct Shaper<'a> {
-    reach: &'a Reach<'a>,
-    large: Vec<&'a Relation>,
-    /// `NOT INDEXED` or `INDEXED BY`, for tables whose index of choice would tell.
-    hints: BTreeMap<&'a str, String>,
-    /// Whether to read large tables through a counting subquery.
-    counts: bool,
-    uncounted: Option<&'a Relation>,
-}
-
-fn name(name: &str) -> String {
-    quote(name, Dialect::Sqlite)
-}
-
-impl<'a> Shaper<'a> {
-    fn rewrite(&mut self, text: &str, in_view: bool) -> Result<String> {
-        let script = Script::parse_own(text, Dialect::Sqlite)?;
-        // A subquery has no rowid.
-        let uses_rowid =
-            script.tokens().iter().any(|token| ["rowid", "oid", "_rowid_"].contains(&&*token.name));
-        script.place_tables(self.reach.catalog, |place| {
-            let Some(relation) = place.relation(self.reach.catalog) else {
-                return Ok(Placed::Kept);
-            };
-            if place.is_target {
-                return Ok(match self.hints.get(&*relation.name) {
-                    Some(hints) if updates_from(script.tokens()) => Placed::Table {
-                        name: format!("main.{}", name(&relation.name)),
-                        hints: hints.clone(),
-                    },
-                    _ => Placed::Kept,
-                });
-            }
-            let concerns = |table: &&Relation| {
-                self.hints.contains_key(&*table.name) || self.large.iter().any(|l| l.is(table))
-            };
-            let is_concerned = self.reach.catalog.beneath([relation]).iter().any(concerns);
-            if let Some(definition) = relation.definition.as_ref().filter(|_| is_concerned) {
-                let columns: Vec<_> =
-                    relation.columns.iter().map(|column| name(&column.name)).collect();
-                let query = self.rewrite(definition, true)?;
-                let columns = columns.join(", ");
-                return Ok(Placed::Query(format!(
-                    "WITH leine__view({columns}) AS ({query}) SELECT * FROM leine__view"
-                )));
-            }
-            // With its schema, a table in a view cannot be taken for a common table of the agent's.
-            let source = format!("main.{}", name(&relation.name));
-            let hints =
-                self.hints.get(&*relation.name).map_or(place.hints, String::as_str).to_owned();
-            let counter = self.large.iter().position(|large| large.is(relation));
-            if let Some(at) = counter
-                .filter(|_| self.counts && !uses_rowid && relation.kind == RelationKind::Table)
-            {
-                let key = relation.stored_by.first().map_or("_rowid_".to_owned(), |key| name(key));
-                return Ok(Placed::Query(format!(
-                    "SELECT * FROM {source} {hints} WHERE leine_visit({at}, {key})"
-                )));
-            }
-            self.uncounted = counter.map(|at| self.large[at]).or(self.uncounted);
-            Ok(if in_view || is_concerned {
-                Placed::Table { name: source, hints }
-            } else {
-                Placed::Kept
-            })
-        })
-    }
-
-    /// A table that the plan reads in the order of a protected column.
-    fn telling_table(&self, plan: &[String]) -> Option<&'a Relation> {
-        self.reach.relations.iter().copied().find(|table| {
-            let mut telling =
-                table.indexes.iter().filter(|index| self.reach.is_telling(table, index));
-            telling.any(|index| {
-                // An alias may look like an index, so every occurrence counts.
-                let phrase = format!("INDEX {}", index.name);
-                let mut uses = plan.iter().flat_map(|step| {
-                    step.match_indices(&phrase).map(|(at, _)| &step[at + phrase.len()..])
-                });
-                uses.any(|terms| {
-                    (terms.is_empty() || terms.starts_with(' '))
-                        && !self.fixes_protected(terms, table, index)
-                })
-            })
-        })
-    }
-
-    /// Whether a step's terms, such as ` (a=? AND b=?)`, give each protected key of an index one value.
-    fn fixes_protected(&self, terms: &str, table: &Relation, index: &Index) -> bool {
-        let last = index.columns.iter().rposition(|key| self.reach.involves_protected(table, key));
-        let mut keys = index.columns.iter().take(last.map_or(0, |last| last + 1));
-        let rest = keys.try_fold(terms, |terms, key| {
-            let term = terms.strip_prefix(" (").or_else(|| terms.strip_prefix(" AND "))?;
-            let is_stored = table.columns.iter().any(|column| column.name == *key);
-            term.strip_prefix(if is_stored { key } else { "<expr>" })?
-                .strip_prefix("=?")
-                .filter(|_| is_stored || !self.reach.involves_protected(table, key))
-        });
-        rest.is_some()
-    }
-}
-
-/// Unlike other changes, `UPDATE … FROM` works its values out in the order in which it finds its rows.
-fn updates_from(tokens: &[Token]) -> bool {
-    let next = |at: &usize| Some(tokens[*at].partner + 1).filter(|next| *next < tokens.len());
-    let mut outermost = std::iter::successors(Some(0), next);
-    outermost.any(|at| tokens[at].is("set"))
-        && outermost.any(|at| tokens[at].is("from") && !tokens[at - 1].is("distinct"))
-}
-
-fn is_plain_change(text: &str) -> Result<bool> {
-    let script = Script::parse_own(text, Dialect::Sqlite)?;
-    Ok(script.require_writes().is_ok() && !updates_from(script.tokens()))
 }
 
 fn query_plan(db: &Connection, sql: &str) -> Result<Vec<String>, Failure> {
@@ -236,24 +123,33 @@ impl Sqlite {
         with_plan: bool,
     ) -> Result<Shaped<'a>> {
         let large = self.large_tables(reach).await?;
-        let mut shaper =
-            Shaper { reach, large, hints: BTreeMap::new(), counts: true, uncounted: None };
-        // An automatic index sorts its rows by every column that it carries.
-        let automatic = !reach.protects_any() || !self.carries_protected(text, reach).await?;
-        self.handle
-            .run(move |db| Ok(db.pragma_update(None, "automatic_index", automatic)?))
-            .await?;
+        let mut shaper = Shaper::new(reach, large);
+        self.allow_automatic_indexes(true).await?;
         if shaper.large.is_empty() && !reach.protects_any() && !with_plan {
-            return Ok(Shaped {
-                text: text.to_owned(),
-
-                plan: Vec::new(),
-                large: Vec::new(),
-                uncounted: None,
-            });
+            let (plan, large) = Default::default();
+            return Ok(Shaped { text: text.to_owned(), plan, large, uncounted: None });
         }
-        let mut shaped = shaper.rewrite(text, false)?;
-        let mut plan = self.plan_of(&shaped).await?;
+        let mut plan = self.steer(text, &mut shaper).await?;
+        // An automatic index sorts its rows by every column that it carries.
+        if reach.protects_any()
+            && shaper.indexes_protected(&plan)
+            && self.carries_protected(text, reach).await?
+        {
+            self.allow_automatic_indexes(false).await?;
+            shaper = Shaper::new(reach, shaper.large);
+            plan = self.steer(text, &mut shaper).await?;
+        }
+        let text = shaper.shape(text)?;
+        Ok(Shaped { text, plan, large: shaper.large, uncounted: shaper.uncounted })
+    }
+
+    async fn allow_automatic_indexes(&mut self, allow: bool) -> Result<()> {
+        self.handle.run(move |db| Ok(db.pragma_update(None, "automatic_index", allow)?)).await
+    }
+
+    /// Settles how `shaper` has each table read, and returns the plan for that.
+    async fn steer<'a>(&mut self, text: &str, shaper: &mut Shaper<'a>) -> Result<Vec<String>> {
+        let mut plan = self.plan_of(&shaper.shape(text)?).await?;
         // Where SQLite cannot merge a counting subquery into its query, it would copy the whole table.
         let copies = |plan: &[String]| {
             plan.iter()
@@ -269,48 +165,44 @@ impl Sqlite {
             && copies(&plan) > copies(&self.plan_of(text).await?)
         {
             shaper.counts = false;
-            shaped = shaper.rewrite(text, false)?;
-            plan = self.plan_of(&shaped).await?;
+            plan = self.plan_of(&shaper.shape(text)?).await?;
         }
-        while let Some(table) = shaper.telling_table(&plan) {
-            // The table of a plain change takes no hint, and its rows are sorted for the preview.
-            if shaper.hints.contains_key(&*table.name) && is_plain_change(text)? {
-                break;
-            } else if shaper.hints.contains_key(&*table.name) {
-                let message =
-                    "the database can only return these rows in the order of a masked column";
-                return Err(Rule::MaskedColumn.refuse(message, "join or filter on other columns"));
+        while let Some(table) = shaper.telling_tables(&plan).pop() {
+            if shaper.hints.insert(&table.name, vec![Some(own_order(table))]).is_some() {
+                return Err(telling_order());
             }
-            let safe = table
-                .indexes
-                .iter()
-                .filter(|index| !reach.is_telling(table, index) && index.name != "primary key");
-            // A table without a rowid ignores `NOT INDEXED`, but its key is an index with a name.
-            let own_order = match table.indexes.first().filter(|key| key.columns == table.stored_by)
-            {
-                Some(key) if key.name != "primary key" => format!("INDEXED BY {}", name(&key.name)),
-                _ => "NOT INDEXED".into(),
-            };
-            let choices: Vec<_> = safe.map(|index| Some(&index.name)).chain([None]).collect();
-            for index in choices {
-                shaper.hints.insert(
-                    &table.name,
-                    index.map_or(own_order.clone(), |index| format!("INDEXED BY {}", name(index))),
-                );
-                shaped = shaper.rewrite(text, false)?;
-                let tried = self.plan_of(&shaped).await;
-                let searches = |plan: &Vec<String>| {
-                    index.is_none_or(|index| {
-                        plan.iter().any(|step| step.contains(&format!("INDEX {index} (")))
-                    })
-                };
-                if index.is_none() || tried.as_ref().is_ok_and(searches) {
-                    plan = tried?;
-                    break;
+            plan = self.plan_of(&shaper.shape(text)?).await?;
+        }
+        let steered =
+            shaper.reach.relations.iter().filter(|it| shaper.hints.contains_key(&*it.name));
+        for table in steered.copied().collect::<Vec<_>>() {
+            let mentions = shaper.aliases.get(&*table.name).map_or(0, Vec::len).min(MOST_TUNED);
+            let mut hints = vec![Some(own_order(table)); mentions + 1];
+            let safe = table.indexes.iter().filter(|index| {
+                !shaper.reach.is_telling(table, index) && index.name != "primary key"
+            });
+            let choices: Vec<_> = [None].into_iter().chain(safe.map(Some)).collect();
+            for at in 0..mentions {
+                // The planner's own choice comes first, and then any index that it can search.
+                for index in &choices {
+                    let mut tried = hints.clone();
+                    tried[at] = index.map(indexed_by);
+                    shaper.hints.insert(&table.name, tried.clone());
+                    let Ok(other) = self.plan_of(&shaper.shape(text)?).await else { continue };
+                    let searches = |plan: &[String], name: &str| {
+                        plan.iter().filter(|step| step.contains(&format!("INDEX {name} ("))).count()
+                    };
+                    let is_of_use = index
+                        .is_none_or(|it| searches(&other, &it.name) > searches(&plan, &it.name));
+                    if is_of_use && shaper.telling_tables(&other).is_empty() {
+                        (hints, plan) = (tried, other);
+                        break;
+                    }
                 }
             }
+            shaper.hints.insert(&table.name, hints);
         }
-        Ok(Shaped { text: shaped, plan, large: shaper.large, uncounted: shaper.uncounted })
+        Ok(plan)
     }
 
     /// Whether the statement reads a protected column at all. A cover names them all, used or not.

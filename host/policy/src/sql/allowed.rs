@@ -2,6 +2,7 @@
 
 use super::analysis::{Analysis, Mode, Traced};
 use super::catalog::Family;
+use super::lexer::outermost;
 use super::mentions::Mention;
 use super::protection::Cover;
 use super::scope::Field;
@@ -70,7 +71,10 @@ impl Analysis<'_> {
         let before =
             |back: usize, word| name.start >= back && self.is(name.start - back, &[word], site);
         let option = usize::from(before(1, "all") || (may_be_distinct && before(1, "distinct")));
-        before(1 + option, "(") && before(2 + option, "count") && self.is(name.end, &[")"], site)
+        let is_count = before(2 + option, "count")
+            || (before(4 + option, "pg_catalog")
+                && self.script.tokens[name.start - 2 - option].name == "count");
+        before(1 + option, "(") && is_count && self.is(name.end, &[")"], site)
     }
 
     /// `(column) IS NULL`, which the placeholder answers.
@@ -83,7 +87,7 @@ impl Analysis<'_> {
             && self.is(null, &["null"], site)
             && self.starts_predicate(start - 1, site)
             && self.ends_predicate(null + 1, site)
-            && !self.null_test_says_more(mention)
+            && !null_test_says_more(mention)
     }
 
     /// Whether a name is by itself an entry of `PARTITION BY`, or of a grouping set.
@@ -94,8 +98,7 @@ impl Analysis<'_> {
         }
         let brackets = self.enclosing(name.start, site)?;
         let Some(innermost) = brackets.first() else { return Ok(false) };
-        let last_list = self
-            .outermost(innermost + 1..name.start)
+        let last_list = outermost(&self.script.tokens, innermost + 1..name.start)
             .filter(|at| self.is(*at, &["by"], site))
             .last();
         let is_set = |open: &usize| self.script.is(open - 1, &["rollup", "cube", "sets", "(", ","]);
@@ -129,23 +132,6 @@ impl Analysis<'_> {
         at == site.expr.span.end || self.is(at, AFTER, site)
     }
 
-    /// On real values, the test also speaks of a row's fields, or of a zero date that cannot be NULL.
-    fn null_test_says_more(&self, mention: &Mention) -> bool {
-        let column = mention.place.and_then(|place| {
-            self.script
-                .find(&self.script.tables[place.table], self.reach.catalog)?
-                .columns
-                .get(place.column)
-        });
-        let finds_zero = !self.script.dialect.rules().planning.exact_null_tests
-            && column.is_none_or(|it| it.not_null);
-        mention
-            .taint
-            .value_type
-            .as_ref()
-            .is_none_or(|it| it.is_row || (finds_zero && it.family == Family::Other))
-    }
-
     fn null_test(&mut self, mention: &Mention, site: Site) -> Traced<Option<usize>> {
         const TESTS: &[&[&str]] =
             &[&["is", "null"], &["is", "not", "null"], &["isnull"], &["notnull"], &["not", "null"]];
@@ -155,12 +141,13 @@ impl Analysis<'_> {
         let Some(end) = TESTS.iter().find(follows).map(|test| after + test.len()) else {
             return Ok(None);
         };
-        let says_more = self.null_test_says_more(mention);
-        if !self.ends_predicate(end, site)
-            || self.is(end, &["::"], site)
-            || (says_more && self.mode == Mode::View)
-        {
+        let says_more = null_test_says_more(mention);
+        if !self.ends_predicate(end, site) || self.is(end, &["::"], site) {
             return Ok(None);
+        } else if says_more && (self.mode == Mode::View || mention.taint.value_type.is_some()) {
+            return Err(mention
+                .taint
+                .misused("with IS NULL, which for its type also tests the value"));
         }
         // The placeholder would do, but the planner knows only the real column's NULLs and indexes.
         // Inside another expression it would learn how many distinct values there are, too.
@@ -261,7 +248,7 @@ impl Analysis<'_> {
                 _ if ["=", "=="].contains(&&*operator) => self.equality(&a, &b),
                 _ => format!("{a} {operator} {b}"),
             };
-            self.compares_values = true;
+            self.real_uses.compares = true;
             self.splice_predicate(left.span.start..right.span.end, &text);
         } else if left.taint.shares_tokens_with(&right.taint) {
             self.permit(left);
@@ -273,12 +260,15 @@ impl Analysis<'_> {
     }
 }
 
+fn null_test_says_more(mention: &Mention) -> bool {
+    mention.taint.value_type.as_ref().is_none_or(|it| it.odd_null_test)
+}
+
 /// Whether equal values have equal tokens, also while those carry the values as text.
 fn has_steady_tokens(left: &Mention, right: &Mention) -> bool {
     let is_steady = |it: &Mention| {
         it.taint.value_type.as_ref().is_some_and(|it| {
-            ![Family::Decimal, Family::Float].contains(&it.family)
-                && !["interval", "jsonb"].contains(&&*it.name)
+            ![Family::Decimal, Family::Float].contains(&it.family) && !it.has_many_spellings()
         })
     };
     left.taint.shares_tokens_with(&right.taint) && is_steady(left) && is_steady(right)

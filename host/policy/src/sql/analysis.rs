@@ -7,11 +7,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::cover::{Covers, Extra, Place};
-use super::reach::Reach;
+use super::reach::{Reach, RealUses};
 use super::scope::{Shape, Stop};
-use super::splice::Splices;
+use super::splice::{Splices, quote};
 use super::stand_ins::{Binder, Slots, StandIns};
 use super::syntax::{Script, Span};
+use super::types::ABSENT;
 use crate::{Result, Rule, hooks};
 
 /// Name comparisons, which grow with names times columns. This many take a fraction of a second.
@@ -46,10 +47,7 @@ pub(super) struct Analysis<'a> {
     pub pins: Vec<(Span, String)>,
     /// The literals that `lookup` columns are matched against.
     pub lookups: BTreeSet<String>,
-    /// Whether real values are compared, so that an index on them may be of use.
-    pub compares_values: bool,
-    /// Whether a join could sort or hash real values.
-    pub equates_values: bool,
+    pub real_uses: RealUses,
     /// The table that the statement changes, as an index into the script's tables.
     pub target: Option<usize>,
     pub conflict_columns: Span,
@@ -57,6 +55,8 @@ pub(super) struct Analysis<'a> {
     pub widened: BTreeSet<usize>,
     /// Covers that are grouped by their key, and where more columns can be added to the grouping.
     pub keyed: BTreeMap<usize, usize>,
+    /// Those among them whose key determines their other columns only in the table itself.
+    pub keys_lost: BTreeSet<usize>,
     /// The columns that are used after their table has been grouped.
     pub grouped: BTreeSet<Place>,
     /// The columns that are members of a grouping set, and so NULL in some groups.
@@ -82,8 +82,7 @@ pub(super) struct Rewritten {
     pub splices: Splices,
     pub slots: Slots,
     pub lookups: Vec<String>,
-    pub compares_values: bool,
-    pub equates_values: bool,
+    pub real_uses: RealUses,
 }
 
 impl<'a> Analysis<'a> {
@@ -110,12 +109,12 @@ impl<'a> Analysis<'a> {
             splices: Splices::default(),
             pins: Vec::new(),
             lookups: BTreeSet::new(),
-            compares_values: false,
-            equates_values: false,
+            real_uses: RealUses::default(),
             target: None,
             conflict_columns: 0..0,
             widened: BTreeSet::new(),
             keyed: BTreeMap::new(),
+            keys_lost: BTreeSet::new(),
             grouped: BTreeSet::new(),
             in_sets: BTreeSet::new(),
             open_ctes: 0,
@@ -147,6 +146,14 @@ impl<'a> Analysis<'a> {
                 output = read(&mut self)?;
             }
             self.complete_groupings();
+            self.covers.carry = matches!(self.mode, Mode::Carrying | Mode::Revealing);
+            for covered in self.covers.tables.values_mut() {
+                covered.used.get_or_insert_default();
+            }
+        }
+        for at in self.reach.absent_types.iter().copied() {
+            let name = format!("{ABSENT}{}", self.script.tokens[at].name);
+            self.splices.replace(at..at + 1, quote(&name, self.script.dialect));
         }
         for (span, text) in self.pins {
             if !self.splices.covers(span.start) {
@@ -159,8 +166,7 @@ impl<'a> Analysis<'a> {
             splices: self.splices,
             slots: self.binder.slots,
             lookups: self.lookups.into_iter().collect(),
-            compares_values: self.compares_values,
-            equates_values: self.equates_values,
+            real_uses: self.real_uses,
         };
         Ok((output, rewritten))
     }

@@ -96,6 +96,8 @@ pub struct Relation {
     /// The conditions of row-level security.
     pub policies: Vec<String>,
     pub is_partition: bool,
+    /// Whether the engine itself keeps a statement's conditions off the rows that this view leaves out.
+    pub is_barrier: bool,
     pub parents: Vec<Name>,
     pub children: Vec<Name>,
     /// What reading it also reads.
@@ -142,8 +144,10 @@ pub struct ValueType {
     pub collation: Option<String>,
     /// Whether its values can be compared only as text.
     pub ungroupable: bool,
-    /// Whether its values have fields.
-    pub is_row: bool,
+    /// Whether `IS NULL` also speaks of values, such as a row's fields or a zero date.
+    pub odd_null_test: bool,
+    /// The digits after the point, where a longer number would be rounded before it is compared.
+    pub scale: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -164,6 +168,11 @@ pub enum Family {
 }
 
 impl ValueType {
+    /// Whether equal values can differ in more than case and trailing zeros.
+    pub fn has_many_spellings(&self) -> bool {
+        ["interval", "jsonb"].contains(&&*self.name)
+    }
+
     /// Whether equal values of the two types have equal tokens inside the database.
     pub fn shares_tokens_with(&self, other: &Self) -> bool {
         let agree_on = |family| (self.family == family) == (other.family == family);
@@ -189,6 +198,9 @@ pub struct Index {
     /// Whether `=` on its columns cannot use it, as it has a collation or operators of its own.
     #[serde(skip_serializing)]
     pub compares_otherwise: bool,
+    /// Whether it holds only the start of some value.
+    #[serde(skip_serializing)]
+    pub has_prefixes: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 use super::MASKED;
 use super::catalog::{Column, Relation};
 use super::lexer::could_be;
-use super::protection::{Cover, Protection};
+use super::protection::Cover;
 use super::reach::Reach;
 use super::shield::ViewOrder;
 use super::splice::{Splices, quote};
@@ -52,8 +52,10 @@ pub(super) enum Extra {
 pub(super) struct Covered<'a> {
     pub relation: &'a Relation,
     pub extras: BTreeSet<Extra>,
-    /// The stand-in columns whose tokens carry their values along.
-    pub carrying: BTreeSet<usize>,
+    /// The stand-in columns that have a permitted use, unless the statement was not analysed.
+    pub used: Option<BTreeSet<usize>>,
+    /// Whether the engine must not merge it into the statement: see [`super::barrier`].
+    is_barrier: bool,
 }
 
 pub(super) struct Covers<'a> {
@@ -61,6 +63,8 @@ pub(super) struct Covers<'a> {
     reach: &'a Reach<'a>,
     /// By their index in [`Script::tables`].
     pub tables: BTreeMap<usize, Covered<'a>>,
+    /// Whether tokens carry their values along.
+    pub carry: bool,
     stem: OnceCell<String>,
     only_lists: OnceCell<bool>,
 }
@@ -72,6 +76,7 @@ impl<'a> Covers<'a> {
             script,
             reach,
             tables: BTreeMap::new(),
+            carry: false,
             stem: OnceCell::new(),
             only_lists: OnceCell::new(),
         }
@@ -84,7 +89,9 @@ impl<'a> Covers<'a> {
         // The backend may put a subquery in a table's place. Only a cover keeps such a path's meaning then.
         let has_long_path = (0..script.tokens.len()).any(|at| script.starts_long_path(at));
         for (at, table) in script.tables.iter().enumerate() {
-            let is_read = script.is_stored(table) && !table.is_target && reach.protects_any();
+            let is_read = script.is_stored(table)
+                && !table.is_target
+                && (reach.protects_any() || reach.hides_rows);
             let Some(relation) = script.find(table, reach.catalog).filter(|_| is_read) else {
                 continue;
             };
@@ -95,15 +102,17 @@ impl<'a> Covers<'a> {
                 || (planning.inlines_views && relation.is_view() && rests_on_protected());
             // A cover can cost a copy of the table, and is of no use where no token reaches a protected column.
             let reader = table.reader.map(|at| &script.readers[at]);
+            let qualifier = script.column_name(table.qualifier());
             let can_go_bare = planning.copies_joined_subqueries
                 && reader.is_some_and(|it| !it.has_natural_join && it.stars.is_empty())
                 && !(table.in_named_join || has_long_path)
-                && !*is_reachable
-                    .entry(&relation.name)
-                    .or_insert_with(|| script.may_name_protected(relation, reach));
-            if is_protected && !can_go_bare {
-                let (extras, carrying) = Default::default();
-                covers.tables.insert(at, Covered { relation, extras, carrying });
+                && !*is_reachable.entry((&relation.name, qualifier.clone())).or_insert_with(|| {
+                    script.may_name_protected(relation, Some(&qualifier), reach)
+                });
+            let is_barrier = reach.may_fail_early && reach.leaves_out_hidden_rows(relation);
+            if is_barrier || (is_protected && !can_go_bare) {
+                let (extras, used) = Default::default();
+                covers.tables.insert(at, Covered { relation, extras, used, is_barrier });
             }
         }
         covers
@@ -175,8 +184,12 @@ impl<'a> Covers<'a> {
         let name = |column: usize| quote(&relation.columns[column].name, dialect);
         let mut shown = |column: usize| match protections.and_then(|all| all[column].as_ref()) {
             Some(protection) => {
-                let carries = covered.carrying.contains(&column);
-                hidden(&name(column), &relation.columns[column], protection, carries, binder)
+                // A token that nothing uses would only cost time, and keep MySQL from caching subqueries.
+                let is_idle = protection.cover == Cover::StandIn
+                    && covered.used.as_ref().is_some_and(|used| !used.contains(&column));
+                let cover = if is_idle { Cover::Masked } else { protection.cover };
+                let carries = self.carry && covered.used.is_some();
+                hidden(&name(column), &relation.columns[column], cover, carries, binder)
             }
             None => name(column),
         };
@@ -219,9 +232,25 @@ impl<'a> Covers<'a> {
             if table.only { "ONLY " } else { "" },
             script.source(table.path.clone()),
             script.source(table.partitions.clone()),
-            self.keep_order(at, relation, splices),
+            self.tail(at, covered, splices),
             if renamed.is_empty() { renamed } else { format!("({renamed})") },
         ))
+    }
+
+    /// What follows the cover's `FROM`.
+    fn tail(&self, at: usize, covered: &Covered, splices: &mut Splices) -> String {
+        let order = self.keep_order(at, covered.relation, splices);
+        if !covered.is_barrier {
+            return order.to_owned();
+        }
+        let conditions =
+            self.script.plain_conditions(&self.script.tables[at], covered.relation, self.reach);
+        let filter = if conditions.is_empty() { "" } else { " WHERE " };
+        format!(
+            "{filter}{} {}",
+            conditions.join(" AND "),
+            self.script.dialect.rules().planning.barrier
+        )
     }
 
     /// Whether the planner could group a placeholder. It would then go by the statistics of the real
@@ -292,11 +321,11 @@ impl<'a> Covers<'a> {
 pub(super) fn hidden(
     value: &str,
     column: &Column,
-    protection: &Protection,
+    cover: Cover,
     carries: bool,
     binder: &mut Binder,
 ) -> String {
-    match protection.cover {
+    match cover {
         Cover::Masked => (binder.dialect.rules().hiding.placeholder)(value, &column.value_type),
         Cover::Derived => format!("CASE WHEN TRUE THEN '{MASKED}' END"),
         Cover::StandIn => binder.token(value, &column.value_type, carries),

@@ -163,7 +163,11 @@ pub(super) struct FunctionGuard<'a> {
 
 impl<'a> FunctionGuard<'a> {
     /// Refuses what the script certainly calls, and returns the suspects.
-    pub fn check(&self, script: &Script) -> Result<Vec<&'a Function>> {
+    pub fn check(
+        &self,
+        script: &Script,
+        absent_types: &BTreeSet<usize>,
+    ) -> Result<Vec<&'a Function>> {
         let (tokens, dialect) = (&script.tokens[..], script.dialect);
         let mut suspects = Vec::new();
         for (at, token) in tokens.iter().enumerate() {
@@ -177,7 +181,7 @@ impl<'a> FunctionGuard<'a> {
             }
         }
         if dialect.rules().calls.overloading {
-            self.check_types(script)?;
+            self.check_types(script, absent_types)?;
             suspects.extend(self.unspelled(tokens));
         }
         suspects.sort_by_key(|function| std::ptr::from_ref(*function));
@@ -226,7 +230,7 @@ impl<'a> FunctionGuard<'a> {
     }
 
     /// Types run code as soon as the engine reads a literal, so it cannot be asked about them.
-    fn check_types(&self, script: &Script) -> Result<()> {
+    fn check_types(&self, script: &Script, absent: &BTreeSet<usize>) -> Result<()> {
         const LOOKUPS: &[&str] = &[
             "regclass",
             "regtype",
@@ -248,7 +252,8 @@ impl<'a> FunctionGuard<'a> {
                 return Err(self.refusal(name, concern));
             }
         }
-        let mut types = script.type_names();
+        let present = script.type_names().into_iter().filter(|(at, _)| !absent.contains(at));
+        let mut types: Vec<_> = present.map(|(_, name)| name).collect();
         types.extend(
             (0..tokens.len()).filter(|at| is_call(tokens, *at)).map(|at| &*tokens[at].name),
         );

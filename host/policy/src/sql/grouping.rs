@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::analysis::{Analysis, Mode, Traced};
+use super::catalog::Index;
 use super::cover::{Extra, Place};
 use super::lexer::Kind;
 use super::parse::Parser;
@@ -17,25 +18,61 @@ impl Analysis<'_> {
         let keys = select.clauses.iter().filter(|(clause, _)| *clause == Clause::GroupBy);
         let Some((_, last)) = keys.clone().next_back() else { return Ok(()) };
         self.spend(scope.size() * select.clauses.len())?;
-        for (_, key) in keys.clone() {
+        let mut places = BTreeSet::new();
+        for (_, key) in keys {
             self.note_set_members(key.span.clone(), scope)?;
+            places.extend(self.in_every_set(key.span.clone(), scope));
         }
-        let places = keys.filter_map(|(_, key)| self.grouping_key(key, scope)?.place);
-        let places: BTreeSet<_> = places.collect();
+        self.in_sets.retain(|place| !places.contains(place));
+        let planning = &self.script.dialect.rules().planning;
+        let rolls_up = self.script.is(last.span.end - 1, &["rollup"]);
         for table in scope.sources.iter().filter_map(|source| source.table) {
             let Some(relation) = self.script.find(&self.script.tables[table], self.reach.catalog)
             else {
                 continue;
             };
             let is_grouped = |key: &String| {
-                let column = relation.columns.iter().position(|column| column.name == *key);
+                let column = relation.columns.iter().position(|it| it.name == *key && it.not_null);
                 column.is_some_and(|column| places.contains(&Place { table, column }))
             };
-            if !relation.primary_key.is_empty() && relation.primary_key.iter().all(is_grouped) {
+            let is_hidden = |index: &&Index| {
+                index.unique
+                    && index.predicate.is_none()
+                    && self.reach.is_telling(relation, index)
+                    && index.columns.iter().all(is_grouped)
+            };
+            let by_key = !relation.primary_key.is_empty()
+                && relation.primary_key.iter().all(|key| {
+                    let column = relation.columns.iter().position(|it| it.name == *key);
+                    column.is_some_and(|column| places.contains(&Place { table, column }))
+                });
+            let by_tokens = planning.unique_keys_determine
+                && !rolls_up
+                && relation.indexes.iter().any(|it| is_hidden(&it));
+            if by_key || by_tokens {
                 self.keyed.insert(table, last.span.end);
+            }
+            if (by_key && planning.keys_determine_tables_only) || (by_tokens && !by_key) {
+                self.keys_lost.insert(table);
             }
         }
         Ok(())
+    }
+
+    /// The columns that one entry of `GROUP BY` puts into each of its groupings.
+    fn in_every_set(&self, entry: Span, scope: &Scope) -> BTreeSet<Place> {
+        let parser = Parser::new(&self.script.tokens, self.script.dialect);
+        let place = |span| self.grouping_key(&Expr { span, subqueries: Vec::new() }, scope)?.place;
+        let mut rest = entry.clone();
+        let has_sets = parser.eat(&mut rest, &["grouping"]) && parser.eat(&mut rest, &["sets"]);
+        let Some(sets) = parser.brackets(&mut rest).filter(|_| has_sets) else {
+            return place(entry).into_iter().collect();
+        };
+        let members = |set: Span| -> BTreeSet<Place> {
+            let list = parser.brackets(&mut set.clone()).unwrap_or(set);
+            parser.commas(list).into_iter().filter_map(place).collect()
+        };
+        parser.commas(sets).into_iter().map(members).reduce(|a, b| &a & &b).unwrap_or_default()
     }
 
     fn note_set_members(&mut self, set: Span, scope: &Scope) -> Traced<()> {
@@ -78,8 +115,7 @@ impl Analysis<'_> {
         if let [number] = &self.script.tokens[span.clone()]
             && number.kind == Kind::Number
         {
-            let position = number.text.parse::<usize>().ok().filter(|_| !scope.output.open)?;
-            return scope.output.columns.get(position.checked_sub(1)?);
+            return scope.at_position(number.text)?;
         }
         if !self.is_path(&span, site) {
             return None;
@@ -104,19 +140,19 @@ impl Analysis<'_> {
 
     /// The columns that the engine would take as determined in a table, but not in its cover.
     fn undetermined(&self) -> Vec<Place> {
-        let needs_help = self.script.dialect.rules().planning.keys_determine_tables_only;
         let is_keyed_cover = |place: &&Place| {
             !self.in_sets.contains(place)
-                && self.keyed.contains_key(&place.table)
+                && self.keys_lost.contains(&place.table)
                 && self.covers.tables.contains_key(&place.table)
         };
-        self.grouped.iter().filter(|place| needs_help && is_keyed_cover(place)).copied().collect()
+        self.grouped.iter().filter(is_keyed_cover).copied().collect()
     }
 
     fn needs_text_form(&self, place: Place) -> bool {
         let relation = self.covers.tables[&place.table].relation;
         let column = &relation.columns[place.column];
         column.value_type.ungroupable
+            && self.script.dialect.rules().planning.keys_determine_tables_only
             && self.reach.protected(relation).all(|(name, _)| name != column.name)
     }
 
@@ -156,10 +192,7 @@ impl Analysis<'_> {
             self.splices
                 .replace(end..end, format!(", {}.{name}", self.covers.qualifier(place.table)));
         }
-        if !self.script.dialect.rules().planning.keys_determine_tables_only {
-            return;
-        }
-        for (table, end) in &self.keyed {
+        for (table, end) in self.keyed.iter().filter(|(table, _)| self.keys_lost.contains(table)) {
             let extras = self.covers.tables.get(table).into_iter().flat_map(|cover| &cover.extras);
             let is_output = |extra: &&Extra| match extra {
                 Extra::Real(_) => self.mode == Mode::Revealing,

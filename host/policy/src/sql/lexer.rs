@@ -1,6 +1,7 @@
 //! Splits SQL into tokens by each engine's own rules, and refuses what they could read two ways.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use super::dialect::{Text, lower_ascii};
 use super::syntax_error;
@@ -77,6 +78,12 @@ impl Token<'_> {
             _ => self.text.into(),
         }
     }
+}
+
+/// The tokens of `span` that are in no brackets of its own, and those brackets' opening ones.
+pub fn outermost<'t>(tokens: &'t [Token], span: Range<usize>) -> impl Iterator<Item = usize> + 't {
+    let next = |at: &usize| tokens.get(*at).map(|token| token.partner + 1);
+    std::iter::successors(Some(span.start), next).take_while(move |at| *at < span.end)
 }
 
 /// A catalog's name as [`Token::name`] would hold it.

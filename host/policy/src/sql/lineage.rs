@@ -76,13 +76,14 @@ impl Analysis<'_> {
         cte: Option<&Cte>,
     ) -> Traced<(Shape, Vec<Source>)> {
         self.ctes(&query.ctes, outer)?;
-        let mut scope = Scope::within(outer);
+        let (mut scope, mut shapes) = (Scope::within(outer), Vec::new());
         for (position, branch) in query.branches.iter().enumerate() {
             let branch = self.branch(branch, outer)?;
+            shapes.extend((query.branches.len() > 1).then(|| branch.output.clone()));
             if position == 0 {
                 scope = branch;
             } else {
-                self.combine(&mut scope.output, branch.output)?;
+                self.combine(&mut scope.output, &branch.output)?;
             }
             if let Some(cte) = cte.filter(|_| position == 0) {
                 let shape = self.result(&scope.output);
@@ -96,6 +97,7 @@ impl Analysis<'_> {
             )?;
         }
         if query.branches.len() > 1 {
+            self.match_placeholders(&query.branches, &shapes, &scope.output);
             // SQLite matches ORDER BY against the expressions of any branch.
             let mut by_name = query.clauses.iter().filter(|(_, key)| {
                 let first = self.script.tokens.get(key.span.start);
@@ -125,47 +127,6 @@ impl Analysis<'_> {
     fn result(&mut self, output: &Shape) -> Shape {
         let columns = output.columns.iter().map(|field| self.leaving(field)).collect();
         Shape { columns, open: output.open }
-    }
-
-    fn combine(&self, first: &mut Shape, next: Shape) -> Traced<()> {
-        if let Some(taint) =
-            first.taints().chain(next.taints()).next().filter(|_| first.open || next.open)
-        {
-            return Err(taint.misused("in a set operation with columns that cannot be counted"));
-        }
-        for (own, other) in first.columns.iter_mut().zip(next.columns) {
-            let cover = |field: &Field| field.taint.as_ref().map(|taint| taint.protection.cover);
-            let stand_in =
-                [&*own, &other].into_iter().find(|field| cover(field) == Some(Cover::StandIn));
-            if let Some(taint) = stand_in.and_then(|field| field.taint.as_ref())
-                && cover(own) != cover(&other)
-                && !(own.is_null || other.is_null)
-            {
-                return Err(taint.misused("in a set operation with other values"));
-            }
-            let lookup = [&*own, &other]
-                .iter()
-                .all(|field| field.taint.as_ref().is_some_and(|t| t.protection.lookup));
-            if let (Some(own), Some(other)) = (&mut own.taint, &other.taint)
-                && own.protection.cover == Cover::StandIn
-                && own.protection.origin != other.protection.origin
-            {
-                // guard.toml lets others resolve tokens by column, so a mix belongs to none.
-                own.protection.origin = "union.column".into();
-            }
-            if let (Some(own), Some(other)) = (&mut own.taint, &other.taint)
-                && !own.shares_tokens_with(other)
-            {
-                own.value_type = None;
-            }
-            own.is_null &= other.is_null;
-            own.weight = own.weight.max(other.weight);
-            if cover(&other) > cover(own) {
-                own.taint = other.taint;
-            }
-            own.taint.iter_mut().for_each(|taint| taint.protection.lookup = lookup);
-        }
-        Ok(())
     }
 
     pub fn is_comparable(&self, taint: &Taint) -> bool {
@@ -220,6 +181,9 @@ impl Analysis<'_> {
         // A subquery in the list may use the aliases before it.
         for item in &select.items {
             let shape = self.item(item, scope)?;
+            if !(scope.output.open || shape.open) {
+                scope.known_positions += shape.columns.len();
+            }
             scope.output.open |= shape.open;
             scope.output.columns.extend(shape.columns);
             if scope.output.columns.len() > MAX_COLUMNS {

@@ -13,11 +13,16 @@ use crate::Rule;
 use crate::stand_in::find_tokens;
 
 impl Analysis<'_> {
-    /// The string, or the number with its sign, that starts at `at`.
+    /// The string, the date, or the number with its sign, that starts at `at`.
     pub(super) fn literal_at(&self, at: usize, site: Site) -> Option<Span> {
-        let last = at + usize::from(self.is(at, &["-"], site));
-        let kind = self.token(last, site)?.kind;
-        (kind == Kind::Number || (kind == Kind::Text && last == at)).then_some(at..last + 1)
+        let is_signed = self.is(at, &["-"], site);
+        let is_date = self.is(at, &["date"], site);
+        let last = at + usize::from(is_signed || is_date);
+        match self.token(last, site)?.kind {
+            Kind::Number if !is_date => Some(at..last + 1),
+            Kind::Text if !is_signed => Some(at..last + 1),
+            _ => None,
+        }
     }
 
     /// Where lists are sorted, plain equalities that an `OR` joins would be turned into one.
@@ -32,7 +37,14 @@ impl Analysis<'_> {
     /// so that the budget counts it as one guess.
     fn guess(&self, literal: &Span, of: &ValueType) -> Option<String> {
         let token = &self.script.tokens[literal.end - 1];
-        if token.kind == Kind::Number {
+        if literal.len() > 1 && token.kind == Kind::Text && of.name != "date" {
+            return None;
+        } else if token.kind == Kind::Number {
+            // Elsewhere the text would be read as a number, so that `'012 Main St'` equals 12.
+            let is_numeric = matches!(of.family, Family::Integer | Family::Decimal | Family::Float);
+            if !is_numeric && !self.script.dialect.rules().planning.numbers_take_column_type {
+                return None;
+            }
             let sign = if literal.len() > 1 { "-" } else { "" };
             return number(&format!("{sign}{}", token.text.replace('_', "")), of);
         }
@@ -74,7 +86,7 @@ impl Analysis<'_> {
                 // Another column may have spelled the same number otherwise.
                 let whole = number(&issued.value, &value_type)
                     .filter(|_| value_type.family == Family::Integer && issued.value.contains('.'));
-                texts.push(whole.unwrap_or_else(|| issued.value.clone()));
+                texts.push((whole.unwrap_or_else(|| issued.value.clone()), None));
             } else if let Some(guess) = self.guess(literal, &value_type).filter(|_| may_look_up) {
                 if !is_valid(&guess, &value_type) {
                     let message =
@@ -82,7 +94,7 @@ impl Analysis<'_> {
                     return Err(syntax_error(message, "`db_describe` shows the type").into());
                 }
                 self.lookups.insert(guess.clone());
-                texts.push(guess);
+                texts.push((guess, Some(self.script.tokens[literal.end - 1].kind)));
             } else {
                 return Ok(false);
             }
@@ -94,9 +106,11 @@ impl Analysis<'_> {
             ValueType { family: Family::Text, name: "text".into(), ..ValueType::default() };
         let as_text = as_text && (real.is_some() || !value_type.ungroupable);
         let compared = if as_text { &text_type } else { &*value_type };
-        let mut values: Vec<_> =
-            texts.iter().flat_map(|text| self.binder.values(text, compared)).collect();
-        self.compares_values |= real.is_some();
+        let mut values: Vec<_> = texts
+            .iter()
+            .flat_map(|(text, typed)| self.binder.values(text, *typed, compared))
+            .collect();
+        self.real_uses.compares |= real.is_some();
         let name = match real {
             Some(real) if as_text => (dialect.rules().hiding.text)(&real, &value_type),
             Some(real) => real,

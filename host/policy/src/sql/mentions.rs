@@ -130,8 +130,25 @@ impl Analysis<'_> {
         let Some((table, implicit)) = source.table.zip(implicit) else { return Ok(false) };
         if let Some(extra) = self.extra(table, Extra::Implicit(implicit))? {
             self.pins.push((span.clone(), extra));
+            self.name_row_id(span, table);
         }
         Ok(true)
+    }
+
+    /// In the answer, a row's id has the name of the column that holds it.
+    fn name_row_id(&mut self, span: &Span, table: usize) {
+        let (script, relation) = (self.script, self.covers.tables[&table].relation);
+        let is_outermost = || script.tokens[..span.start].iter().all(|it| it.partner < span.start);
+        let is_entry = script.unnamed.binary_search_by_key(&span.start, |it| it.start);
+        let is_entry = is_entry.is_ok_and(|found| script.unnamed[found] == *span);
+        if let Some(plain) =
+            script.dialect.rules().names.row_ids.first().filter(|_| is_entry && is_outermost())
+        {
+            let key = relation.columns.iter().find(|column| column.serial);
+            self.splices
+                .names
+                .insert(span.start, quote(key.map_or(plain, |it| &it.name), script.dialect));
+        }
     }
 
     /// Writes a name otherwise where a cover would lose it, or where it could be taken for a
@@ -150,6 +167,15 @@ impl Analysis<'_> {
                 self.pins.push((span.clone(), text));
                 return Ok(());
             }
+        }
+        // MySQL's `JSON_TABLE` rejects a subquery's column, but not an expression on it.
+        let is_document = self.script.dialect.rules().planning.json_table_needs_expression
+            && span.start >= 2
+            && self.script.is(span.start - 2, &["json_table"])
+            && self.script.is(span.end, &[","]);
+        if covered.is_some() && is_document {
+            self.splices.replace(span.start..span.start, "COALESCE(".into());
+            self.splices.replace(span.end..span.end, ")".into());
         }
         let is_suspect = self.looks_like_target(span, field);
         let loses_schema = covered.is_some() && span.len() > 3;
@@ -209,11 +235,10 @@ impl Analysis<'_> {
 
     /// Notes a permitted use of a column's placeholder or token.
     pub(super) fn pass(&mut self, place: Option<Place>, taint: &Taint) {
-        let carries = matches!(self.mode, Mode::Carrying | Mode::Revealing);
-        if let Some(place) = place.filter(|_| carries && taint.protection.cover == Cover::StandIn)
+        if let Some(place) = place.filter(|_| taint.protection.cover == Cover::StandIn)
             && let Some(covered) = self.covers.tables.get_mut(&place.table)
         {
-            covered.carrying.insert(place.column);
+            covered.used.get_or_insert_default().insert(place.column);
         }
     }
 
@@ -228,7 +253,13 @@ impl Analysis<'_> {
                 table.columns.get(place.column)
             });
         if let Some(column) = own {
-            return hidden(&written, column, &mention.taint.protection, false, &mut self.binder);
+            return hidden(
+                &written,
+                column,
+                mention.taint.protection.cover,
+                false,
+                &mut self.binder,
+            );
         }
         let pinned = self.pins.iter().rev().take(2).find(|(span, _)| *span == mention.span);
         pinned.map_or_else(|| written.into_owned(), |(_, text)| text.clone())

@@ -422,6 +422,9 @@ impl<'t, 'a> Parser<'t, 'a> {
                 || (!options.is_empty() && self.eat(&mut span, &["distinctrow", "unique"]))
             {
                 select.distinct = true;
+            } else if !options.is_empty() && self.eat(&mut span, &["sql_small_result"]) {
+                // It would put groups into memory, where their order can follow any value.
+                self.respellings.push((span.start - 1..span.start, String::new()));
             } else if !(self.eat(&mut span, &["all"]) || self.eat(&mut span, options)) {
                 break;
             }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::keywords::{JOIN_WORDS, TABLE_HINTS, is_reserved};
+use super::keywords::{JOIN_WORDS, TABLE_HINTS, TIME_UNITS, is_reserved};
 use super::lexer::{Kind, fold};
 use super::parse::Parser;
 use super::syntax::{Alias, Branch, Clause, Factor, Joined, Query, Reader, Select, Span, TableRef};
@@ -131,11 +131,13 @@ impl Parser<'_, '_> {
         let joins = |words: &[&str]| {
             self.tokens[from..select.span.end].iter().any(|token| token.is_any(words))
         };
+        let filter = select.clauses.iter().find(|(clause, _)| *clause == Clause::Where);
         let grouping = select.clauses.iter().find(|(clause, _)| *clause == Clause::GroupBy);
         self.readers.push(Reader {
             stars: stars.map(|span| span.end - 1).collect(),
             has_natural_join: joins(&["natural"]),
             has_full_join: joins(&["full"]),
+            filter: filter.map(|(_, condition)| condition.span.clone()),
 
             before_grouping: grouping.map(|(_, key)| from..key.span.start),
             order_at: None,
@@ -269,7 +271,7 @@ impl Parser<'_, '_> {
         Ok(self.tables.len() - 1)
     }
 
-    /// Steps over `SYSTEM_TIME …`, as far as it is made of keywords and literals.
+    /// Steps over `SYSTEM_TIME …`, as far as it is made of keywords, literals and the clock.
     fn period(&self, span: &mut Span) {
         const WORDS: &[&str] = &[
             "system_time",
@@ -281,14 +283,21 @@ impl Parser<'_, '_> {
             "and",
             "from",
             "to",
+            "current_timestamp",
+            "interval",
+            "+",
+            "-",
         ];
+        let is_now = |at: usize| self.is(at, "now") && self.is(at + 1, "(") && self.is(at + 2, ")");
         while self.first(span).is_some_and(|token| {
             token.is_any(WORDS)
                 || token.kind == Kind::Number
                 || token.text.starts_with('\'')
                 || (token.is("as") && self.is(span.start + 1, "of"))
+                || (token.is_any(TIME_UNITS) && self.is(span.start - 2, "interval"))
+                || is_now(span.start)
         }) {
-            span.start += 1;
+            span.start += if is_now(span.start) { 3 } else { 1 };
         }
     }
 

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use super::catalog::{Catalog, Function, Index, Relation, RelationKind};
 use super::functions::{Called, FunctionGuard, is_call};
-use super::lexer::could_be;
+use super::lexer::{could_be, fold, lex_own};
 use super::protection::{ColumnPattern, Cover, Protection, mentions};
 use super::shield::{Blocked, Shield};
 use super::syntax::Script;
+use super::types::is_built_in;
 use crate::config::Connection;
 use crate::rights::{Access, Standing};
 use crate::{Error, Result, Rule};
@@ -24,11 +25,29 @@ pub struct Reach<'a> {
     pub suspects: Vec<&'a Function>,
     /// Whether the statement has a name or a `*` that could stand for a protected column.
     pub may_read_protected: bool,
-    /// Whether it compares real values, so that an index on them may be of use.
-    pub compares_values: bool,
-    /// Whether a join could sort or hash real values.
-    pub equates_values: bool,
+    pub real_uses: RealUses,
+    /// Whether a failure could speak of a row that the statement would not return.
+    pub may_fail_early: bool,
+    /// Whether it names a view that leaves out rows of a table that is not granted.
+    pub hides_rows: bool,
+    /// The tokens that name such a table as a type.
+    pub(super) absent_types: BTreeSet<usize>,
     pub(super) shields: BTreeMap<usize, Arc<Shield>>,
+}
+
+/// What a statement does with real values.
+#[derive(Clone, Copy, Default)]
+pub struct RealUses {
+    /// It compares them, so that an index on them may be of use.
+    pub compares: bool,
+    /// A join could sort or hash them.
+    pub equates: bool,
+}
+
+/// The refusal for a statement that has no plan but in the order of protected values.
+pub fn telling_order() -> Error {
+    let message = "the database can only return these rows in the order of a masked column";
+    Rule::MaskedColumn.refuse(message, "join or filter on other columns")
 }
 
 pub(super) fn address(relation: &Relation) -> usize {
@@ -54,8 +73,10 @@ impl<'a> Reach<'a> {
             relations,
             suspects: Vec::new(),
             may_read_protected: false,
-            compares_values: false,
-            equates_values: false,
+            real_uses: RealUses::default(),
+            may_fail_early: false,
+            hides_rows: false,
+            absent_types: BTreeSet::new(),
             shields: BTreeMap::new(),
         };
         if ColumnPattern::entries(connection).next().is_some() {
@@ -98,28 +119,30 @@ impl<'a> Reach<'a> {
                 named.push(table);
             }
         }
-        for name in script.type_names() {
+        let mut reach = Self::new(catalog, access, named)?;
+        for (at, name) in script.type_names().into_iter().filter(|(_, name)| !is_built_in(name)) {
             let mut namesakes = catalog.relations.get(name).into_iter().flat_map(|all| all.iter());
-            if namesakes.any(|table| {
-                catalog.standing(access, table) != Standing::Readable && !is_type(name)
-            }) {
-                return Err(Error::failed(format!("type \"{name}\" does not exist")));
+            if namesakes.any(|table| !reach.is_readable(table)) {
+                reach.absent_types.insert(at);
             }
         }
-        let mut reach = Self::new(catalog, access, named)?;
-        reach.suspects = reach.functions().check(script)?;
+        reach.hides_rows = reach.named.iter().any(|view| reach.leaves_out_hidden_rows(view));
+        reach.may_fail_early =
+            (reach.hides_rows || reach.protects_any()) && script.may_fail_early();
+        reach.suspects = reach.functions().check(script, &reach.absent_types)?;
         reach.functions().check_column_types(script, &reach.named)?;
         reach.refuse_key_alias(script)?;
         let takes_all = script.readers.iter().any(|it| it.has_natural_join || !it.stars.is_empty())
             || script.tables.iter().any(|it| it.in_named_join || !it.alias.columns.is_empty());
         let mut protected = reach.relations.iter().filter(|it| reach.shield(it).is_some());
         reach.may_read_protected =
-            protected.any(|it| takes_all || script.may_name_protected(it, &reach));
+            protected.any(|it| takes_all || script.may_name_protected(it, None, &reach));
         for relation in &reach.relations {
             reach.check_definition(relation)?;
         }
         // A partition can be stored in another order than its parent.
-        for relation in catalog.reach(reach.named.iter().copied(), |it| it.children.iter()) {
+        let parts = reach.relations.iter().filter(|it| !it.parents.is_empty());
+        for relation in reach.named.iter().chain(parts) {
             reach.refuse_if_blocked(relation)?;
         }
         Ok(reach)
@@ -271,9 +294,30 @@ impl<'a> Reach<'a> {
         self.protected(relation).any(|(column, _)| mentions(text, column, self.catalog.dialect))
     }
 
-    /// Whether the order of an index's entries depends on protected values.
+    /// Whether an index's entries, or their order, depend on protected values.
     pub fn is_telling(&self, relation: &Relation, index: &Index) -> bool {
         index.columns.iter().any(|key| self.involves_protected(relation, key))
+            || self.selects_by_protected(relation, index)
+    }
+
+    /// Whether it takes more than a test for NULL of a protected column to be in a partial index.
+    pub fn selects_by_protected(&self, relation: &Relation, index: &Index) -> bool {
+        let predicate = index.predicate.as_ref().filter(|it| self.involves_protected(relation, it));
+        let (Some(predicate), dialect) = (predicate, self.catalog.dialect) else { return false };
+        let Ok(tokens) = lex_own(predicate, dialect) else { return true };
+        let is = |at: usize, words: &[&str]| tokens.get(at).is_some_and(|it| it.is_any(words));
+        let is_null_test = |at: usize| {
+            (at == 0 || is(at - 1, &["(", "and", "or"]))
+                && is(at + 1, &["is"])
+                && is(at + 2 + usize::from(is(at + 2, &["not"])), &["null"])
+        };
+        self.protected(relation).any(|(name, protection)| {
+            let is_row =
+                relation.columns.iter().any(|it| it.name == name && it.value_type.odd_null_test);
+            let shows_null = protection.cover != Cover::Derived && !is_row;
+            let mut uses = (0..tokens.len()).filter(|at| tokens[*at].name == fold(name, dialect));
+            uses.any(|at| !(shows_null && is_null_test(at)))
+        })
     }
 
     pub(super) fn blocked(&self, relation: &Relation) -> Option<&Blocked> {
@@ -308,6 +352,7 @@ impl<'a> Reach<'a> {
                 usize::MAX
             };
             label.is_some()
+                && !self.selects_by_protected(relation, index)
                 && !index
                     .columns
                     .iter()
@@ -329,10 +374,4 @@ impl<'a> Reach<'a> {
             ),
         )
     }
-}
-
-/// Built-in types win over a table of the same name.
-fn is_type(name: &str) -> bool {
-    ["date", "time", "text", "name", "money", "point", "line", "path", "box", "interval", "json"]
-        .contains(&name)
 }

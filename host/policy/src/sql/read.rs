@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use super::analysis::{Analysis, Mode};
-use super::catalog::Catalog;
+use super::catalog::{Catalog, Family};
 use super::key_lookup::{KeyLookup, key_lookup};
 use super::reach::Reach;
+use super::scope::Field;
 use super::stand_ins::{Slots, StandIns};
 use super::syntax::{Explain, Query, Script, Span, Statement};
 use crate::rights::Access;
@@ -33,6 +34,8 @@ pub struct ReadPermit<'a> {
 
     /// For each column of the result, as far as they are known, the protected column behind it.
     pub origins: Vec<Option<Arc<str>>>,
+    /// For each of them, whether a number in it may come as text, since it stands beside a placeholder.
+    pub numbers_as_text: Vec<bool>,
     pub key_lookup: Option<KeyLookup>,
 }
 
@@ -57,9 +60,13 @@ impl<'a> ReadPermit<'a> {
         };
         let (shape, rewritten) =
             Analysis::new(script, &reach, stand_ins, mode).run(|it| it.query(query, None))?;
-        reach.compares_values = rewritten.compares_values;
-        reach.equates_values = rewritten.equates_values;
+        reach.real_uses = rewritten.real_uses;
         let known = shape.columns.iter().filter(|_| !shape.open);
+        let is_number = |column: &Field| {
+            let of = column.taint.as_ref().and_then(|taint| taint.value_type.as_ref());
+            of.is_some_and(|of| matches!(of.family, Family::Integer | Family::Float))
+        };
+        let numbers_as_text = known.clone().map(is_number).collect();
         let origins =
             known.map(|column| Some(column.taint.as_ref()?.protection.origin.clone())).collect();
         let sql = rewritten.splices.render(script, span.clone());
@@ -73,6 +80,7 @@ impl<'a> ReadPermit<'a> {
             slots: rewritten.slots,
             explain: explain.or((purpose == Purpose::Explain).then_some(Explain::Plan)),
             origins,
+            numbers_as_text,
             lookups: rewritten.lookups,
         })
     }

@@ -98,6 +98,8 @@ pub struct Scope<'p> {
     pub is_star_doubtful: bool,
     /// The select list, whose aliases later clauses may use.
     pub output: Shape,
+    /// How many of its columns stand before any that cannot be counted.
+    pub known_positions: usize,
     pub parent: Option<&'p Scope<'p>>,
 }
 
@@ -143,6 +145,13 @@ impl<'p> Scope<'p> {
         self.levels()
             .map(|scope| 1 + scope.sources.len() + scope.star.len() + scope.output.columns.len())
             .sum()
+    }
+
+    /// The column of the result at a position that counts from 1, unless that cannot be known.
+    pub fn at_position(&self, number: &str) -> Option<Option<&Field>> {
+        let position = number.parse::<usize>().ok()?;
+        let is_known = !self.output.open || position <= self.known_positions;
+        is_known.then(|| self.output.columns.get(position.wrapping_sub(1)))
     }
 
     pub fn add(&mut self, source: Source) {

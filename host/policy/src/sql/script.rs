@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::catalog::{Catalog, IMPLICIT, Names, Relation};
 use super::functions::{is_call, may_call};
-use super::keywords::{expects_operand, is_reserved};
+
 use super::lexer::{Kind, Token, fold};
 use super::syntax::{Script, Span, TableRef};
 use crate::config::Dialect;
@@ -59,52 +59,12 @@ impl<'a> Script<'a> {
         self.dialect.rules().grammar.dual && self.tokens[table.name].is("dual")
     }
 
-    /// Names in the place of a type, where a table is one too.
-    pub(super) fn type_names(&self) -> Vec<&str> {
-        if !self.dialect.rules().names.rows_are_values {
-            return Vec::new();
-        }
-        let tokens = &self.tokens;
-        let is = |at: usize, texts: &[&str]| self.is(at, texts);
-        let (mut names, mut open) = (Vec::new(), Vec::new());
-        for (at, token) in tokens.iter().enumerate() {
-            match token.kind {
-                Kind::Open => open.push(at),
-                Kind::Close => drop(open.pop()),
-                _ if at > 0 && token.is_name() && !expects_operand(token) => {
-                    let mut start = at;
-                    while start > 2 && at - start < 4 && is(start - 1, &["."]) {
-                        start -= 2;
-                    }
-                    let owner = open.last().and_then(|open| open.checked_sub(1));
-                    let in_cast = is(start - 1, &["as"])
-                        && owner.is_some_and(|at| is(at, &["cast", "treat", "xmlserialize"]));
-                    // `AS t(a some_type)` declares the columns of a function's result.
-                    let is_declared = tokens[start - 1].is_declared
-                        && is(start.wrapping_sub(2), &["(", ","])
-                        && owner.is_some_and(|at| tokens[at].is_declared || is(at, &["as"]))
-                        && !is_reserved(token);
-                    let is_literal = tokens.get(at + 1).is_some_and(|next| next.kind == Kind::Text);
-                    let is_returned = is(start - 1, &["returning"]) && owner.is_some();
-                    let in_xml_table = owner.is_some_and(|at| is(at, &["xmltable"]))
-                        && is(start.wrapping_sub(2), &["columns", ","]);
-                    let is_type = is(start - 1, &["::"]) || in_cast || is_returned || in_xml_table;
-                    if is_type || is_declared || is_literal {
-                        names.extend([&*token.name, token.name.trim_start_matches('_')]);
-                    }
-                }
-                _ => {}
-            }
-        }
-        names
-    }
-
     /// What to load from the catalog in order to judge the script.
     pub fn names(&self) -> Names {
         let calls = &self.dialect.rules().calls;
         let mut names = Names::default();
         names.relations.extend(self.table_names());
-        names.relations.extend(self.type_names().into_iter().map(str::to_owned));
+        names.relations.extend(self.type_names().into_iter().map(|(_, name)| name.to_owned()));
         for at in (0..self.tokens.len()).filter(|at| may_call(&self.tokens, *at, self.dialect)) {
             let name = self.column_name(at).into_owned();
             if !calls.callable_tables {

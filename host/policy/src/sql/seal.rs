@@ -13,7 +13,7 @@ use super::syntax::{Script, TableRef, Verb, Write};
 use crate::{Result, Rule};
 
 impl Script<'_> {
-    fn could_name(&self, at: usize, name: &str) -> bool {
+    pub(super) fn could_name(&self, at: usize, name: &str) -> bool {
         let token = &self.tokens[at];
         (token.is_name() || token.is_declared) && could_be(&self.column_name(at), name)
     }
@@ -105,12 +105,23 @@ impl Script<'_> {
     }
 
     /// Whether any token could be a protected column of `relation`, or a `*` with a qualifier.
-    pub(super) fn may_name_protected(&self, relation: &Relation, reach: &Reach) -> bool {
+    /// With `qualifier`, what stands behind another table's name does not count.
+    pub(super) fn may_name_protected(
+        &self,
+        relation: &Relation,
+        qualifier: Option<&str>,
+        reach: &Reach,
+    ) -> bool {
+        let is_anothers = |at: usize| {
+            let is_other = |own| self.tokens[at - 2].is_name() && !self.could_name(at - 2, own);
+            at >= 2 && self.is(at - 1, &["."]) && qualifier.is_some_and(is_other)
+        };
         let names = |at: usize| {
             let name = self.tokens[at].unquoted();
             reach.protected(relation).any(|(column, _)| could_be(&name, column))
+                || (at >= 2 && self.star_after(at - 2).is_some())
         };
-        (0..self.tokens.len()).any(|at| names(at) || self.star_after(at).is_some())
+        (0..self.tokens.len()).any(|at| names(at) && !is_anothers(at))
     }
 
     /// Whether the script is one select that groups nothing, and names protected columns only in its list.

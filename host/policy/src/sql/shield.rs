@@ -18,6 +18,8 @@ const MAX_VIEW_DEPTH: usize = 24;
 /// PostgreSQL's own functions that can return the values of any table.
 const RUNS_SQL: &[&str] = &["*_to_xml*", "ts_stat", "ts_rewrite", "pg_read_*"];
 
+const STORED_BY_PROTECTED: &str = "is stored in the order of a masked column";
+
 #[derive(Debug, Default)]
 pub struct Shield {
     /// One entry for each of the relation's columns.
@@ -89,6 +91,14 @@ impl<'a> Reach<'a> {
             }
             if relation.is_view() {
                 self.trace_view(relation, &parts, &mut shield);
+                let mut protected =
+                    relation.columns.iter().zip(&shield.columns).filter(|(_, it)| it.is_some());
+                let is_key = |name: &str| {
+                    relation.stored_by.iter().any(|key| mentions(key, name, catalog.dialect))
+                };
+                if protected.any(|(column, _)| is_key(&column.name)) {
+                    shield.block(STORED_BY_PROTECTED);
+                }
             } else {
                 self.trace_table(relation, &parts, &mut shield);
             }
@@ -136,7 +146,7 @@ impl<'a> Reach<'a> {
         {
             shield.block("can be searched by the values of a masked column");
         } else if involved(&table.stored_by) {
-            shield.block("is stored in the order of a masked column");
+            shield.block(STORED_BY_PROTECTED);
         } else if involved(&table.policies) || self.policies_read_protected(table, shield, parts) {
             shield.block("has row security that rests on a masked column");
         }

@@ -120,8 +120,8 @@ impl Analysis<'_> {
         }
         let written = self.script.tokens[using].text;
         let more = if let [name, _] = &names[..] { format!(", {name}") } else { String::new() };
-        self.compares_values |= !more.is_empty();
-        self.equates_values |= !more.is_empty();
+        self.real_uses.compares |= !more.is_empty();
+        self.real_uses.equates |= !more.is_empty();
         self.splices.replace(using..using + 1, format!("{written}{more}"));
         Ok(())
     }

@@ -7,11 +7,15 @@ use std::collections::BTreeMap;
 use sha2::{Digest, Sha256};
 
 use super::catalog::{Family, ValueType};
+use super::lexer::Kind;
 use crate::config::Dialect;
 use crate::stand_in::{DIGITS, token};
 
 /// What the name of every set of slots starts with.
 pub(super) const SLOT_PREFIX: &str = "leine.slot";
+
+/// Of a decimal number on MySQL.
+pub(super) const MOST_DIGITS: usize = 65;
 
 /// The value behind a token, and the columns from which the token was issued.
 #[derive(Clone, Default)]
@@ -90,12 +94,25 @@ impl<'a> Binder<'a> {
         (self.dialect.rules().hiding.slot)(&self.slots.name, self.slots.texts.len() - 1)
     }
 
-    /// Expressions of which one equals a column's value if that reads as `text`.
-    pub fn values(&mut self, text: &str, of: &ValueType) -> Vec<String> {
+    /// Expressions of which one equals a column's value if that reads as `text`. `typed_as` is the
+    /// kind of the literal, if the agent typed one.
+    pub fn values(&mut self, text: &str, typed_as: Option<Kind>, of: &ValueType) -> Vec<String> {
         // The engine would quote a text that it cannot convert, or take it for zero.
         let slot = self.slot(if is_valid(text, of) { text } else { "" });
         let typed = (self.dialect.rules().hiding.typed)(&slot, of);
-        if of.family == Family::Mixed { vec![typed, slot] } else { vec![typed] }
+        match (of.family, typed_as) {
+            (Family::Mixed, Some(Kind::Text)) => vec![slot],
+            (Family::Mixed, None) => vec![typed, slot],
+            // Such a column can hold bytes as well.
+            (Family::Text, None)
+                if self.dialect.rules().planning.numbers_take_column_type
+                    && text.starts_with("\\x") =>
+            {
+                let bytes = ValueType { family: Family::Mixed, ..ValueType::default() };
+                vec![(self.dialect.rules().hiding.typed)(&slot, &bytes), slot]
+            }
+            _ => vec![typed],
+        }
     }
 
     /// An expression for the token of `value`, which `carries` the value along if asked to.
@@ -120,6 +137,14 @@ pub(super) fn is_valid(text: &str, of: &ValueType) -> bool {
             "bigint" => text.parse::<i64>().is_ok(),
             _ => text.parse::<i128>().is_ok(),
         },
+        Family::Decimal if let Some(scale) = of.scale => {
+            let digits = text.trim_start_matches(['-', '+']);
+            let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+            text.parse::<f64>().is_ok()
+                && [whole, fraction].concat().bytes().all(|b| b.is_ascii_digit())
+                && fraction.trim_end_matches('0').len() <= scale
+                && whole.trim_start_matches('0').len() + scale <= MOST_DIGITS
+        }
         Family::Decimal | Family::Float => text.parse::<f64>().is_ok(),
         Family::Uuid => {
             let digits = text.replace('-', "");

@@ -36,6 +36,7 @@ pub struct Reader {
     pub stars: Vec<usize>,
     pub has_natural_join: bool,
     pub has_full_join: bool,
+    pub filter: Option<Span>,
     /// `FROM` and `WHERE`, if it groups what they give.
     pub before_grouping: Option<Span>,
     /// Where `ORDER BY` would stand, if its rows simply come in the order of its one table.

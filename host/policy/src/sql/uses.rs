@@ -2,7 +2,7 @@
 
 use super::analysis::{Analysis, Traced};
 use super::keywords::{TIME_UNITS, is_reserved};
-use super::lexer::{Kind, Token};
+use super::lexer::{Kind, Token, outermost};
 use super::mentions::Mention;
 use super::scope::{Field, Scope, Taint};
 use super::syntax::{Clause, Expr, Query, Span};
@@ -84,7 +84,10 @@ impl<'a> Analysis<'a> {
         let by_text = self.script.dialect.rules().names.results_named_by_text;
         if self.is_path(&span, site) {
             let named = self.field_named(span.end - 1);
-            let Some(found) = self.field(&span, site)? else { return Ok(named) };
+            let Some(found) = self.field(&span, site)? else {
+                let is_renamed = self.splices.names.contains_key(&span.start);
+                return Ok(if is_renamed { Field::default() } else { named });
+            };
             if let Some(real) = self.revealed(&found)? {
                 self.splices.replace(span, real);
             } else if let Some(taint) = found.taint.clone() {
@@ -138,8 +141,9 @@ impl<'a> Analysis<'a> {
         }
         self.spend(scope.size())?;
         let options = ["asc", "desc", "nulls", "using", "collate", "with"];
-        let key_end =
-            self.outermost(expr.span.clone()).skip(1).find(|at| self.is(*at, &options, site));
+        let key_end = outermost(&self.script.tokens, expr.span.clone())
+            .skip(1)
+            .find(|at| self.is(*at, &options, site));
         let key = self.bare_key(expr.span.start..key_end.unwrap_or(expr.span.end), site);
         let groups = |analysis: &Self, taint: &Taint, place| {
             (clause != Clause::OrderBy && analysis.is_comparable(taint))
@@ -148,12 +152,7 @@ impl<'a> Analysis<'a> {
         let first_protected = || scope.output.columns.iter().find(|field| field.taint.is_some());
         let result = match self.script.tokens.get(key.clone()).unwrap_or_default() {
             [number] if number.kind == Kind::Number => {
-                let by_position = number.text.parse::<usize>().ok().filter(|_| !scope.output.open);
-                match by_position.map(|position| scope.output.columns.get(position.wrapping_sub(1)))
-                {
-                    Some(field) => Some(field),
-                    None => Some(first_protected()),
-                }
+                Some(scope.at_position(number.text).unwrap_or_else(first_protected))
             }
             [name] if name.is_name() && clause != Clause::GroupBy => {
                 let mut fields = scope.output.named(&name.name).peekable();
@@ -196,12 +195,6 @@ impl<'a> Analysis<'a> {
                 return key;
             }
         }
-    }
-
-    pub(super) fn outermost(&self, span: Span) -> impl Iterator<Item = usize> + use<'a> {
-        let tokens = &self.script.tokens;
-        let next = move |at: &usize| tokens.get(*at).map(|token| token.partner + 1);
-        std::iter::successors(Some(span.start), next).take_while(move |at| *at < span.end)
     }
 
     /// The brackets of an expression that are open at `at`, innermost first.

@@ -112,8 +112,7 @@ impl<'a> WritePermit<'a> {
         }
         let ((), rewritten) = Analysis::new(script, &reach, stand_ins, Mode::Covered)
             .run(|analysis| writes.iter().try_for_each(|write| analysis.write(write)))?;
-        reach.compares_values = rewritten.compares_values;
-        reach.equates_values = rewritten.equates_values;
+        reach.real_uses = rewritten.real_uses;
         let parts = Parts { script, reach: &reach, splices: &rewritten.splices };
         let mut changes = Vec::new();
         for (write, table) in writes.into_iter().zip(tables) {

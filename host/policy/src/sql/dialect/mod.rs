@@ -137,6 +137,13 @@ pub struct Planning {
     pub sorts_lists: bool,
     /// Whether grouping by a key determines the other columns of a table, but not of a subquery.
     pub keys_determine_tables_only: bool,
+    /// Whether a unique key of columns that cannot be NULL does so too.
+    pub unique_keys_determine: bool,
+    /// Whether a number beside a column becomes a value of the column's type.
+    pub numbers_take_column_type: bool,
+    pub json_table_needs_expression: bool,
+    /// Ends a subquery that it must neither merge nor push conditions into.
+    pub barrier: &'static str,
     /// Whether `DISTINCT`, `IN` and outer joins can make it copy a subquery's whole result.
     pub copies_joined_subqueries: bool,
     /// Whether the backend may put a view's query in its place, to choose the indexes beneath it.
@@ -154,6 +161,9 @@ pub struct Planning {
 pub struct Hiding {
     /// NULL for NULL, and otherwise the placeholder.
     pub placeholder: fn(value: &str, &ValueType) -> String,
+    /// What goes before and after a value that `UNION ALL` puts beside the placeholder of a type.
+    /// None where the engine mixes types by itself.
+    pub beside_placeholder: Option<fn(&ValueType) -> [String; 2]>,
     /// Reads the text in a slot, which the backend fills outside any statement.
     pub slot: fn(name: &str, number: usize) -> String,
     /// Makes a text comparable with a column of the type, so that its index can be used. For a

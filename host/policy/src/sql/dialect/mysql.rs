@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use super::{Calls, Grammar, Hiding, Naming, Planning, Rules, SharedColumns, Text, lower_ascii};
 use crate::sql::MASKED;
 use crate::sql::catalog::{Family, ValueType};
+use crate::sql::stand_ins::MOST_DIGITS;
 use crate::stand_in::DIGITS;
 
 pub const RULES: Rules = Rules {
@@ -83,6 +84,10 @@ pub const RULES: Rules = Rules {
         exact_null_tests: false,
         sorts_lists: false,
         keys_determine_tables_only: false,
+        unique_keys_determine: true,
+        numbers_take_column_type: false,
+        json_table_needs_expression: true,
+        barrier: "LIMIT 18446744073709551615",
         copies_joined_subqueries: false,
         inlines_views: true,
         counts_through_expressions: false,
@@ -91,6 +96,7 @@ pub const RULES: Rules = Rules {
     },
     hiding: Hiding {
         placeholder,
+        beside_placeholder: None,
         slot: |_, number| format!("@leine_{number}"),
         typed,
         text,
@@ -113,7 +119,10 @@ const PRYING: &[&str] = &[
     "source_pos_wait",
     "wait_*",
     "binlog_gtid_pos",
-    "sys_*",
+    "sys_eval",
+    "sys_exec",
+    "sys_get",
+    "sys_set",
     "ps_*",
     "statement_digest*",
     "des_*crypt",
@@ -157,7 +166,10 @@ fn typed(text: &str, of: &ValueType) -> String {
         }
         // Against a text, the server would compare numbers as floats.
         (Family::Integer, _) => format!("CAST(NULLIF({text}, '') AS DECIMAL(20))"),
-        (Family::Decimal, _) => format!("CAST(NULLIF({text}, '') AS DECIMAL(65, 30))"),
+        (Family::Decimal, _) => {
+            let scale = of.scale.unwrap_or_default();
+            format!("CAST(NULLIF({text}, '') AS DECIMAL({MOST_DIGITS}, {scale}))")
+        }
         (Family::Binary, _) => format!("UNHEX(SUBSTR(NULLIF({text}, ''), 3))"),
         _ => format!("NULLIF({text}, '')"),
     }
@@ -184,8 +196,11 @@ fn token(key: &str, value: &str, of: &ValueType) -> String {
             format!("WEIGHT_STRING({unpadded})")
         }
         (Family::Decimal, _) => {
-            let digits = text(&format!("CAST({value} AS DECIMAL(65, 30))"), of);
-            format!("TRIM(TRAILING '.' FROM TRIM(TRAILING '0' FROM {digits}))")
+            let digits = text(&format!("({value} + 0)"), of);
+            match of.scale {
+                Some(0) => digits,
+                _ => format!("TRIM(TRAILING '.' FROM TRIM(TRAILING '0' FROM {digits}))"),
+            }
         }
         _ => text(value, of),
     };

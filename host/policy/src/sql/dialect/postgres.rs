@@ -67,6 +67,10 @@ pub const RULES: Rules = Rules {
         exact_null_tests: true,
         sorts_lists: false,
         keys_determine_tables_only: true,
+        unique_keys_determine: false,
+        numbers_take_column_type: false,
+        json_table_needs_expression: false,
+        barrier: "OFFSET 0",
         copies_joined_subqueries: false,
         inlines_views: false,
         counts_through_expressions: true,
@@ -77,6 +81,7 @@ pub const RULES: Rules = Rules {
     },
     hiding: Hiding {
         placeholder,
+        beside_placeholder: Some(beside_placeholder),
         slot: |name, number| format!("pg_catalog.current_setting('{name}_{number}')"),
         typed,
         text,
@@ -134,11 +139,16 @@ fn typed(text: &str, of: &ValueType) -> String {
 
 fn placeholder(value: &str, of: &ValueType) -> String {
     // `IS NULL` would look at each field of a row.
-    if of.is_row {
+    if of.odd_null_test {
         null_or_placeholder(&text(value, of), of)
     } else {
         null_or_placeholder(value, of)
     }
+}
+
+/// The value first takes the type that it would have had beside the real column.
+fn beside_placeholder(of: &ValueType) -> [String; 2] {
+    [format!("(CASE WHEN FALSE THEN NULL::{} ELSE", of.name), "END)::pg_catalog.text".into()]
 }
 
 fn text(value: &str, of: &ValueType) -> String {
@@ -169,9 +179,8 @@ fn token(key: &str, value: &str, of: &ValueType) -> String {
         }
         (_, None) => text(value, of),
     };
-    let is_loose = of.family == Family::Caseless
-        || of.collation.is_some()
-        || ["interval", "jsonb"].contains(&&*of.name);
+    let is_loose =
+        of.family == Family::Caseless || of.collation.is_some() || of.has_many_spellings();
     let key = if is_loose { format!("'loose'{JOIN}{key}") } else { key.to_owned() };
     let hash = format!("pg_catalog.sha256(pg_catalog.convert_to({key}{JOIN}{canonical}, 'UTF8'))");
     let digits = format!("pg_catalog.left(pg_catalog.encode({hash}, 'hex'), {DIGITS})");

@@ -69,6 +69,10 @@ pub const RULES: Rules = Rules {
         exact_null_tests: true,
         sorts_lists: true,
         keys_determine_tables_only: false,
+        unique_keys_determine: false,
+        numbers_take_column_type: true,
+        json_table_needs_expression: false,
+        barrier: "LIMIT -1 OFFSET 0",
         copies_joined_subqueries: true,
         inlines_views: false,
         counts_through_expressions: false,
@@ -77,6 +81,7 @@ pub const RULES: Rules = Rules {
     },
     hiding: Hiding {
         placeholder: null_or_placeholder,
+        beside_placeholder: None,
         slot: |_, number| format!("leine_slot({number})"),
         typed,
         text: |value, _| format!("leine_text({value})"),
@@ -116,10 +121,14 @@ fn token(key: &str, value: &str, of: &ValueType) -> String {
         Some("RTRIM") => format!("rtrim({text}, ' ')"),
         _ => text,
     };
-    let kind = of.collation.as_deref().unwrap_or_default();
-    format!(
-        "('[tok_' || substr(leine_sha256('{kind}' || {key} || {canonical}), 1, {DIGITS}) || ']')"
-    )
+    let mut kind = format!("'{}'", of.collation.as_deref().unwrap_or_default());
+    // `1` and `'1'` read alike, but are not equal.
+    if of.family == Family::Mixed {
+        kind += &format!(
+            " || iif(typeof({value}) = 'text' AND typeof(leine_typed({value})) <> 'text', 'text', '')"
+        );
+    }
+    format!("('[tok_' || substr(leine_sha256({kind} || {key} || {canonical}), 1, {DIGITS}) || ']')")
 }
 
 fn carrier(parts: [&str; 3], of: &ValueType) -> String {

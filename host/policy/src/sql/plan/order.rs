@@ -2,6 +2,7 @@
 
 use super::Plan;
 
+use crate::sql::catalog::Relation;
 use crate::sql::reach::Reach;
 
 /// The planner settings to turn off because the plan would return rows in the order of protected values.
@@ -20,11 +21,18 @@ pub fn telling_settings(plan: &Plan, reach: &Reach) -> Vec<&'static str> {
                     .find(|index| index.name == name)
                     .is_none_or(|index| reach.is_telling(table, index))
             });
-        if index_tells {
+        let selects = |table: &&Relation| {
+            let mut indexes =
+                table.indexes.iter().filter(|it| node.text("Index Name") == Some(&it.name));
+            indexes.any(|index| reach.selects_by_protected(table, index))
+        };
+        if node.kind() == "Bitmap Index Scan" && reach.relations.iter().any(selects) {
+            settings.push("enable_bitmapscan");
+        } else if index_tells {
             settings.extend(["enable_indexscan", "enable_indexonlyscan"]);
-        } else if reach.equates_values && node.kind() == "Merge Join" {
+        } else if reach.real_uses.equates && node.kind() == "Merge Join" {
             settings.push("enable_mergejoin");
-        } else if reach.equates_values
+        } else if reach.real_uses.equates
             && node.kind() == "Hash Join"
             && node
                 .text("Join Type")

@@ -51,13 +51,13 @@ fn add(node: Node, depth: usize, reach: &Reach, with_details: bool, lines: &mut 
         );
     }
     // These follow the real values: estimates for a comparison with them, the candidates that an
-    // inexact index finds, and the work inside a view's expression.
-    if !reach.compares_values {
+    // inexact index finds, and the work inside a view's expression or before its filter.
+    if !reach.real_uses.compares && !reach.hides_rows {
         line += &format!(" rows={}", node.rows());
     }
     let finds_candidates = node.kind().starts_with("Bitmap") && node.kind() != "Bitmap Heap Scan";
-    let is_telling =
-        (reach.compares_values && finds_candidates) || (depth > 0 && reach.computes_on_protected());
+    let is_telling = (reach.real_uses.compares && finds_candidates)
+        || (depth > 0 && (reach.hides_rows || reach.computes_on_protected()));
     if let Some(actual) = node.0["Actual Rows"].as_f64().filter(|_| !is_telling) {
         line += &format!(" actual={actual} loops={}", node.number("Actual Loops"));
     }

@@ -1,0 +1,116 @@
+//! Keeps a statement's expressions off the rows that a view leaves out of a table that is not granted.
+//!
+//! An engine merges a view into the statement, and may then test the agent's condition before the
+//! view's own. So a statement that [could fail](super::failing) reads such a view through a cover
+//! that cannot be merged. Its plain comparisons are repeated inside, where they can use an index.
+
+use super::catalog::{Relation, RelationKind};
+use super::failing::COMPARISONS;
+use super::lexer::{Kind, fold, lex_own, outermost};
+use super::reach::Reach;
+use super::splice::quote;
+use super::syntax::{Script, Span, TableRef};
+
+const FILTERS: &[&str] =
+    &["except", "fetch", "having", "intersect", "join", "limit", "offset", "on", "where"];
+
+impl Reach<'_> {
+    /// Whether `view` could leave out rows that the agent may not read in their own table.
+    pub(super) fn leaves_out_hidden_rows(&self, view: &Relation) -> bool {
+        let is_merged = |it: &Relation| it.kind == RelationKind::View && !it.is_barrier;
+        if !is_merged(view) {
+            return false;
+        }
+        let (catalog, dialect) = (self.catalog, self.catalog.dialect);
+        let rests_on_hidden = |view: &Relation| {
+            catalog.beneath([view]).into_iter().any(|part| match part.kind {
+                RelationKind::View => {
+                    dialect.rules().calls.quotes_stored_functions
+                        && part.depends.iter().any(|name| catalog.get(name).is_none())
+                }
+                _ => !self.is_readable(part),
+            })
+        };
+        let filters = |view: &Relation| {
+            let tokens = lex_own(view.definition.as_deref().unwrap_or_default(), dialect);
+            tokens.map_or(true, |tokens| tokens.iter().any(|token| token.is_any(FILTERS)))
+        };
+        let merged = catalog.reach([view], |it| it.depends.iter().filter(move |_| is_merged(it)));
+        merged.into_iter().any(|it| is_merged(it) && rests_on_hidden(it) && filters(it))
+    }
+}
+
+impl Script<'_> {
+    /// The conditions that the view's reader puts to each of its rows, and that cannot fail.
+    ///
+    /// None is true of NULL, so they also hold for a view on the optional side of a join.
+    pub(super) fn plain_conditions(
+        &self,
+        table: &TableRef,
+        view: &Relation,
+        reach: &Reach,
+    ) -> Vec<String> {
+        let filter = table.reader.and_then(|reader| self.readers[reader].filter.clone());
+        let keeps_names =
+            table.alias.columns.is_empty() && !table.in_named_join && !table.has_namesake;
+        let Some(filter) = filter.filter(|_| keeps_names) else { return Vec::new() };
+        let condition = |term: Span| {
+            let is_qualified = self.is(term.start + 1, &["."]);
+            let name = term.start + if is_qualified { 2 } else { 0 };
+            let is_own = !is_qualified
+                || self.object_name(term.start) == self.object_name(table.qualifier());
+            let written = self.tokens.get(name).filter(|token| token.is_name() && is_own)?;
+            let column =
+                view.columns.iter().find(|it| fold(&it.name, self.dialect) == written.name)?;
+            let is_plain = reach.protected(view).all(|(protected, _)| protected != column.name)
+                && self.test_end(name + 1) == Some(term.end);
+            let test = self.source(name + 1..term.end);
+            is_plain.then(|| format!("{} {test}", quote(&column.name, self.dialect)))
+        };
+        self.conjuncts(filter).into_iter().filter_map(condition).collect()
+    }
+
+    /// The parts of a condition that must all be true.
+    fn conjuncts(&self, condition: Span) -> Vec<Span> {
+        let tokens = || outermost(&self.tokens, condition.clone());
+        if tokens().any(|at| self.is(at, &["or", "xor", "||", "case"])) {
+            return Vec::new();
+        }
+        let (mut terms, mut start, mut is_in_range) = (Vec::new(), condition.start, false);
+        for at in tokens() {
+            is_in_range |= self.is(at, &["between"]);
+            if self.is(at, &["and"]) && !std::mem::take(&mut is_in_range) {
+                terms.push(std::mem::replace(&mut start, at + 1)..at);
+            }
+        }
+        terms.push(start..condition.end);
+        let within_brackets = |term: Span| match self.tokens.get(term.start) {
+            Some(open) if open.kind == Kind::Open && open.partner + 1 == term.end => {
+                let is_query = self.is(term.start + 1, &["select", "with"]);
+                if is_query { Vec::new() } else { self.conjuncts(term.start + 1..open.partner) }
+            }
+            _ => vec![term],
+        };
+        terms.into_iter().flat_map(within_brackets).collect()
+    }
+
+    /// The end of a comparison with constants, whose operator stands at `at`.
+    fn test_end(&self, at: usize) -> Option<usize> {
+        if self.is(at, COMPARISONS) {
+            self.constant_end(at + 1)
+        } else if self.is(at, &["like"]) {
+            self.is_plain_pattern(at + 1).then_some(at + 2)
+        } else if self.is(at, &["between"]) {
+            let and = self.constant_end(at + 1).filter(|and| self.is(*and, &["and"]))?;
+            self.constant_end(and + 1)
+        } else if self.is(at, &["in"]) && self.is(at + 1, &["("]) {
+            let mut end = self.constant_end(at + 2)?;
+            while self.is(end, &[","]) {
+                end = self.constant_end(end + 1)?;
+            }
+            self.is(end, &[")"]).then_some(end + 1)
+        } else {
+            None
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Set operations, whose branches may mix protected columns with other values.
+
+use super::analysis::{Analysis, Mode, Traced};
+use super::catalog::Family;
+use super::lexer::Kind;
+use super::protection::Cover;
+use super::scope::{Field, Shape};
+use super::splice::quote;
+use super::syntax::{Branch, Clause, Select};
+
+impl Analysis<'_> {
+    pub(super) fn combine(&self, first: &mut Shape, next: &Shape) -> Traced<()> {
+        if let Some(taint) =
+            first.taints().chain(next.taints()).next().filter(|_| first.open || next.open)
+        {
+            return Err(taint.misused("in a set operation with columns that cannot be counted"));
+        }
+        for (own, other) in first.columns.iter_mut().zip(&next.columns) {
+            let cover = |field: &Field| field.taint.as_ref().map(|taint| taint.protection.cover);
+            let stand_in =
+                [&*own, other].into_iter().find(|field| cover(field) == Some(Cover::StandIn));
+            if let Some(taint) = stand_in.and_then(|field| field.taint.as_ref())
+                && cover(own) != cover(other)
+                && !(own.is_null || other.is_null)
+            {
+                return Err(taint.misused("in a set operation with other values"));
+            }
+            let lookup = [&*own, other]
+                .iter()
+                .all(|field| field.taint.as_ref().is_some_and(|t| t.protection.lookup));
+            if let (Some(own), Some(other)) = (&mut own.taint, &other.taint)
+                && own.protection.cover == Cover::StandIn
+                && own.protection.origin != other.protection.origin
+            {
+                // guard.toml lets others resolve tokens by column, so a mix belongs to none.
+                own.protection.origin = "union.column".into();
+            }
+            if let (Some(own), Some(other)) = (&mut own.taint, &other.taint)
+                && !own.shares_tokens_with(other)
+            {
+                own.value_type = None;
+            }
+            own.is_null &= other.is_null;
+            own.weight = own.weight.max(other.weight);
+            if cover(other) > cover(own) {
+                own.taint.clone_from(&other.taint);
+            }
+            own.taint.iter_mut().for_each(|taint| taint.protection.lookup = lookup);
+        }
+        Ok(())
+    }
+
+    /// A placeholder is text. Where types must match, the values beside it become text as well.
+    pub(super) fn match_placeholders(
+        &mut self,
+        branches: &[Branch],
+        shapes: &[Shape],
+        whole: &Shape,
+    ) {
+        let Some(as_text) = self.script.dialect.rules().hiding.beside_placeholder else { return };
+        for (branch, shape) in branches.iter().zip(shapes).filter(|_| self.mode != Mode::Revealing)
+        {
+            let Branch::Select(select) = branch else { continue };
+            if select.items.len() != shape.columns.len() || self.compares_entries(select) {
+                continue;
+            }
+            for ((item, own), all) in select.items.iter().zip(&shape.columns).zip(&whole.columns) {
+                let masked = all.taint.as_ref().filter(|it| it.protection.cover != Cover::StandIn);
+                let of = masked.and_then(|taint| taint.value_type.as_ref());
+                let span = &item.expr.span;
+                let is_other = own.taint.is_none() && !self.script.is(span.end - 1, &["*"]);
+                let Some(of) = of.filter(|of| is_other && of.family != Family::Text) else {
+                    continue;
+                };
+                let [before, after] = as_text(of);
+                self.splices.replace(span.start..span.start, before);
+                self.splices.replace(span.end..span.end, after);
+                let name = if own.spelling.is_empty() { "?column?" } else { &own.spelling };
+                self.splices.names.insert(span.start, quote(name, self.script.dialect));
+            }
+        }
+    }
+
+    /// Whether a select could group by the entries of its list, which as text may differ more.
+    fn compares_entries(&self, select: &Select) -> bool {
+        let is_alias = |at: usize| {
+            let mut aliases = select.items.iter().filter_map(|item| item.alias);
+            aliases.any(|alias| self.script.could_name(at, &self.script.column_name(alias)))
+        };
+        select.distinct
+            || select.clauses.iter().any(|(clause, key)| {
+                let is_position = self
+                    .script
+                    .tokens
+                    .get(key.span.start)
+                    .is_some_and(|it| it.kind == Kind::Number);
+                matches!(clause, Clause::GroupBy | Clause::DistinctOn)
+                    && (is_position || key.span.clone().any(is_alias))
+            })
+    }
+}

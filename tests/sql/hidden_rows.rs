@@ -1,0 +1,138 @@
+//! Rows that a granted view leaves out, and rows that an index would bring before a condition.
+
+use leine_testkit::Engine;
+use serde_json::json;
+
+use super::shop::{SECRET, Shop, check_each, numbers};
+
+on_variants! {
+    all: [a_condition_meets_no_row_that_a_view_leaves_out, a_view_that_leaves_rows_out_keeps_its_indexes],
+    base: [a_change_meets_no_row_that_a_view_leaves_out, a_change_tests_its_rows_in_no_masked_order],
+    sqlite: [a_partial_index_tells_nothing],
+    postgres: [a_partial_index_tells_nothing],
+    mysql: [a_sorted_range_tests_no_row_early, a_prefix_confirms_no_guess],
+}
+
+const DOCUMENTS: &str = "
+    CREATE TABLE teams (id integer PRIMARY KEY, is_open integer);
+    CREATE TABLE documents (id integer PRIMARY KEY, team integer, title varchar(50));
+    CREATE INDEX by_title ON documents (title);
+    INSERT INTO teams VALUES (1, 1), (2, 0);
+    INSERT INTO documents VALUES (1, 1, 'Welcome'), (2, 2, 's3cr3t plan');
+    CREATE VIEW joined AS
+        SELECT d.id, d.title FROM documents d JOIN teams t ON t.id = d.team WHERE t.is_open = 1;
+    CREATE VIEW filtered AS SELECT id, title FROM documents WHERE team + 0 + 0 + 0 + 0 + 0 + 0 = 1;
+    CREATE VIEW nested AS SELECT * FROM joined";
+
+/// A condition that fails where `test` is true, and is true elsewhere.
+fn fails_if(engine: Engine, test: &str) -> String {
+    let pattern = engine.pick(
+        "json(CASE WHEN $ THEN 'x' ELSE '1' END) = '1'",
+        "1 / CASE WHEN $ THEN 0 ELSE 1 END = 1",
+        "exp(CASE WHEN $ THEN 1000 ELSE 0 END) = 1",
+    );
+    pattern.replace('$', test)
+}
+
+fn documents(engine: Engine) -> Shop {
+    Shop::new(engine)
+        .after(DOCUMENTS)
+        .with("mask = []\nread = ['joined', 'filtered', 'nested', 'orders']")
+}
+
+fn a_condition_meets_no_row_that_a_view_leaves_out(engine: Engine) {
+    let (shop, probe) = (documents(engine), fails_if(engine, "title LIKE 's3%'"));
+    check_each(["joined", "filtered", "nested"], |view| {
+        for sql in [
+            format!("SELECT id FROM {view} WHERE title > 'A' AND {probe}"),
+            format!("SELECT id FROM (SELECT id, {probe} AS ok FROM {view}) v WHERE ok"),
+            format!("SELECT v.id FROM orders o JOIN {view} v ON v.id = o.id AND {probe}"),
+            format!("SELECT id FROM {view} ORDER BY {probe}"),
+        ] {
+            assert_eq!(shop.query(&sql).rows(), json!([[1]]), "{sql}");
+        }
+        let [right, wrong] = ["s3%", "s4%"].map(|guess| {
+            let sql = format!(
+                "EXPLAIN ANALYZE SELECT id FROM {view} WHERE id = 2 AND title LIKE '{guess}'"
+            );
+            let plan = shop.query(&sql).json()["plan"].to_string();
+            plan.split("Execution Time").next().unwrap().replace(guess, "")
+        });
+        assert_eq!(right, wrong);
+    });
+}
+
+fn a_change_meets_no_row_that_a_view_leaves_out(engine: Engine) {
+    let shop = documents(engine).with("propose = ['orders']").writable();
+    let probe = fails_if(engine, "title LIKE 's3%'");
+    let sql = format!(
+        "DELETE FROM orders WHERE id IN (SELECT id FROM joined WHERE title > 'A' AND {probe})"
+    );
+    shop.propose(&sql).lacks(SECRET).ok();
+}
+
+fn a_view_that_leaves_rows_out_keeps_its_indexes(engine: Engine) {
+    let rows = format!("INSERT INTO documents SELECT i + 2, 1, 'Notes' FROM {}", numbers(5000));
+    let shop = documents(engine).after(&rows).with("limits.scan_rows = 500");
+    shop.analyze("documents");
+    shop.assert_reads(&[
+        "SELECT id * 2, substr(title, 1, 2) FROM joined WHERE id = 7",
+        "SELECT id FROM filtered WHERE id BETWEEN 5 AND 20 AND id % 2 = 0",
+        "SELECT id FROM nested n WHERE (n.id IN (1, 2, 9) AND id + 1 > 2)",
+        "SELECT v.title FROM orders o JOIN filtered v ON v.id = o.customer_id WHERE o.id = 2",
+        "SELECT o.id, v.id FROM orders o LEFT JOIN filtered v ON v.id = o.id WHERE v.id < 4 AND o.id / 1 > 0",
+    ]);
+}
+
+fn a_change_tests_its_rows_in_no_masked_order(engine: Engine) {
+    let shop =
+        Shop::new(engine).after("CREATE INDEX by_plan ON customers (plan, email)").writable();
+    let names_row =
+        engine.pick("json_extract('{}', 'x' || id)", "('x' || id)::boolean", "exp(1000 * id)");
+    // Only the fourth customer's address comes before the first one's.
+    let sql = format!(
+        "UPDATE customers SET name = 'x' WHERE plan = 'pro' AND name LIKE 'zz' AND {names_row}"
+    );
+    shop.propose(&sql).lacks("x4");
+}
+
+fn a_partial_index_tells_nothing(engine: Engine) {
+    let rows =
+        format!("INSERT INTO customers SELECT i + 4, 'n', NULL, 'free' FROM {}", numbers(3000));
+    let shop = Shop::new(engine)
+        .after(&rows)
+        .after("CREATE INDEX some_names ON customers (name) WHERE plan = 'pro' OR email > 'c'");
+    shop.analyze("customers");
+    let probe = fails_if(engine, "id = 2");
+    shop.assert_emails_do_not_matter(&[
+        &format!("SELECT id FROM customers WHERE name > 'A' AND {probe} AND plan = 'pro'"),
+        &format!(
+            "SELECT id FROM customers WHERE {probe} AND upper(name) = upper(name) AND plan = 'pro'"
+        ),
+    ]);
+    shop.explain("SELECT id FROM customers WHERE name > 'A' AND plan = 'pro'")
+        .lacks("some_names")
+        .ok();
+}
+
+fn a_sorted_range_tests_no_row_early(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after("CREATE INDEX by_plan ON customers (plan, email)")
+        .with("mask = []\nlookup = ['customers.email']");
+    let sql = "SELECT id FROM customers FORCE INDEX (by_plan) WHERE plan >= 'pro' AND (email = 'x' OR id > 0)";
+    shop.explain(sql).lacks("index condition").ok();
+    shop.assert_reads(&[sql]);
+}
+
+fn a_prefix_confirms_no_guess(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after("CREATE INDEX by_start ON customers (email(3))")
+        .with("mask = []\nlookup = ['customers.email']");
+    let [near, far] = ["zoe@wrong", "zzz@wrong"].map(|guess| {
+        let sql =
+            format!("SELECT id FROM customers WHERE exp(id * 1000) > 0 AND email = '{guess}'");
+        shop.query(&sql).text
+    });
+    assert_eq!(near, far);
+    shop.explain("SELECT id * 2 FROM customers WHERE email = 'zoe@wrong'").has("by_start");
+}
