@@ -30,7 +30,8 @@ const EXPRESSIONS: &[Pattern] = &[
     (NOT_MARIADB, "(SELECT sum(l.n + $) OVER () FROM (SELECT 0 AS n) l)"),
     (SQLITE, "(SELECT l.value FROM json_each(json_array($)) l)"),
     (SQLITE, "(json_array(4, 5, 6) ->> ($ % 3))"),
-    (MYSQL, "(SELECT max(l.n) FROM (VALUES ROW($), ROW(0)) l(n))"),
+    // Unless it is named outside `VALUES` too, MySQL may read the outer column before its row.
+    (MYSQL, "(SELECT max(l.n) + 0 * coalesce($, 0) FROM (VALUES ROW($), ROW(0)) l(n))"),
     (BOTH_MYSQLS, "dayofmonth(DATE '2020-01-10' + INTERVAL ($ % 9) DAY)"),
     (POSTGRES, "(SELECT max(l.n) FROM (VALUES ($), (0)) l(n))"),
     (POSTGRES, "(SELECT count(*) FROM (SELECT FROM generate_series(1, 9) LIMIT abs($) % 9) l)"),

@@ -3,10 +3,10 @@
 //! Every change to a catalog row gives it a new `xmin`, so a hash over those changes too.
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
-use leine_policy::config::Dialect;
 use leine_policy::sql::plan::Size;
-use leine_policy::sql::{IMPLICIT, Name, Names, Relation, literal};
+use leine_policy::sql::{IMPLICIT, Name, Names, Relation};
 use leine_policy::{Error, Result};
 use serde::de::DeserializeOwned;
 
@@ -61,44 +61,23 @@ fn relation_stamp() -> String {
     )
 }
 
-fn names_literal<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
-    format!("{}::name[]", literal(&array(names), Dialect::Postgres))
-}
-
-fn relations_named(names: &Names) -> String {
-    format!(
-        "{RELATIONS} WHERE c.relname = ANY ({}) AND {IS_READABLE_KIND}",
-        names_literal(&names.relations)
-    )
-}
-
 /// Rows with the `key` that a function is filed under, its `oid`, the `kind` and id of what calls
-/// it, and a `version`.
-fn functions_named(names: &Names) -> Option<String> {
-    let named: Vec<_> = names.functions.iter().filter(|name| *name != IMPLICIT).collect();
-    let mut sources = Vec::new();
-    if !named.is_empty() {
-        sources.push(format!(
-            "SELECT proname::text, oid, '', 0::oid, xmin FROM pg_proc WHERE proname = ANY ({})",
-            names_literal(named)
-        ));
-    }
-    if names.functions.contains(IMPLICIT) {
-        sources.push(format!(
-            "SELECT '', oprcode::oid, 'operator', oid, xmin FROM pg_operator WHERE oid >= {FIRST_USER_ID} AND oprcode <> 0 \
-             UNION ALL SELECT '', castfunc, 'cast', oid, xmin FROM pg_cast WHERE oid >= {FIRST_USER_ID} AND castfunc <> 0 \
-             UNION ALL SELECT '', amproc::oid, 'class', oid, xmin FROM pg_amproc WHERE oid >= {FIRST_USER_ID} AND amprocnum = 1 \
-             UNION ALL SELECT '', coalesce(o.oprcode::oid, d.refobjid), 'type', k.contypid, k.xmin FROM pg_constraint k \
-               JOIN pg_depend d ON d.classid = 'pg_constraint'::regclass AND d.objid = k.oid \
-                 AND d.refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass) \
-               LEFT JOIN pg_operator o ON o.oid = d.refobjid AND d.refclassid = 'pg_operator'::regclass \
-               WHERE k.contypid >= {FIRST_USER_ID}"
-        ));
-    }
-    (!sources.is_empty()).then(|| {
-        format!("({}) AS f (key, oid, kind, caller, version)", sources.join(" UNION ALL "))
-    })
-}
+/// it, and a `version`. `$1` holds the names, of which the empty one is [`IMPLICIT`].
+static FUNCTIONS: LazyLock<String> = LazyLock::new(|| {
+    format!(
+        "(SELECT proname::text, oid, '', 0::oid, xmin FROM pg_proc WHERE proname = ANY ($1::name[]) \
+         UNION ALL SELECT * FROM ( \
+           SELECT '', oprcode::oid, 'operator', oid, xmin FROM pg_operator WHERE oid >= {FIRST_USER_ID} AND oprcode <> 0 \
+           UNION ALL SELECT '', castfunc, 'cast', oid, xmin FROM pg_cast WHERE oid >= {FIRST_USER_ID} AND castfunc <> 0 \
+           UNION ALL SELECT '', amproc::oid, 'class', oid, xmin FROM pg_amproc WHERE oid >= {FIRST_USER_ID} AND amprocnum = 1 \
+           UNION ALL SELECT '', coalesce(o.oprcode::oid, d.refobjid), 'type', k.contypid, k.xmin FROM pg_constraint k \
+             JOIN pg_depend d ON d.classid = 'pg_constraint'::regclass AND d.objid = k.oid \
+               AND d.refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass) \
+             LEFT JOIN pg_operator o ON o.oid = d.refobjid AND d.refclassid = 'pg_operator'::regclass \
+             WHERE k.contypid >= {FIRST_USER_ID}) implicit WHERE '{IMPLICIT}' = ANY ($1::name[]) \
+         ) AS f (key, oid, kind, caller, version)"
+    )
+});
 
 /// Describes the function `p`.
 const FUNCTION: &str = "jsonb_build_object('id', p.oid::bigint, 'name', p.proname, \
@@ -126,17 +105,23 @@ const CALLER: &str = "CASE f.kind WHEN 'cast' THEN jsonb_build_object('cast', '{
 
 const FUNCTION_STAMP: &str = "hashtext(f.version::text || f.oid)";
 
-/// An expression for what [`Stamp::sum`] would be now.
-pub fn stamp_sum(names: &Names) -> String {
-    let relations =
-        format!("(SELECT coalesce(sum({}), 0) FROM {})", relation_stamp(), relations_named(names));
-    match functions_named(names) {
-        Some(functions) => {
-            format!("{relations} + (SELECT coalesce(sum({FUNCTION_STAMP}), 0) FROM {functions})")
-        }
-        None => relations,
-    }
-}
+/// What [`Stamp::sum`] would be now, for the functions `$1` and the relations `$2`.
+static STAMP_SUM: LazyLock<String> = LazyLock::new(|| {
+    format!(
+        "(SELECT coalesce(sum({}), 0) FROM {RELATIONS} WHERE c.relname = ANY ($2::name[]) AND {IS_READABLE_KIND}) \
+         + (SELECT coalesce(sum({FUNCTION_STAMP}), 0) FROM {})",
+        relation_stamp(),
+        *FUNCTIONS
+    )
+});
+
+/// Fails unless that is `$3`.
+static STAMP_CHECK: LazyLock<String> = LazyLock::new(|| {
+    format!(
+        "SELECT CASE WHEN {} = $3::numeric THEN '0' ELSE 'leine: the schema changed' END::int",
+        *STAMP_SUM
+    )
+});
 
 /// How much to ask about a relation. Less is asked of one that holds text in another encoding.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -205,12 +190,13 @@ pub fn sizes(rows: Texts) -> BTreeMap<Name, Size> {
 impl Postgres {
     pub(super) async fn load_entries(&mut self, names: &Names) -> Result<Entries> {
         let mut functions = Vec::new();
-        if let Some(named) = functions_named(names) {
+        if !names.functions.is_empty() {
+            let named = &*FUNCTIONS;
             let query = format!(
                 "SELECT f.key, {FUNCTION_STAMP}, jsonb_strip_nulls({FUNCTION} || jsonb_build_object('caller', {CALLER})) \
                  FROM {named} JOIN pg_proc p ON p.oid = f.oid"
             );
-            functions = parse(self.ask(&query, &[]).await?)?;
+            functions = parse(self.ask(&query, &[&array(&names.functions)]).await?)?;
         }
         let mut relations = Vec::new();
         if !names.relations.is_empty() {
@@ -276,11 +262,16 @@ impl Postgres {
 
     /// Queues a statement that fails, and so stops those behind it, unless `stamp` is current.
     pub(super) fn queue_stamp_check(&mut self, stamp: &Stamp) {
-        let check = format!(
-            "SELECT CASE WHEN {} = $1::numeric THEN '0' ELSE 'leine: the schema changed' END::int",
-            stamp_sum(&stamp.names)
-        );
-        self.wire.rerun(&check, &[&stamp.sum.to_string()]);
+        let Names { functions, relations } = &stamp.names;
+        self.wire
+            .rerun(&STAMP_CHECK, &[&array(functions), &array(relations), &stamp.sum.to_string()]);
+    }
+
+    pub(super) async fn holds(&mut self, stamp: &Stamp) -> Result<bool> {
+        let Names { functions, relations } = &stamp.names;
+        let question = format!("SELECT {}", *STAMP_SUM);
+        let sum = self.ask(&question, &[&array(functions), &array(relations)]).await?;
+        Ok(super::scalar(sum) == Some(stamp.sum.to_string()))
     }
 
     /// Queues the query whose rows [`sizes`] reads.

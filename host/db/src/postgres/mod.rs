@@ -27,14 +27,16 @@ use wire::{Failure, Texts, Wire};
 
 /// `$1` is the time limit, and `$2` whether the settings end with the transaction.
 ///
-/// Parallel workers would spread one call over the server, and blur the plan's row counts.
+/// Parallel workers would spread one call over the server, and blur the plan's row counts. Only the
+/// host's statements and key lookups have parameters, and planning them anew costs more than they do.
 const SETTINGS: &str = "SELECT set_config('statement_timeout', $1, $2), \
     set_config('idle_in_transaction_session_timeout', '60s', $2), \
     set_config('max_parallel_workers_per_gather', '0', $2), set_config('jit', 'off', $2), \
     set_config('standard_conforming_strings', 'on', $2), set_config('bytea_output', 'hex', $2), \
     set_config('extra_float_digits', '1', $2), set_config('synchronize_seqscans', 'off', $2), \
     set_config('application_name', 'leine', $2), set_config('default_transaction_read_only', 'on', $2), \
-    set_config('default_transaction_isolation', 'read committed', $2)";
+    set_config('default_transaction_isolation', 'read committed', $2), \
+    set_config('plan_cache_mode', 'force_generic_plan', $2)";
 /// The id of `set_config`.
 const SET_CONFIG: u32 = 2078;
 
@@ -117,7 +119,7 @@ impl Postgres {
     /// One query of the host's own, in a transaction of its own.
     async fn ask(&mut self, sql: &str, parameters: &[&str]) -> Result<Texts> {
         self.begin_read();
-        self.wire.run(sql, parameters);
+        self.wire.rerun(sql, parameters);
         self.last_rows(true).await
     }
 }
@@ -158,8 +160,7 @@ impl Session for Postgres {
     }
 
     async fn is_current(&mut self, stamp: &Stamp) -> Result<bool> {
-        let sum = self.ask(&format!("SELECT {}", catalog::stamp_sum(&stamp.names)), &[]).await?;
-        Ok(scalar(sum) == Some(stamp.sum.to_string()))
+        self.holds(stamp).await
     }
 
     async fn list(&mut self) -> Result<Vec<Relation>> {

@@ -112,7 +112,7 @@ impl Postgres {
             {
                 require_inside(permit, &step.culprit, &format!("runs code that uses `{word}`"))?;
             }
-            self.wire.run(
+            self.wire.rerun(
                 NEXT,
                 &[&array(&step.tables), &step.events.to_string(), &array(&step.functions)],
             );

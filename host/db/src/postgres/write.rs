@@ -92,7 +92,7 @@ impl Postgres {
                 "have `track_counts` turned on, as it is by default",
             ));
         }
-        self.wire.run(COUNTS, &[]);
+        self.wire.rerun(COUNTS, &[]);
         self.baseline = self.last_rows(false).await?;
         let triggers = self.follow_triggers(permit).await?;
         for change in &permit.changes {
@@ -130,7 +130,7 @@ impl Postgres {
 
     pub(super) async fn tally_changes(&mut self, permit: &WritePermit<'_>) -> Result<Vec<Tally>> {
         self.wire.run("SET CONSTRAINTS ALL IMMEDIATE", &[]);
-        self.wire.run(COUNTS, &[]);
+        self.wire.rerun(COUNTS, &[]);
         let mut results = self
             .wire
             .exchange(None, false)
