@@ -7,13 +7,13 @@ use super::shop::{MASKED, Shop, check_each, numbers};
 
 on_variants! {
     all: [a_union_keeps_the_values_beside_a_placeholder, an_unused_token_costs_no_scan, a_number_is_no_guess_at_a_text],
-    sqlite: [each_mention_gets_its_own_index, a_text_is_not_the_number_it_spells, a_row_id_keeps_its_name],
-    postgres: [grouped_columns_keep_their_names, a_position_before_unknown_columns_is_known, a_date_can_be_looked_up],
+    sqlite: [each_mention_gets_its_own_index, a_text_is_not_the_number_it_spells, a_row_id_keeps_its_name, a_row_id_belongs_to_the_nearest_table, an_applications_collation_is_only_listed],
+    postgres: [grouped_columns_keep_their_names, tokens_are_compared_only_where_they_can_be, a_position_before_unknown_columns_is_known, a_date_can_be_looked_up],
     mysql: [
         long_decimals_keep_their_tokens,
         distinct_texts_are_joined_once,
         a_unique_stand_in_determines_its_row,
-        a_document_can_be_taken_apart,
+        a_document_can_be_taken_apart, several_columns_are_counted_together,
         a_date_can_be_looked_up,
     ],
 }
@@ -44,7 +44,7 @@ fn an_unused_token_costs_no_scan(engine: Engine) {
     shop.assert_reads(&[
         "SELECT id FROM orders WHERE customer_id = (SELECT id FROM customers WHERE id = 7)",
         "SELECT id FROM customers WHERE id = (SELECT max(id) FROM customers)",
-        "SELECT CASE WHEN EXISTS (SELECT 1 FROM customers) THEN 1 END",
+        "SELECT EXISTS (SELECT 1 FROM customers)",
     ]);
 }
 
@@ -166,4 +166,54 @@ fn a_document_can_be_taken_apart(engine: Engine) {
     shop.assert_reads(&[
         "SELECT c.id, j.x FROM customers c, JSON_TABLE(c.meta, '$[*]' COLUMNS (x int PATH '$')) j",
     ]);
+}
+
+fn a_row_id_belongs_to_the_nearest_table(engine: Engine) {
+    let shop = Shop::new(engine).after(
+        "CREATE VIRTUAL TABLE bios USING fts5(text); INSERT INTO bios VALUES ('cats'), ('dogs')",
+    );
+    let found =
+        shop.query("SELECT id, email FROM customers WHERE id IN (SELECT rowid FROM bios('dogs'))");
+    assert_eq!(found.rows(), json!([[2, MASKED]]));
+}
+
+fn an_applications_collation_is_only_listed(engine: Engine) {
+    let shop = Shop::new(engine).after(
+        "PRAGMA writable_schema = ON;
+         UPDATE sqlite_schema SET sql = replace(sql, 'name varchar(80)', 'name varchar(80) COLLATE LOCALIZED');
+         PRAGMA writable_schema = RESET",
+    );
+    let rows = shop.query("SELECT name, email FROM customers WHERE id = 1").rows();
+    assert_eq!(rows, json!([["Ada", MASKED]]));
+    shop.query("SELECT id FROM customers ORDER BY name").failed().has("LOCALIZED");
+}
+
+fn several_columns_are_counted_together(engine: Engine) {
+    let shop = Shop::new(engine).with("mask = []\nstand_in = ['customers.email']");
+    shop.assert_reads(&[
+        "SELECT count(DISTINCT email, plan), count(DISTINCT plan, email) FROM customers",
+    ]);
+}
+
+fn tokens_are_compared_only_where_they_can_be(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after(
+            "CREATE TABLE odd (id integer, fixed char(6), free varchar(6), span numrange);
+             INSERT INTO odd VALUES (1, 'a', 'a', '[1.0,2)'), (2, 'a ', 'a ', '[1,2)')",
+        )
+        .with("stand_in = ['odd.fixed', 'odd.free', 'odd.span']");
+    shop.assert_reads(&["SELECT x.id, y.id FROM odd x JOIN odd y ON x.fixed = y.free"]);
+    shop.assert_refuses(
+        &["masked-column"],
+        &[
+            "SELECT id FROM odd WHERE free IN (SELECT fixed FROM odd)",
+            "SELECT count(DISTINCT span) FROM odd",
+        ],
+    );
+}
+
+#[test]
+fn mariadb_reads_a_table_as_it_was() {
+    let shop = Shop::new(Engine::MariaDb).after("ALTER TABLE salaries ADD SYSTEM VERSIONING");
+    shop.assert_reads(&["SELECT id FROM salaries FOR SYSTEM_TIME AS OF now() + INTERVAL 1 DAY"]);
 }

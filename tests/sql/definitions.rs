@@ -140,6 +140,11 @@ fn a_column_brings_no_domain_check_to_run(engine: Engine) {
             "SELECT 'guess'::setof known",
             r#"SELECT * FROM ROWS FROM (json_to_record('{"a": "guess"}') AS (a known))"#,
             "SELECT _known('{guess}')",
+            "SELECT ('guess'::text).known",
+            "SELECT s.known FROM unnest(ARRAY['guess']) s",
+            "SELECT ARRAY[one] = '{guess}' FROM lists",
+            "SELECT array_append(many, 'guess') FROM lists",
+            "SELECT coalesce(l, '(1,guess,)') FROM lists l",
         ],
     );
     shop.assert_reads(&["SELECT * FROM lists WHERE one = 'a'", "SELECT many FROM lists"]);
@@ -151,6 +156,7 @@ fn a_hidden_table_is_no_type(engine: Engine) {
         "SELECT (NULL::setof $).*",
         "SELECT (a).* FROM ROWS FROM (json_to_record('{}') AS (a $))",
         "SELECT * FROM unnest(_$('{}'))",
+        "SELECT * FROM unnest(('{}'::text)._$)",
         "SELECT NULL::public.$",
         "SELECT NULL::$[]",
         "SELECT nothing_here, NULL::$",

@@ -8,9 +8,9 @@ use super::shop::{SECRET, Shop, check_each, numbers};
 on_variants! {
     all: [a_condition_meets_no_row_that_a_view_leaves_out, a_view_that_leaves_rows_out_keeps_its_indexes],
     base: [a_change_meets_no_row_that_a_view_leaves_out, a_change_tests_its_rows_in_no_masked_order],
-    sqlite: [a_partial_index_tells_nothing],
-    postgres: [a_partial_index_tells_nothing],
-    mysql: [a_sorted_range_tests_no_row_early, a_prefix_confirms_no_guess],
+    sqlite: [a_partial_index_tells_nothing, a_join_in_brackets_sorts_by_no_value],
+    postgres: [a_partial_index_tells_nothing, a_harmless_looking_condition_quotes_no_hidden_row, common_forms_need_no_barrier],
+    mysql: [a_sorted_range_tests_no_row_early, a_prefix_confirms_no_guess, warnings_speak_of_no_hidden_row],
 }
 
 const DOCUMENTS: &str = "
@@ -87,13 +87,16 @@ fn a_view_that_leaves_rows_out_keeps_its_indexes(engine: Engine) {
 fn a_change_tests_its_rows_in_no_masked_order(engine: Engine) {
     let shop =
         Shop::new(engine).after("CREATE INDEX by_plan ON customers (plan, email)").writable();
-    let names_row =
-        engine.pick("json_extract('{}', 'x' || id)", "('x' || id)::boolean", "exp(1000 * id)");
+    let names_row = engine.pick(
+        "json_extract('{}', 'row_' || id)",
+        "('row_' || id)::boolean",
+        "exp(1000 * id)",
+    );
     // Only the fourth customer's address comes before the first one's.
     let sql = format!(
         "UPDATE customers SET name = 'x' WHERE plan = 'pro' AND name LIKE 'zz' AND {names_row}"
     );
-    shop.propose(&sql).lacks("x4");
+    shop.propose(&sql).lacks("row_4");
 }
 
 fn a_partial_index_tells_nothing(engine: Engine) {
@@ -134,5 +137,64 @@ fn a_prefix_confirms_no_guess(engine: Engine) {
         shop.query(&sql).text
     });
     assert_eq!(near, far);
-    shop.explain("SELECT id * 2 FROM customers WHERE email = 'zoe@wrong'").has("by_start");
+    shop.explain("SELECT id FROM customers WHERE email = 'zoe@wrong'").lacks("by_start").ok();
+}
+
+fn a_harmless_looking_condition_quotes_no_hidden_row(engine: Engine) {
+    let shop = documents(engine).after(
+        "ALTER TABLE documents ADD exact numeric DEFAULT 1, ADD rough float8 DEFAULT 1, ADD amount text DEFAULT '5';
+         UPDATE documents SET exact = 1e400, amount = 's3cr3t' WHERE id = 2;
+         CREATE OR REPLACE VIEW joined AS SELECT d.id, d.title, exact, rough, d.amount::numeric, d.amount AS raw
+             FROM documents d JOIN teams t ON t.id = d.team WHERE t.is_open = 1",
+    );
+    shop.analyze("documents");
+    check_each(
+        ["(raw).int4 = 5", "exact = rough", "amount > 0", "amount > 0 AND id + 1 > 0"],
+        |test| {
+            assert_eq!(
+                shop.query(&format!("SELECT id FROM joined WHERE {test}")).rows(),
+                json!([[1]])
+            );
+        },
+    );
+}
+
+fn common_forms_need_no_barrier(engine: Engine) {
+    let shop = documents(engine)
+        .after(
+            "INSERT INTO documents SELECT i, 1, 'Notes' FROM generate_series(3, 5000) i;
+             ALTER TABLE documents ADD at timestamptz DEFAULT '2020-01-01'; CREATE INDEX ON documents (at);
+             CREATE OR REPLACE VIEW filtered AS SELECT id, title, at FROM documents WHERE team = 1",
+        )
+        .with("limits.scan_rows = 500");
+    shop.analyze("documents");
+    shop.assert_reads(&[
+        "SELECT id FROM filtered WHERE id = 5::bigint",
+        "SELECT id FROM filtered WHERE id = ANY ('{1,3}') AND id + 1 > 0",
+        "SELECT id FROM filtered WHERE id = (SELECT max(id) FROM orders)",
+        "SELECT count(*) FROM filtered WHERE at >= current_date - 7",
+        "SELECT count(*) FROM filtered WHERE at >= date_trunc('day', now()) - interval '1 day'",
+        "SELECT id, at::date FROM filtered ORDER BY 1 DESC FETCH FIRST 2 ROWS ONLY",
+        "SELECT o.id, (SELECT count(*) FROM filtered f WHERE f.id = o.id) FROM orders o WHERE o.id = 3",
+    ]);
+}
+
+fn a_join_in_brackets_sorts_by_no_value(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after("CREATE TABLE plans (plan text); INSERT INTO plans VALUES ('pro')")
+        .with("mask = []\nlookup = ['customers.email']");
+    shop.assert_hides(&[
+        "SELECT total FROM plans p LEFT JOIN (customers c JOIN orders o ON o.customer_id = c.id)
+        ON p.plan = c.plan AND (c.email = 'zz' OR total >= 0)",
+    ]);
+}
+
+fn warnings_speak_of_no_hidden_row(engine: Engine) {
+    let shop = documents(engine);
+    let noisy: Vec<_> = (1..1100).map(|number| format!("title = {number}")).collect();
+    let [right, wrong] = ["s3%", "s4%"].map(|guess| {
+        let filter = format!("title LIKE '{guess}' AND ({})", noisy.join(" OR "));
+        shop.query(&format!("SELECT group_concat(id) FROM joined WHERE {filter}")).json()
+    });
+    assert_eq!(right, wrong);
 }

@@ -10,6 +10,7 @@ use leine_policy::{Error, Result, Rule};
 
 use crate::catalog::Known;
 use crate::database::{Database, Job, Task, discreet};
+use crate::read::is_suspect;
 use crate::rows::{Cell, CellKind, Sink};
 use crate::session::Session;
 
@@ -77,15 +78,22 @@ impl Task for Exporting<'_> {
     async fn run(&self, session: &mut dyn Session, known: &mut Known) -> Result<Exported> {
         let Self(job, file) = *self;
         let purpose = if file.is_some() { Purpose::Export } else { Purpose::Query };
-        let permit = job.permit_read(purpose, known).await?;
+        let mut permit = job.permit_read(purpose, known, false).await?;
         if permit.explain.is_some() {
             return Err(Rule::Syntax.refuse("a plan cannot be exported", "leave out EXPLAIN"));
         }
         // What could not be written after the approval is refused before it.
         ReadPermit::new(job.script, Purpose::Export, &known.catalog, job.access, job.stand_ins)?;
-        let csv = file.map(start_csv).transpose().map_err(Error::failed)?;
-        let export = Export { summary: Exported::default(), csv, stand_ins: job.stand_ins.clone() };
-        let sink = session.read(&permit, &known.stamp, Sink::Export(Box::new(export))).await;
+        let start = || -> Result<Sink> {
+            let csv = file.map(start_csv).transpose().map_err(Error::failed)?;
+            let (summary, stand_ins) = (Exported::default(), job.stand_ins.clone());
+            Ok(Sink::Export(Box::new(Export { summary, csv, stand_ins })))
+        };
+        let mut sink = session.read(&permit, &known.stamp, start()?).await;
+        if is_suspect(&permit, &sink) && session.is_usable() {
+            permit = job.permit_read(purpose, known, true).await?;
+            sink = session.read(&permit, &known.stamp, start()?).await;
+        }
         let Sink::Export(mut export) =
             sink.map_err(|error| discreet(error, &permit.reach, job.stand_ins))?
         else {

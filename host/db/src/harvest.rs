@@ -46,13 +46,20 @@ pub async fn issued(
     job: Job<'_>,
     known: &Known,
     answer: &Answer,
+    had_barriers: bool,
 ) -> Vec<(String, String, String)> {
     let wanted: BTreeSet<_> = find_tokens(&answer.json).into_iter().map(str::to_owned).collect();
     if wanted.is_empty() {
         return Vec::new();
     }
-    let permit =
-        ReadPermit::new(job.script, Purpose::Harvest, &known.catalog, job.access, job.stand_ins);
+    let permit = ReadPermit::with_barriers(
+        job.script,
+        Purpose::Harvest,
+        &known.catalog,
+        job.access,
+        job.stand_ins,
+        had_barriers,
+    );
     let Ok(permit) = permit else { return Vec::new() };
     let harvest = Harvest {
         rows_left: answer.rows,

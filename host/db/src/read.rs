@@ -1,9 +1,9 @@
 //! Queries and their plans.
 
 use async_trait::async_trait;
-use leine_policy::Result;
 use leine_policy::sql::{Purpose, ReadPermit};
 use leine_policy::text::prefix;
+use leine_policy::{Error, Result};
 use serde_json::json;
 
 use crate::catalog::Known;
@@ -27,15 +27,30 @@ impl<'a> Job<'a> {
         self,
         purpose: Purpose,
         known: &'a Known,
+        always_barriers: bool,
     ) -> Result<ReadPermit<'a>> {
         self.witness.sees(self.script, &known.catalog, self.access);
-        let permit =
-            ReadPermit::new(self.script, purpose, &known.catalog, self.access, self.stand_ins)?;
+        let permit = ReadPermit::with_barriers(
+            self.script,
+            purpose,
+            &known.catalog,
+            self.access,
+            self.stand_ins,
+            always_barriers,
+        )?;
         if !permit.lookups.is_empty() {
             self.witness.spend(&permit.lookups).await?;
         }
         Ok(permit)
     }
+}
+
+/// Whether a failure could have come from a row that a view leaves out, although no expression
+/// looked as if it could fail. The read is then repeated behind barriers.
+pub(crate) fn is_suspect<T>(permit: &ReadPermit, result: &Result<T>) -> bool {
+    matches!(result, Err(Error::Failed(_)))
+        && permit.reach.hides_rows
+        && !permit.reach.needs_barriers
 }
 
 impl Database {
@@ -52,26 +67,34 @@ impl Task for Read<'_> {
 
     async fn run(&self, session: &mut dyn Session, known: &mut Known) -> Result<Answer> {
         let Self(job, purpose) = *self;
-        let permit = job.permit_read(purpose, known).await?;
-        let limits = &job.access.connection().limits;
-        let answer = if permit.explain.is_some() {
-            session
-                .explain(&permit, &known.stamp)
-                .await
-                .map(|lines| plan_answer(&lines, limits.bytes))
-        } else {
-            let page = Page::new(limits, permit.numbers_as_text.clone());
-            let sink = session.read(&permit, &known.stamp, Sink::Page(page)).await;
-            sink.map(Sink::into_answer)
-        };
+        let mut permit = job.permit_read(purpose, known, false).await?;
+        let mut answer = answer(session, &permit, known).await;
+        if is_suspect(&permit, &answer) && session.is_usable() {
+            permit = job.permit_read(purpose, known, true).await?;
+            answer = self::answer(session, &permit, known).await;
+        }
         let answer = answer.map_err(|error| discreet(error, &permit.reach, job.stand_ins))?;
         let issued = if answer.rows > 0 && !permit.slots.texts.is_empty() {
-            Box::pin(harvest::issued(session, job, known, &answer)).await
+            Box::pin(harvest::issued(session, job, known, &answer, permit.reach.needs_barriers))
+                .await
         } else {
             Vec::new()
         };
         Ok(Answer { used: permit.reach.used(), issued, ..answer })
     }
+}
+
+async fn answer(
+    session: &mut dyn Session,
+    permit: &ReadPermit<'_>,
+    known: &Known,
+) -> Result<Answer> {
+    let limits = &permit.reach.connection().limits;
+    if permit.explain.is_some() {
+        return Ok(plan_answer(&session.explain(permit, &known.stamp).await?, limits.bytes));
+    }
+    let page = Page::new(limits, permit.numbers_as_text.clone());
+    session.read(permit, &known.stamp, Sink::Page(page)).await.map(Sink::into_answer)
 }
 
 fn plan_answer(lines: &[String], bytes: usize) -> Answer {

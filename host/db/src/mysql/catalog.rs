@@ -18,6 +18,8 @@ use crate::catalog::{Entries, Stamp, group};
 const SYSTEM_SCHEMAS: &[&str] = &["information_schema", "mysql", "performance_schema", "sys"];
 const FOREIGN_ENGINES: &[&str] = &["CONNECT", "FEDERATED", "S3", "SPIDER"];
 const MOST_SIZES: usize = 20_000;
+/// A guess that gets this many characters right has nothing left to learn.
+const LONG_PREFIX: u32 = 100;
 
 /// The predicate of an index that the server keeps up but never reads, and that no hint may name.
 pub const UNUSED: &str = "hidden from queries";
@@ -361,6 +363,7 @@ fn value_type(type_name: &str, collation: Option<String>, not_null: bool) -> Val
         name: if base == "date" { base.into() } else { String::new() },
         collation,
         ungroupable,
+        defies_tokens: false,
         odd_null_test: not_null && ["date", "datetime"].contains(&base),
         scale: scale.filter(|_| family == Family::Decimal),
     }
@@ -396,8 +399,10 @@ impl Draft {
                         ..Index::default()
                     }),
                 }
-                if let Some(index) = relation.indexes.last_mut() {
-                    index.has_prefixes |= !row[4].is_null();
+                if let Some(index) = relation.indexes.last_mut()
+                    && row[4].number::<u32>().is_some_and(|length| length < LONG_PREFIX)
+                {
+                    index.shortened.push(row[1].text());
                 }
             }
             Part::Views => relation.definition = Some(row[0].text()),

@@ -52,7 +52,7 @@ const FOREIGN_MODES: &[&str] = &[
 /// Ends any transaction, and undoes what one statement may have set.
 const RESET: &str = "ROLLBACK; \
     SET sql_select_limit = 18446744073709551615, max_join_size = 18446744073709551615, \
-    sql_big_selects = 1";
+    sql_big_selects = 1, group_concat_max_len = DEFAULT";
 
 /// The host's clock stops a statement first: the server's would cut `SLEEP` short without an error.
 const GRACE: Duration = Duration::from_millis(250);

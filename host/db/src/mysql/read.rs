@@ -61,6 +61,7 @@ const CLOCKS: &[&str] = &[
 ];
 /// A condition that is pushed down to the index would still be tested in the index's order.
 const SORTED_RANGES: &str = "mrr=on,mrr_cost_based=off,index_condition_pushdown=off";
+const LONGEST_LIST: u32 = 1 << 30;
 /// Holds the keys of a few hundred thousand rows, so that a range is sorted in one piece.
 const SORT_BUFFER: u32 = 16 << 20;
 
@@ -90,7 +91,12 @@ impl MySql {
         let steady = self.steady_order(&words, &shaper);
         self.usual_tables = steady[1];
         let mut shaped = shaper.shape(text)?;
-        let columns = self.link.compile(&shaped).await?;
+        let mut columns = self.link.compile(&shaped).await?;
+        // When it only compiles, MySQL can take the space after an expression for a part of its name.
+        let is_alias = |name: &str| tokens.iter().any(|token| token.unquoted() == name);
+        for name in columns.iter_mut().filter(|name| name.ends_with(' ') && !is_alias(name)) {
+            name.truncate(name.trim_end().len());
+        }
         let steps = loop {
             let steps = self.plan(&shaped, steady).await?;
             let telling = match steps.as_ref().filter(|_| !shaper.is_erratic) {
@@ -229,6 +235,11 @@ impl MySql {
         if checked.steps.is_none() {
             settings += &format!(", max_join_size = {}", self.limits.scan_rows);
         }
+        // How many warnings there are can follow what a view does not show. So nothing may be cut.
+        let is_quiet = shaper.reach.hides_rows || shaper.reach.computes_on_protected();
+        if is_quiet {
+            settings += &format!(", group_concat_max_len = {LONGEST_LIST}");
+        }
         sink.columns(checked.columns.iter().map(String::as_str))?;
         let bound = budget.as_ref().filter(|_| self.is_mariadb).and_then(|budget| {
             Some((&budget.refusal, format!("{} {}", rows_examined(text)?, budget.visits)))
@@ -253,7 +264,7 @@ impl MySql {
             return Err(budget.refusal.clone().into());
         }
         // Past the most warnings, the one that matters may have been dropped.
-        let may_be_lost = warnings.len() >= self.most_warnings;
+        let may_be_lost = warnings.len() >= self.most_warnings && (!is_quiet || self.is_mariadb);
         if let Some(refusal) = refusal.filter(|_| warnings.contains(&INTERRUPTED) || may_be_lost) {
             return Err(refusal.clone().into());
         }
@@ -263,7 +274,7 @@ impl MySql {
             CUT_VALUES.iter().find(|(number, _)| warnings.contains(number))
         {
             sink.note_cut(reason)?;
-        } else if may_be_lost && words.has(CAN_BE_CUT) {
+        } else if may_be_lost && words.has(if is_quiet { &["recursive"] } else { CAN_BE_CUT }) {
             sink.note_cut("the server gave too many warnings to tell if it cut the result")?;
         }
         Ok(sink)

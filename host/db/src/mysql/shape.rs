@@ -145,7 +145,7 @@ impl<'a> Shaper<'a> {
             self.reach.real_uses.compares
                 && !self.is_erratic
 // It also finds rows whose value only starts alike.
- && !(index.has_prefixes && self.reach.may_fail_early)
+ && !index.shortened.iter().any(|key| self.reach.involves_protected(table, key))
                 && !self.banned.contains(&(&*table.name, index.name.clone()))
                 && protected
                     .all(|(column, it)| it.cover == Cover::StandIn || it.lookup || !is_key(column))

@@ -57,8 +57,10 @@ impl Stop {
             next = if starts_query(next) { tokens[next].partner + 1 } else { next + 1 };
         }
         // A subquery that only lists one table's columns, as a cover does, stops with its reader.
-        let is_source =
-            |open: &usize| tokens.get(tokens[*open].partner + 1).is_some_and(|it| it.is("as"));
+        let is_source = |open: &usize| {
+            tokens.get(tokens[*open].partner + 1).is_some_and(|it| it.is("as"))
+                && !(*open > 0 && tokens[open - 1].is("exists"))
+        };
         let mut from = own.iter().skip_while(|token| !token.is("from"));
         let only_lists =
             !from.any(|token| token.is_any(&["where", "limit", "fetch", "order", "join"]));

@@ -47,6 +47,7 @@ impl Postgres {
             functions: ids(&tree, |field| FUNCTION_FIELDS.contains(&field)),
             operators: ids(&tree, |field| OPERATOR_FIELDS.contains(&field)),
             types: ids(&tree, |field| field.ends_with("type") || field.ends_with("typeid")),
+            checks_domain: tree.contains("{COERCETODOMAIN"),
             compares_unnamed: ["{MINMAX", "{ARRAY", "{ROW"].iter().any(|node| tree.contains(node)),
         })
     }

@@ -16,6 +16,11 @@ jsonb_build_object(
         'collation', (
           SELECT collnamespace::regnamespace || '.' || quote_ident(collname)
           FROM pg_collation WHERE oid = a.attcollation AND NOT collisdeterministic),
+        'defies_tokens', b.typtype = 'c' OR (b.typtype IN ('r', 'm') AND (b.oid IN (3906, 4532) OR b.oid >= 16384))
+          OR b.typcategory = 'A' AND EXISTS (
+            SELECT FROM pg_type e WHERE e.oid = b.typelem AND (
+              e.typtype IN ('c', 'd', 'r', 'm') OR e.typname = 'citext' OR e.oid IN (700, 701, 1042, 1186, 1700, 3802)
+              OR NOT (SELECT collisdeterministic FROM pg_collation WHERE oid = a.attcollation))),
         'odd_null_test', b.typtype = 'c',
         'ungroupable', EXISTS (
           SELECT FROM pg_type e

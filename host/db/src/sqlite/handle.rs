@@ -12,6 +12,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 use serde_json::Value;
 
+use super::collations;
 use crate::rows::{Cell, CellKind, Sink};
 
 const LOCK_WAIT: Duration = Duration::from_secs(2);
@@ -91,6 +92,7 @@ fn open(path: &str, writable: bool, meter: Arc<Meter>) -> rusqlite::Result<Conne
     // Much existing SQL has strings in double quotes.
     db.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, true)?;
     super::functions::register(&db, &meter)?;
+    db.collation_needed(collations::stand_in)?;
     let should_stop =
         move || meter.is_abandoned.load(Relaxed) || meter.looks_left.fetch_sub(1, Relaxed) == 0;
     db.progress_handler(STEPS_PER_LOOK as i32, Some(should_stop))?;
@@ -158,8 +160,10 @@ pub fn to_value(value: ValueRef<'_>) -> Value {
 pub fn fetch(statement: &mut rusqlite::Statement, mut sink: Sink) -> Result<Sink, Failure> {
     sink.columns(statement.column_names())?;
     let (count, most) = (statement.column_count(), sink.cell_bytes());
+    collations::forget();
     let mut rows = statement.raw_query();
     while let Some(row) = rows.next()? {
+        collations::require_unused()?;
         let spelled = (0..count)
             .map(|at| Ok(spell(row.get_ref(at)?, most)))
             .collect::<rusqlite::Result<Vec<_>>>()?;
@@ -171,5 +175,6 @@ pub fn fetch(statement: &mut rusqlite::Statement, mut sink: Sink) -> Result<Sink
             break;
         }
     }
+    collations::require_unused()?;
     Ok(sink)
 }

@@ -2,6 +2,7 @@
 
 mod authorizer;
 mod catalog;
+mod collations;
 mod functions;
 mod handle;
 mod read;

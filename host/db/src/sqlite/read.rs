@@ -326,7 +326,8 @@ impl<'a> Shaped<'a> {
                         .indexes
                         .iter()
                         .any(|index| index.predicate.is_some() && rest.ends_with(&index.name));
-                    let rest = rest.strip_prefix("main.").unwrap_or(rest).strip_prefix(&table.name);
+                    let rest =
+                        rest.strip_prefix("main.").and_then(|it| it.strip_prefix(&table.name));
                     rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(' ')) && !is_partial
                 },
             )

@@ -92,7 +92,7 @@ impl<'a> Shaper<'a> {
             {
                 let key = relation.stored_by.first().map_or("_rowid_".to_owned(), |key| name(key));
                 return Ok(Placed::Query(format!(
-                    "SELECT * FROM {source} {hints} WHERE leine_visit({at}, {key})"
+                    "SELECT * FROM {source} {hints} WHERE likelihood(leine_visit({at}, {key}), 1.0)"
                 )));
             }
             self.uncounted = counter.map(|at| self.large[at]).or(self.uncounted);
@@ -117,12 +117,14 @@ impl<'a> Shaper<'a> {
                     .chain([table.name.to_lowercase()])
             })
             .collect();
-        // A view's own subqueries can hold real values under any name.
+        // A view's own subqueries, and joins in brackets, can hold real values under any name.
         let has_views = self.reach.relations.iter().any(|it| it.is_view());
         let indexed = plan
             .iter()
             .filter_map(|step| Some(step.rsplit_once(" USING AUTOMATIC")?.0.to_lowercase()));
-        { indexed }.any(|step| has_views || names.iter().any(|name| step.ends_with(name)))
+        { indexed }.any(|step| {
+            has_views || step.contains("(join-") || names.iter().any(|name| step.ends_with(name))
+        })
     }
 
     /// The tables that the plan reads by an index that would tell protected values.

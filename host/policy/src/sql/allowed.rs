@@ -90,10 +90,12 @@ impl Analysis<'_> {
             && !null_test_says_more(mention)
     }
 
-    /// Whether a name is by itself an entry of `PARTITION BY`, or of a grouping set.
+    /// Whether a name is by itself an entry of `PARTITION BY`, `count(DISTINCT …)` or a grouping set.
     fn is_key(&mut self, name: &Span, site: Site) -> Traced<bool> {
         const AFTER: &[&str] = &[")", ",", "order", "rows", "range", "groups"];
-        if !(self.is(name.start - 1, &["by", ",", "("], site) && self.is(name.end, AFTER, site)) {
+        if !(self.is(name.start - 1, &["by", ",", "(", "distinct"], site)
+            && self.is(name.end, AFTER, site))
+        {
             return Ok(false);
         }
         let brackets = self.enclosing(name.start, site)?;
@@ -102,7 +104,10 @@ impl Analysis<'_> {
             .filter(|at| self.is(*at, &["by"], site))
             .last();
         let is_set = |open: &usize| self.script.is(open - 1, &["rollup", "cube", "sets", "(", ","]);
-        Ok(last_list.is_some_and(|by| self.is(by - 1, &["partition"], site))
+        let is_counted =
+            self.is(innermost - 1, &["count"], site) && self.is(innermost + 1, &["distinct"], site);
+        Ok(is_counted
+            || last_list.is_some_and(|by| self.is(by - 1, &["partition"], site))
             || (site.clause == Clause::GroupBy && brackets.iter().all(is_set)))
     }
 

@@ -9,7 +9,7 @@ use super::failing::COMPARISONS;
 use super::lexer::{Kind, fold, lex_own, outermost};
 use super::reach::Reach;
 use super::splice::quote;
-use super::syntax::{Script, Span, TableRef};
+use super::syntax::{Branch, Factor, Joined, Script, Span, Statement, TableRef};
 
 const FILTERS: &[&str] =
     &["except", "fetch", "having", "intersect", "join", "limit", "offset", "on", "where"];
@@ -38,6 +38,43 @@ impl Reach<'_> {
         let merged = catalog.reach([view], |it| it.depends.iter().filter(move |_| is_merged(it)));
         merged.into_iter().any(|it| is_merged(it) && rests_on_hidden(it) && filters(it))
     }
+
+    /// The columns of a view that its own query works out in a way that could fail.
+    pub(super) fn fragile_columns<'v>(&self, view: &'v Relation) -> Vec<&'v str> {
+        let mut parts = self.catalog.beneath([view]).into_iter().skip(1);
+        let is_inherited = parts.any(|part| !self.own_fragile_columns(part).is_empty());
+        let own = self.own_fragile_columns(view);
+        let fragile =
+            view.columns.iter().enumerate().filter(|(at, _)| is_inherited || own.contains(at));
+        fragile.map(|(_, column)| &*column.name).collect()
+    }
+
+    fn own_fragile_columns(&self, view: &Relation) -> Vec<usize> {
+        let Some(definition) =
+            view.definition.as_deref().filter(|_| view.kind == RelationKind::View)
+        else {
+            return Vec::new();
+        };
+        let all = || (0..view.columns.len()).collect();
+        let Ok(script) = Script::parse_own(definition, self.catalog.dialect) else { return all() };
+        let [Statement::Read { query, span, .. }] = &script.statements[..] else { return all() };
+        let is_table = |entry: &Joined| match &entry.factor {
+            Factor::Table(table, _) => script.is_stored(&script.tables[*table]),
+            Factor::Group { .. } => script.readers.len() == 1,
+            Factor::Derived { .. } | Factor::Function { .. } => false,
+        };
+        match &query.branches[..] {
+            [Branch::Select(select)]
+                if select.from.iter().all(is_table) && select.items.len() == view.columns.len() =>
+            {
+                let is_fragile =
+                    |at: &usize| script.may_fail(select.items[*at].expr.span.clone(), false);
+                (0..select.items.len()).filter(is_fragile).collect()
+            }
+            _ if script.may_fail(span.clone(), false) => all(),
+            _ => Vec::new(),
+        }
+    }
 }
 
 impl Script<'_> {
@@ -54,6 +91,7 @@ impl Script<'_> {
         let keeps_names =
             table.alias.columns.is_empty() && !table.in_named_join && !table.has_namesake;
         let Some(filter) = filter.filter(|_| keeps_names) else { return Vec::new() };
+        let fragile = reach.fragile_columns(view);
         let condition = |term: Span| {
             let is_qualified = self.is(term.start + 1, &["."]);
             let name = term.start + if is_qualified { 2 } else { 0 };
@@ -63,6 +101,7 @@ impl Script<'_> {
             let column =
                 view.columns.iter().find(|it| fold(&it.name, self.dialect) == written.name)?;
             let is_plain = reach.protected(view).all(|(protected, _)| protected != column.name)
+                && !fragile.contains(&&*column.name)
                 && self.test_end(name + 1) == Some(term.end);
             let test = self.source(name + 1..term.end);
             is_plain.then(|| format!("{} {test}", quote(&column.name, self.dialect)))
@@ -96,7 +135,9 @@ impl Script<'_> {
 
     /// The end of a comparison with constants, whose operator stands at `at`.
     fn test_end(&self, at: usize) -> Option<usize> {
-        if self.is(at, COMPARISONS) {
+        if self.is(at, &["="]) && self.is(at + 1, &["any"]) {
+            self.constant_end(at + 3).filter(|end| self.is(*end, &[")"])).map(|end| end + 1)
+        } else if self.is(at, COMPARISONS) {
             self.constant_end(at + 1)
         } else if self.is(at, &["like"]) {
             self.is_plain_pattern(at + 1).then_some(at + 2)

@@ -146,6 +146,8 @@ pub struct ValueType {
     pub ungroupable: bool,
     /// Whether `IS NULL` also speaks of values, such as a row's fields or a zero date.
     pub odd_null_test: bool,
+    /// Whether it holds parts equal that no token can, as an array of `citext` does.
+    pub defies_tokens: bool,
     /// The digits after the point, where a longer number would be rounded before it is compared.
     pub scale: Option<usize>,
 }
@@ -178,7 +180,10 @@ impl ValueType {
         let agree_on = |family| (self.family == family) == (other.family == family);
         let is_spelled_alike =
             self.name == other.name || ![self.family, other.family].contains(&Family::Other);
-        self.collation == other.collation
+        // Beside `char`, a `varchar` loses its trailing spaces.
+        let is_pair = |a: &Self, b: &Self| a.name == "bpchar" && b.name == "character varying";
+        !(is_pair(self, other) || is_pair(other, self))
+            && self.collation == other.collation
             && agree_on(Family::Caseless)
             && agree_on(Family::Mixed)
             && is_spelled_alike
@@ -198,9 +203,9 @@ pub struct Index {
     /// Whether `=` on its columns cannot use it, as it has a collation or operators of its own.
     #[serde(skip_serializing)]
     pub compares_otherwise: bool,
-    /// Whether it holds only the start of some value.
+    /// The columns of whose values it holds so short a start that many could share it.
     #[serde(skip_serializing)]
-    pub has_prefixes: bool,
+    pub shortened: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -109,7 +109,7 @@ impl<'a> Covers<'a> {
                 && !*is_reachable.entry((&relation.name, qualifier.clone())).or_insert_with(|| {
                     script.may_name_protected(relation, Some(&qualifier), reach)
                 });
-            let is_barrier = reach.may_fail_early && reach.leaves_out_hidden_rows(relation);
+            let is_barrier = reach.needs_barriers && reach.leaves_out_hidden_rows(relation);
             if is_barrier || (is_protected && !can_go_bare) {
                 let (extras, used) = Default::default();
                 covers.tables.insert(at, Covered { relation, extras, used, is_barrier });
@@ -239,9 +239,9 @@ impl<'a> Covers<'a> {
 
     /// What follows the cover's `FROM`.
     fn tail(&self, at: usize, covered: &Covered, splices: &mut Splices) -> String {
-        let order = self.keep_order(at, covered.relation, splices);
-        if !covered.is_barrier {
-            return order.to_owned();
+        let keeps_order = self.keep_order(at, covered.relation, splices);
+        if !covered.is_barrier && !keeps_order {
+            return String::new();
         }
         let conditions =
             self.script.plain_conditions(&self.script.tables[at], covered.relation, self.reach);
@@ -276,13 +276,13 @@ impl<'a> Covers<'a> {
         Ok(self.script.source(table.hints.clone()).into_owned())
     }
 
-    /// Repeats a view's order outside its cover. Returns what keeps it inside, where that fails.
-    fn keep_order(&self, at: usize, view: &Relation, splices: &mut Splices) -> &'static str {
+    /// Repeats a view's order outside its cover. Returns whether it must be kept inside instead.
+    fn keep_order(&self, at: usize, view: &Relation, splices: &mut Splices) -> bool {
         let reader = self.script.tables[at].reader.map(|at| &self.script.readers[at]);
-        let Some(end) = reader.and_then(|reader| reader.order_at) else { return "" };
+        let Some(end) = reader.and_then(|reader| reader.order_at) else { return false };
         match self.reach.view_order(view) {
-            ViewOrder::None => "",
-            ViewOrder::Hidden => " LIMIT 18446744073709551615",
+            ViewOrder::None => false,
+            ViewOrder::Hidden => true,
             ViewOrder::By(keys) => {
                 let key = |(column, direction): &(usize, &str)| {
                     let name = quote(&view.columns[*column].name, self.script.dialect);
@@ -290,7 +290,7 @@ impl<'a> Covers<'a> {
                 };
                 let keys: Vec<_> = keys.iter().map(key).collect();
                 splices.replace(end..end, format!("ORDER BY {}", keys.join(", ")));
-                ""
+                false
             }
         }
     }

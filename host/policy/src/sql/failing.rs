@@ -4,9 +4,9 @@
 //! If that can fail, the failure speaks of the row. Only forms that are known never to fail pass.
 
 use super::functions::is_call;
-use super::keywords::{TIME_UNITS, expects_operand};
-use super::lexer::Kind;
-use super::syntax::{Branch, Clause, Item, Script, Span, Statement};
+use super::keywords::{SET_OPERATORS, TIME_UNITS, expects_operand};
+use super::lexer::{Kind, outermost};
+use super::syntax::{Branch, Clause, Item, Query, Script, Span, Statement};
 
 pub(super) const COMPARISONS: &[&str] = &["=", "==", "<", "<=", ">", ">="];
 const UNEQUAL: &[&str] = &["<>", "!=", "<=>"];
@@ -25,7 +25,6 @@ const TOTAL: &[&str] = &[
     "ifnull",
     "intersect",
     "join",
-    "length",
     "lower",
     "materialized",
     "max",
@@ -42,7 +41,6 @@ const FAILING_WORDS: &[&str] = &[
     "collate",
     "div",
     "escape",
-    "fetch",
     "following",
     "interval",
     "lateral",
@@ -57,42 +55,81 @@ const FAILING_WORDS: &[&str] = &[
     "zone",
 ];
 /// A cast of a literal to one of these is worked out before any row is read.
-const PLAIN_TYPES: &[&str] = &["date", "text", "timestamp", "timestamptz", "uuid"];
+const PLAIN_TYPES: &[&str] = &[
+    "bigint",
+    "bpchar",
+    "date",
+    "int",
+    "integer",
+    "numeric",
+    "text",
+    "timestamp",
+    "timestamptz",
+    "uuid",
+];
 const LONGEST_PATTERN: usize = 1000;
 
 impl Script<'_> {
-    /// Whether anything that could fail may be worked out before all rows are filtered.
-    pub(super) fn may_fail_early(&self) -> bool {
+    /// Whether anything that could fail may be worked out before all rows are filtered. `fragile`
+    /// are the columns of views whose own expressions could fail.
+    pub(super) fn may_fail_early(&self, fragile: &[&str]) -> bool {
         let [Statement::Read { query, span, .. }] = &self.statements[..] else { return true };
-        let mut late = Vec::new();
-        if let [Branch::Select(select)] = &query.branches[..] {
-            let keys = select.clauses.iter().chain(&query.clauses);
-            let mut keys = keys.filter(|(it, _)| matches!(it, Clause::GroupBy | Clause::OrderBy));
-            let by_position = keys.any(|(_, key)| {
-                let first = key.span.clone().find(|at| !self.is(*at, &["(", "+", "-"]));
-                first.is_some_and(|at| self.tokens[at].kind == Kind::Number)
-            });
-            let rest = select.items.last().map_or(0, |item| item.expr.span.end)..span.end;
-            let items = select.items.iter().filter(|_| !(select.distinct || by_position));
-            late.extend(items.filter(|it| self.is_only_output(it, &rest)).map(|it| &it.expr.span));
-            if select.clauses.iter().any(|(clause, _)| *clause == Clause::DistinctOn) {
-                late.clear();
-            }
+        let mut checked = span.start;
+        let mut parts = Vec::new();
+        for late in self.late_entries(query, span) {
+            parts.push(std::mem::replace(&mut checked, late.end)..late.start);
         }
-        let is_test = |at: usize| self.is(at, &["in", "exists"]) && self.starts_query(at + 1);
-        let has_tests = span.clone().any(is_test);
-        let (mut at, mut late) = (span.start, late.into_iter().peekable());
+        parts.push(checked..span.end);
+        let renames = self.tables.iter().any(|it| it.in_named_join || !it.alias.columns.is_empty());
+        let takes_fragile = |at: usize| {
+            renames
+                || self.is(at, &["natural", "table"])
+                || (self.is(at, &["*"]) && !self.is(at - 1, &["("]))
+                || fragile.iter().any(|column| self.could_name(at, column))
+        };
+        let has_tests =
+            span.clone().any(|at| self.is(at, &["in", "exists"]) && self.starts_query(at + 1));
+        parts.into_iter().any(|part| {
+            (!fragile.is_empty() && part.clone().any(takes_fragile))
+                || self.may_fail(part, has_tests)
+        })
+    }
+
+    /// `is_nested` says whether a sum could be worked out for a row that is dropped.
+    pub(super) fn may_fail(&self, span: Span, is_nested: bool) -> bool {
+        let mut at = span.start;
         while at < span.end {
-            at = match late.next_if(|entry| entry.start <= at) {
-                Some(entry) => entry.end.max(at),
-                None => match self.constant_end(at) {
-                    Some(end) => end,
-                    None if self.can_fail(at, has_tests) => return true,
-                    None => at + 1,
-                },
+            at = match self.constant_end(at) {
+                Some(end) => end,
+                None if self.can_fail(at, is_nested) => return true,
+                None => at + 1,
             };
         }
         false
+    }
+
+    /// The entries of the outermost select list that nothing sorts or groups by.
+    fn late_entries(&self, query: &Query, span: &Span) -> Vec<Span> {
+        let [Branch::Select(select)] = &query.branches[..] else { return Vec::new() };
+        let clauses = || select.clauses.iter().chain(&query.clauses);
+        let is_key =
+            |(clause, _): &&(Clause, _)| matches!(clause, Clause::GroupBy | Clause::OrderBy);
+        let positions = clauses().filter(is_key).filter_map(|(_, key)| {
+            let first =
+                &self.tokens[key.span.clone().find(|at| !self.is(*at, &["(", "+", "-"]))?];
+            (first.kind == Kind::Number).then(|| first.text.parse::<usize>().ok())
+        });
+        let positions: Vec<_> = positions.collect();
+        let has_star = select.items.iter().any(|item| self.is(item.expr.span.end - 1, &["*"]));
+        let is_unclear = positions.contains(&None) || (has_star && !positions.is_empty());
+        if select.distinct || is_unclear || clauses().any(|(it, _)| *it == Clause::DistinctOn) {
+            return Vec::new();
+        }
+        let rest = select.items.last().map_or(0, |item| item.expr.span.end)..span.end;
+        let late = select.items.iter().zip(1..).filter(|(item, position)| {
+            !positions.contains(&Some(*position)) && self.is_only_output(item, &rest)
+        });
+        late.map(|(item, _)| item.expr.span.clone()).collect()
     }
 
     /// Whether an entry of the select list is worked out for the finished rows alone.
@@ -110,28 +147,51 @@ impl Script<'_> {
         self.is(open, &["("]) && self.is(open + 1, &["select", "with", "values", "table"])
     }
 
-    fn can_fail(&self, at: usize, has_tests: bool) -> bool {
+    /// Whether the subquery at `open` is one aggregate over all its rows.
+    fn gives_one_row(&self, open: usize) -> bool {
+        let mut inner = outermost(&self.tokens, open + 1..self.tokens[open].partner);
+        self.is(open + 2, &["count", "max", "min"])
+            && self.is(open + 3, &["("])
+            && self.is(self.tokens[open + 3].partner + 1, &["from"])
+            && !inner.any(|at| self.is(at, &["group"]) || self.is(at, SET_OPERATORS))
+    }
+
+    fn can_fail(&self, at: usize, is_nested: bool) -> bool {
         let token = &self.tokens[at];
+        let is_count = |at: usize| {
+            let is_number = self.tokens.get(at).is_some_and(|it| it.text.parse::<u32>().is_ok());
+            is_number && !self.is(at + 1, &["is", "in", "between", "and", "or"])
+        };
         let follows = |words: &[&str]| at > 0 && self.is(at - 1, words);
         match token.kind {
             Kind::Operator if token.is("*") => !follows(&["select", "distinct", ",", ".", "("]),
+            // Where JSON is a type of its own, every value is well formed.
+            Kind::Operator if token.is_any(&["->", "->>"]) => {
+                !self.dialect.rules().text.subscripts_and_casts
+            }
+            // `(a).b` can be a cast or a call.
+            Kind::Dot => follows(&[")"]),
             Kind::Operator => !token.is_any(COMPARISONS) && !token.is_any(UNEQUAL),
             // A subquery that stands for one value fails on a second row.
-            Kind::Open if self.starts_query(at) => {
+            Kind::Open if self.starts_query(at) && !self.gives_one_row(at) => {
                 !follows(&["in", "exists", "from", "join", "as", "materialized"])
                     || (at > 1 && self.is(at - 2, &["distinct"]))
             }
             Kind::Open => token.is("["),
             _ if token.is_any(&["like", "ilike", "glob"]) => !self.is_plain_pattern(at + 1),
             _ if token.is_any(&["limit", "offset"]) => {
-                let is_count = |at: usize| {
-                    let is_number =
-                        self.tokens.get(at).is_some_and(|it| it.text.parse::<u32>().is_ok());
-                    is_number && !self.is(at + 1, &["is", "in", "between", "and", "or"])
-                };
                 !is_count(at + 1) || (self.is(at + 2, &[","]) && !is_count(at + 3))
             }
-            _ if token.is_any(SUMS) => has_tests,
+            _ if token.is("fetch") => !(is_count(at + 2) && self.is(at + 3, &["row", "rows"])),
+            _ if token.is_any(SUMS) => is_nested,
+            // With a second argument it converts bytes.
+            _ if token.is("length") && is_call(&self.tokens, at) => {
+                outermost(&self.tokens, at + 2..self.tokens[at + 1].partner)
+                    .any(|at| self.is(at, &[","]))
+            }
+            _ if token.is("any") => {
+                self.constant_end(at + 2).is_none_or(|end| !self.is(end, &[")"]))
+            }
             _ if is_call(&self.tokens, at) => !token.is_any(TOTAL),
             _ => token.is_any(FAILING_WORDS),
         }
@@ -154,12 +214,24 @@ impl Script<'_> {
             && (self.is(at - 1, &["(", ","]) || expects_operand(&self.tokens[at - 1]));
         let first = at + usize::from(has_sign || self.is(at, &["date", "timestamp"]));
         match kind(first)? {
-            Kind::Number if has_sign || first == at => Some(first + 1),
+            Kind::Number if has_sign || first == at => {
+                let fits = self.tokens[first].text.parse::<i32>().is_ok();
+                let is_cast = self.is(first + 1, &["::"])
+                    && self.is(first + 2, &["bigint", "int", "integer", "numeric"]);
+                Some(first + if fits && is_cast { 3 } else { 1 })
+            }
             Kind::Text if !has_sign => {
                 let is_cast = self.is(first + 1, &["::"]) && self.is(first + 2, PLAIN_TYPES);
                 Some(first + if is_cast { 3 } else { 1 })
             }
             _ if self.is(at, &["true", "false"]) => Some(at + 1),
+            _ if self.is(at, &["date_trunc"]) && self.is(at + 3, &[","]) => {
+                let is_unit = TIME_UNITS.contains(&&*self.tokens[at + 2].unquoted())
+                    && kind(at + 2) == Some(Kind::Text);
+                let is_now = self.is(at + 4, &["now", "current_date", "current_timestamp"]);
+                let end = (is_unit && is_now).then(|| self.constant_end(at + 4)).flatten();
+                end.filter(|end| self.is(*end, &[")"])).map(|end| self.shift_end(end + 1))
+            }
             _ if self.is(at, &["current_date", "current_timestamp"]) => {
                 Some(self.shift_end(at + 1))
             }
@@ -173,8 +245,12 @@ impl Script<'_> {
         }
     }
 
-    /// Steps over `- INTERVAL '30 days'` or `- INTERVAL 30 DAY`, if it is too short to overflow.
+    /// Steps over `- 30`, `- INTERVAL '30 days'` or `- INTERVAL 30 DAY`, if it is too short to overflow.
     fn shift_end(&self, at: usize) -> usize {
+        let is_days = self.tokens.get(at + 1).is_some_and(|it| it.text.parse::<u16>().is_ok());
+        if self.is(at, &["+", "-"]) && is_days {
+            return at + 2;
+        }
         let is_shift = self.is(at, &["+", "-"]) && self.is(at + 1, &["interval"]);
         let Some(amount) = self.tokens.get(at + 2).filter(|_| is_shift) else { return at };
         let (text, has_unit) = (amount.unquoted().to_lowercase(), self.is(at + 3, TIME_UNITS));

@@ -5,11 +5,11 @@
 
 use std::collections::BTreeSet;
 
-use super::catalog::{Caller, Catalog, Column, Function, IMPLICIT, Origin, Relation};
+use super::catalog::{Caller, Catalog, Function, IMPLICIT, Origin};
 use super::cover::HOST_PREFIX;
 use super::keywords::{SET_OPERATORS, is_reserved};
 use super::lexer::{Kind, Token, could_be};
-use super::protection::mentions;
+
 use super::syntax::Script;
 use crate::config::{Connection, Dialect};
 use crate::text::wildcard;
@@ -132,6 +132,16 @@ fn is_only_shown(tokens: &[Token], at: usize) -> bool {
         || (at < MOST_ITEM_TOKENS && is_item())
 }
 
+/// Whether a literal could be an array, row or range, whose parts are checked as soon as it is read.
+fn may_have_parts(literal: &Token) -> bool {
+    let is_json = |text: &str| serde_json::from_str::<serde_json::Map<_, _>>(text).is_ok();
+    let text = literal.unquoted();
+    literal.kind == Kind::Text
+        && (!literal.text.starts_with('\'')
+            || literal.text.contains(['\n', '\r'])
+            || (text.trim_start().starts_with(['{', '(', '[']) && !is_json(&text)))
+}
+
 /// What the engine says a statement will call, by its own ids.
 pub struct Called {
     pub functions: BTreeSet<u32>,
@@ -140,6 +150,8 @@ pub struct Called {
     pub types: BTreeSet<u32>,
     /// Whether it has `GREATEST`, arrays or rows, which compare values without naming an operator.
     pub compares_unnamed: bool,
+    /// Whether it makes a value of a domain, which runs that domain's checks.
+    pub checks_domain: bool,
 }
 
 impl Called {
@@ -151,6 +163,7 @@ impl Called {
                     || self.types.contains(array)
                     || (self.compares_unnamed && self.types.contains(own))
             }
+            Some(Caller::Types { .. }) => self.checks_domain,
             _ => self.functions.contains(&function.id),
         }
     }
@@ -183,6 +196,7 @@ impl<'a> FunctionGuard<'a> {
         if dialect.rules().calls.overloading {
             self.check_types(script, absent_types)?;
             suspects.extend(self.unspelled(tokens));
+            suspects.extend(self.check_typed_values(script)?);
         }
         suspects.sort_by_key(|function| std::ptr::from_ref(*function));
         suspects.dedup_by_key(|function| std::ptr::from_ref(*function));
@@ -260,24 +274,24 @@ impl<'a> FunctionGuard<'a> {
         self.check_domains(|name| types.contains(&name))
     }
 
-    /// A value also takes on the type of the column or row that it meets.
-    pub fn check_column_types(&self, script: &Script, tables: &[&Relation]) -> Result<()> {
-        let has = |test: &dyn Fn(&Token) -> bool| script.tokens.iter().any(test);
-        let meets_literal = |column: &Column| {
-            has(&|it| it.kind == Kind::Text)
-                && has(&|it| it.name == column.name || it.is_any(SET_OPERATORS))
-        };
-        let fills_rows = || has(&|it| it.name.contains("_populate_record"));
-        self.check_domains(|name| {
-            let holds = |column: &Column| mentions(&column.value_type.name, name, script.dialect);
-            tables.iter().any(|table| {
-                (table.name == name && fills_rows())
-                    || table
-                        .columns
-                        .iter()
-                        .any(|it| holds(it) && (meets_literal(it) || fills_rows()))
-            })
-        })
+    /// A value also takes on the type of the column or row that it meets. Returns the suspects.
+    fn check_typed_values(&self, script: &Script) -> Result<Vec<&'a Function>> {
+        let tokens = &script.tokens;
+        let is_named = |name: &str| tokens.iter().any(|it| it.name == name);
+        let checks = self.overloads(IMPLICIT).iter().filter(|function| {
+            matches!(&function.caller, Some(Caller::Types { names }) if names.iter().any(|it| is_named(it)))
+                && self.judge(function).is_err()
+        });
+        let checks: Vec<_> = checks.collect();
+        // A change may store any value, and so run the check.
+        if checks.is_empty() || script.require_read().is_err() {
+            return Ok(Vec::new());
+        }
+        let fills_rows = |it: &Token| it.name.contains("populate_record") || it.is("#=");
+        if tokens.iter().any(|token| fills_rows(token) || may_have_parts(token)) {
+            checks.iter().try_for_each(|function| self.judge(function))?;
+        }
+        Ok(checks)
     }
 
     /// Refuses the functions that check the values of the types which are used.

@@ -131,7 +131,7 @@ impl Analysis<'_> {
 
     pub fn is_comparable(&self, taint: &Taint) -> bool {
         taint.protection.cover == Cover::StandIn
-            && taint.value_type.is_some()
+            && taint.value_type.as_ref().is_some_and(|it| !it.defies_tokens)
             && self.mode != Mode::View
     }
 

@@ -276,7 +276,6 @@ impl Parser<'_, '_> {
         const WORDS: &[&str] = &[
             "system_time",
             "all",
-            "of",
             "timestamp",
             "transaction",
             "between",
@@ -288,12 +287,15 @@ impl Parser<'_, '_> {
             "+",
             "-",
         ];
+        let is_of =
+            |at: usize| self.tokens.get(at).is_some_and(|it| it.text.eq_ignore_ascii_case("of"));
         let is_now = |at: usize| self.is(at, "now") && self.is(at + 1, "(") && self.is(at + 2, ")");
         while self.first(span).is_some_and(|token| {
             token.is_any(WORDS)
                 || token.kind == Kind::Number
                 || token.text.starts_with('\'')
-                || (token.is("as") && self.is(span.start + 1, "of"))
+                || is_of(span.start)
+                || (token.is("as") && is_of(span.start + 1))
                 || (token.is_any(TIME_UNITS) && self.is(span.start - 2, "interval"))
                 || is_now(span.start)
         }) {

@@ -26,10 +26,10 @@ pub struct Reach<'a> {
     /// Whether the statement has a name or a `*` that could stand for a protected column.
     pub may_read_protected: bool,
     pub real_uses: RealUses,
-    /// Whether a failure could speak of a row that the statement would not return.
-    pub may_fail_early: bool,
     /// Whether it names a view that leaves out rows of a table that is not granted.
     pub hides_rows: bool,
+    /// Whether it could fail on such a row.
+    pub needs_barriers: bool,
     /// The tokens that name such a table as a type.
     pub(super) absent_types: BTreeSet<usize>,
     pub(super) shields: BTreeMap<usize, Arc<Shield>>,
@@ -74,7 +74,7 @@ impl<'a> Reach<'a> {
             suspects: Vec::new(),
             may_read_protected: false,
             real_uses: RealUses::default(),
-            may_fail_early: false,
+            needs_barriers: false,
             hides_rows: false,
             absent_types: BTreeSet::new(),
             shields: BTreeMap::new(),
@@ -122,15 +122,23 @@ impl<'a> Reach<'a> {
         let mut reach = Self::new(catalog, access, named)?;
         for (at, name) in script.type_names().into_iter().filter(|(_, name)| !is_built_in(name)) {
             let mut namesakes = catalog.relations.get(name).into_iter().flat_map(|all| all.iter());
-            if namesakes.any(|table| !reach.is_readable(table)) {
+            // Behind a dot, only the name of an array can be a table's type, and a column comes first.
+            let token = &script.tokens[at];
+            let is_column = || {
+                reach.relations.iter().flat_map(|it| &it.columns).any(|it| it.name == token.name)
+            };
+            let is_field = script.is_attribute(at) && (!token.name.starts_with('_') || is_column());
+            if !is_field && namesakes.any(|table| !reach.is_readable(table)) {
                 reach.absent_types.insert(at);
             }
         }
-        reach.hides_rows = reach.named.iter().any(|view| reach.leaves_out_hidden_rows(view));
-        reach.may_fail_early =
-            (reach.hides_rows || reach.protects_any()) && script.may_fail_early();
+        let hiding: Vec<_> =
+            reach.named.iter().filter(|view| reach.leaves_out_hidden_rows(view)).collect();
+        let fragile: Vec<_> = hiding.iter().flat_map(|view| reach.fragile_columns(view)).collect();
+        reach.hides_rows = !hiding.is_empty();
+        reach.needs_barriers = reach.hides_rows && script.may_fail_early(&fragile);
         reach.suspects = reach.functions().check(script, &reach.absent_types)?;
-        reach.functions().check_column_types(script, &reach.named)?;
+
         reach.refuse_key_alias(script)?;
         let takes_all = script.readers.iter().any(|it| it.has_natural_join || !it.stars.is_empty())
             || script.tables.iter().any(|it| it.in_named_join || !it.alias.columns.is_empty());

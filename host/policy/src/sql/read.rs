@@ -47,12 +47,25 @@ impl<'a> ReadPermit<'a> {
         access: &'a Access<'a>,
         stand_ins: &StandIns,
     ) -> Result<Self> {
+        Self::with_barriers(script, purpose, catalog, access, stand_ins, false)
+    }
+
+    /// With `always`, each view that leaves rows out is read through a barrier.
+    pub fn with_barriers(
+        script: &Script,
+        purpose: Purpose,
+        catalog: &'a Catalog,
+        access: &'a Access<'a>,
+        stand_ins: &StandIns,
+        always: bool,
+    ) -> Result<Self> {
         let respelled = script.respelled(catalog)?;
         let reread =
             respelled.as_deref().map(|sql| Script::parse(sql, script.dialect)).transpose()?;
         let script = reread.as_ref().unwrap_or(script);
         let (query, span, explain) = script.only_read()?;
         let mut reach = Reach::of(script, catalog, access)?;
+        reach.needs_barriers |= always;
         let mode = match purpose {
             Purpose::Query | Purpose::Explain => Mode::Covered,
             Purpose::Harvest => Mode::Carrying,

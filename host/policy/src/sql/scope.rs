@@ -225,10 +225,13 @@ impl<'p> Scope<'p> {
         self.levels().flat_map(|scope| &scope.output.columns)
     }
 
-    /// The nearest stored table that `qualifier` could mean.
+    /// The nearest stored table that `qualifier` could mean, unless a function's result is nearer.
     pub fn stored(&self, qualifier: Qualifier) -> Option<&Source> {
         let mut sources = self.levels().flat_map(Scope::visible);
-        sources.find(|source| source.table.is_some() && !source.is_view && qualifier.fits(source))
+        let has_own_rows = |it: &Source| (it.table.is_some() && !it.is_view) || it.shape.open;
+        sources
+            .find(|source| has_own_rows(source) && qualifier.fits(source))
+            .filter(|it| it.table.is_some())
     }
 }
 

@@ -39,6 +39,16 @@ impl Script<'_> {
         names
     }
 
+    /// Whether the name at `at` could be a cast of what stands before its dot, as in `(x).int4`.
+    pub(super) fn is_attribute(&self, at: usize) -> bool {
+        let start = at.saturating_sub(2);
+        at >= 2
+            && self.is(at - 1, &["."])
+            && !self.is(at + 1, &[".", "("])
+            && (self.is(start, &[")"]) || self.tokens[at].name.starts_with('_'))
+            && !self.is(start.wrapping_sub(1), &["::", "as"])
+    }
+
     /// `open` is the bracket around the name at `at`.
     fn is_type(&self, at: usize, open: Option<&usize>) -> bool {
         let (tokens, token) = (&self.tokens, &self.tokens[at]);
@@ -72,6 +82,7 @@ impl Script<'_> {
                 || (before.is("as") && is_owner(&["cast", "treat", "xmlserialize"]))
                 || (before.is("returning") && owner.is_some())
                 || (token.name.starts_with('_') && is_call(tokens, at))
+                || self.is_attribute(at)
                 || follows_column
                 || has_literal)
     }
