@@ -49,6 +49,7 @@ macro_rules! on_every_engine {
 mod approving;
 mod audit;
 mod beside_masks;
+mod captures;
 mod connecting;
 mod corners;
 mod definitions;

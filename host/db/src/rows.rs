@@ -59,11 +59,14 @@ impl<'a> Cell<'a> {
         }
     }
 
-    fn as_number(self) -> Self {
+    fn retyped(self) -> Self {
         match serde_json::from_str::<serde_json::Number>(self.text) {
             Ok(_) if self.kind != CellKind::Text || self.text.trim() != self.text => self,
             Ok(_) if self.text.contains(['.', 'e']) => Self { kind: CellKind::Float, ..self },
             Ok(_) => Self { kind: CellKind::Integer, ..self },
+            Err(_) if ["true", "false"].contains(&self.text) => {
+                Self::new(CellKind::Boolean, &self.text[..1])
+            }
             Err(_) => self,
         }
     }
@@ -163,7 +166,7 @@ pub struct Page {
     bytes: usize,
     rows: u64,
     truncated: bool,
-    /// The columns in which a number may come as text.
+    /// The columns in which a number or boolean may come as text.
     numbers_as_text: Vec<bool>,
     /// Why the database itself cut the result.
     cut: Option<&'static str>,
@@ -230,7 +233,7 @@ impl Page {
                 self.json.push(',');
             }
             let cell =
-                &if self.numbers_as_text.get(at) == Some(&true) { cell.as_number() } else { *cell };
+                &if self.numbers_as_text.get(at) == Some(&true) { cell.retyped() } else { *cell };
             if let Some(literal) = cell.literal() {
                 self.json.push_str(literal);
             } else if cell.length > longest {

@@ -48,6 +48,8 @@ on_every_engine!(
 /// recorded output would slow it down.
 const ROUND: u64 = 2_000;
 
+type Faults = BTreeMap<(Fault, Family), Vec<String>>;
+
 fn with_masks(engine: Engine) {
     run(engine, Setup::default());
 }
@@ -67,19 +69,26 @@ fn with_stand_ins_and_no_analysis(engine: Engine) {
 fn run(engine: Engine, setup: Setup) {
     let count = setting("LEINE_TWIN_QUERIES", if setup.no_analysis { 150 } else { 250 });
     let seeds: Vec<_> = (setting("LEINE_TWIN_SEED", 1)..).take(count as usize).collect();
-    let mut outcomes = BTreeMap::new();
+    let (mut outcomes, mut faults) = (BTreeMap::new(), Faults::new());
     for seeds in seeds.chunk_by(|left, right| left / ROUND == right / ROUND) {
         let setup = Setup { table_scans: seeds[0] / ROUND % 2 == 1, ..setup };
-        run_round(engine, setup, seeds, &mut outcomes);
+        run_round(engine, setup, seeds, &mut outcomes, &mut faults);
         println!("{setup:?}, up to seed {}: {outcomes:?}", seeds[seeds.len() - 1]);
     }
+    assert!(faults.is_empty(), "{}", summary(faults));
     // Refusing everything would make the twins equal too. A few statements say nothing about that.
     let fewest = outcomes.values().sum::<u64>() / if setup.no_analysis { 10 } else { 3 };
     let is_whole = count >= 100 && std::env::var("LEINE_TWIN_FAMILY").is_err();
     assert!(!is_whole || outcomes.get("answered") >= Some(&fewest), "too few were answered");
 }
 
-fn run_round(engine: Engine, setup: Setup, seeds: &[u64], outcomes: &mut BTreeMap<String, u64>) {
+fn run_round(
+    engine: Engine,
+    setup: Setup,
+    seeds: &[u64],
+    outcomes: &mut BTreeMap<String, u64>,
+    faults: &mut Faults,
+) {
     let twins = [0, 1].map(|which| Twin::new(engine, setup, which));
     let before = twins[0].data();
     let mut cases: Vec<_> = seeds.iter().map(|seed| Case::generate(engine, setup, *seed)).collect();
@@ -87,7 +96,7 @@ fn run_round(engine: Engine, setup: Setup, seeds: &[u64], outcomes: &mut BTreeMa
     if let Ok(family) = std::env::var("LEINE_TWIN_FAMILY") {
         cases.retain(|case| format!("{:?}", case.family) == family);
     }
-    let mut faults = BTreeMap::<(Fault, Family), Vec<String>>::new();
+
     for stage in Stage::ALL {
         for twin in &twins {
             stage.enter(&twin.shop.db);
@@ -111,12 +120,11 @@ fn run_round(engine: Engine, setup: Setup, seeds: &[u64], outcomes: &mut BTreeMa
             *outcomes.entry(outcome).or_default() += 1;
         }
     }
-    assert!(faults.is_empty(), "{}", summary(faults));
     assert_eq!(twins[0].data(), before);
 }
 
 /// The shortest few of each kind, so that a common fault hides no rare one.
-fn summary(faults: BTreeMap<(Fault, Family), Vec<String>>) -> String {
+fn summary(faults: Faults) -> String {
     let mut text = String::new();
     for ((fault, family), mut reports) in faults {
         text += &format!("\n## {fault:?} in {family:?}: {}\n", reports.len());

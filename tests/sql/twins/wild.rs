@@ -29,6 +29,10 @@ impl Grammar {
             }
         };
         let sql = self.mutated(&sql);
+        // The neighbours of a row in a window follow the order of its tokens.
+        let follows_tokens = self.setup.stand_ins && sql.contains("lag(") && sql.contains(" BY ");
+        self.traits.on_token_text |= follows_tokens;
+        self.traits.arbitrary |= follows_tokens;
         // Only PostgreSQL always refuses to take a value from any row of a group or a subquery.
         let aggregates = ["GROUP BY", "count(", "sum(", "min(", "max("];
         self.traits.arbitrary |= sql.contains("LIMIT")

@@ -360,7 +360,7 @@ fn value_type(type_name: &str, collation: Option<String>, not_null: bool) -> Val
     let scale = type_name.split([',', ')']).nth(1).and_then(|digits| digits.parse().ok());
     ValueType {
         family,
-        name: if base == "date" { base.into() } else { String::new() },
+        name: if base.starts_with("date") { base.into() } else { String::new() },
         collation,
         ungroupable,
         defies_tokens: false,

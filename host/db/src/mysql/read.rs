@@ -4,9 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Instant;
 
 use leine_policy::config::Dialect;
-use leine_policy::sql::{
-    Explain, Kind, Reach, ReadPermit, Token, lex_own, outermost, telling_order,
-};
+use leine_policy::sql::{Explain, Kind, Reach, ReadPermit, lex_own, outermost, telling_order};
 use leine_policy::{Error, Result, Rule};
 
 use super::MySql;
@@ -15,7 +13,6 @@ use super::plan::Step;
 use super::scans::{self, Budget};
 use super::shape::Shaper;
 
-use super::value::literal;
 use crate::catalog::Stamp;
 use crate::rows::Sink;
 use crate::session::schema_changed;
@@ -24,6 +21,7 @@ use crate::session::schema_changed;
 /// and its error during a sort.
 const INTERRUPTED: u16 = 1931;
 const SORT_ABORTED: u16 = 1028;
+const SYNTAX: u16 = 1064;
 /// Warnings that a value is not whole.
 const CUT_VALUES: &[(u16, &str)] = &[
     (1260, "the server cut a value at group_concat_max_len"),
@@ -85,7 +83,7 @@ impl MySql {
         stamp: Option<&Stamp>,
     ) -> Result<Checked<'a>, Failure> {
         let tokens = lex_own(text, Dialect::MySql)?;
-        self.refuse_other_tables(&tokens, shaper.reach).await?;
+        self.refuse_other_tables(&shaper.shape(text)?, shaper.reach).await?;
         let words = Words::of(text, shaper.reach);
         shaper.is_erratic = words.has(ERRATIC) || (words.has(CLOCKS) && !self.stop_clock().await?);
         let steady = self.steady_order(&words, &shaper);
@@ -140,34 +138,46 @@ impl MySql {
     }
 
     /// A name without a database finds no table. This refuses those with one, wherever they stand.
-    async fn refuse_other_tables(
+    pub(super) async fn refuse_other_tables(
         &mut self,
-        tokens: &[Token<'_>],
+        text: &str,
         reach: &Reach<'_>,
     ) -> Result<(), Failure> {
-        let pairs = tokens.windows(3).filter(|run| {
-            let found = reach.catalog.find(Some(&run[0].unquoted()), &run[2].unquoted());
-            let is_named = found.is_some_and(|found| reach.named.iter().any(|r| r.is(found)));
-            run[0].is_name() && run[1].kind == Kind::Dot && run[2].is_name() && !is_named
-        });
-        let pairs: BTreeSet<_> = pairs.map(|run| (run[0].unquoted(), run[2].unquoted())).collect();
+        let tokens = lex_own(text, Dialect::MySql)?;
+        let is = |at: usize, sign| tokens.get(at).is_some_and(|token| token.is(sign));
+        let is_other_pair = |at: &usize| {
+            let Some([first, dot, second]) = tokens.get(*at..at + 3) else { return false };
+            let found = reach.catalog.find(Some(&first.unquoted()), &second.unquoted());
+            first.is_name()
+                && dot.kind == Kind::Dot
+                && second.is_name()
+                && !(is(at.wrapping_sub(1), ".") || is(at + 3, ".") || is(at + 3, "("))
+                && !found.is_some_and(|found| reach.relations.iter().any(|it| it.is(found)))
+        };
+        let mut pairs: Vec<_> =
+            (0..tokens.len()).filter(is_other_pair).map(|at| &tokens[at]).collect();
         if pairs.is_empty() {
             return Ok(());
         }
         // Nearly all are columns behind an alias, which is no database's name.
         let schemas = self.link.rows("SHOW DATABASES").await?.concat();
         let schemas: BTreeSet<_> = schemas.iter().map(|name| name.text().to_lowercase()).collect();
-        for (schema, table) in pairs.iter().filter(|(s, _)| schemas.contains(&s.to_lowercase())) {
-            let exists = format!(
-                "SELECT 1 FROM information_schema.tables WHERE table_schema = {} AND table_name = {}",
-                literal(schema),
-                literal(table)
-            );
-            if !self.link.rows(&exists).await?.is_empty() {
-                let message = "the statement reaches a table that is not granted";
-                let help = "use the tables that `db_tables` lists";
-                return Err(Rule::NotGranted.refuse(message, help).into());
-            }
+        pairs.retain(|first| schemas.contains(&first.unquoted().to_lowercase()));
+        if pairs.is_empty() {
+            return Ok(());
+        }
+        // With a third part, a name is valid syntax wherever a column is, and nowhere as a table.
+        let mut probe = text.to_owned();
+        pairs.iter().rev().for_each(|first| probe.insert_str(first.start, "leine__."));
+        let is_syntax_error =
+            |tried: Result<_, Failure>| tried.is_err_and(|it| it.number() == Some(SYNTAX));
+        if is_syntax_error(self.link.compile(&probe).await)
+            && !is_syntax_error(self.link.compile(text).await)
+        {
+            let message = "the statement reaches a table that is not granted";
+            return Err(Rule::NotGranted
+                .refuse(message, "use the tables that `db_tables` lists")
+                .into());
         }
         Ok(())
     }

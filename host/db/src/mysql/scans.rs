@@ -105,6 +105,8 @@ fn early_stop(
         return None;
     }
     let stop = match first.uses(shaper).collect::<Vec<_>>()[..] {
+        // The first part of a union is `PRIMARY` too, and in brackets it has a limit of its own.
+        [only] if tokens[0].is("(") => only.stop.clone()?,
         _ if ["SIMPLE", "PRIMARY"].contains(&&*first.role) => Stop::around(tokens, usize::MAX)?,
         [only] => only.stop.clone()?,
         _ => return None,

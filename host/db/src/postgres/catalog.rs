@@ -51,12 +51,13 @@ fn relation_stamp() -> String {
         format!(" + CASE WHEN {condition} THEN {} ELSE 0 END", versions(rows))
     };
     format!(
-        "hashtext(c.xmin::text || c.oid || pg_table_is_visible(c.oid) || n.nspname)::bigint + {}{}{}{}{}{}",
+        "hashtext(c.xmin::text || c.oid || pg_table_is_visible(c.oid) || n.nspname)::bigint + {}{}{}{}{}{}{}",
         versions("pg_attribute WHERE attrelid = c.oid AND attnum > 0"),
         part("c.relhasindex", "pg_index WHERE indrelid = c.oid"),
         part("c.relhasrules", "pg_rewrite WHERE ev_class = c.oid"),
         part("c.relhassubclass", "pg_inherits WHERE inhparent = c.oid"),
         part("true", "pg_inherits WHERE inhrelid = c.oid"),
+        part("true", "pg_statistic_ext WHERE stxrelid = c.oid"),
         part("c.relrowsecurity", "pg_policy WHERE polrelid = c.oid"),
     )
 }

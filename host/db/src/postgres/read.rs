@@ -51,7 +51,7 @@ impl Postgres {
         let sizes = catalog::sizes(results.pop().unwrap_or_default());
         let plan = parse(results.pop())?;
         plan.check_tables(reach)?;
-        let checked = self.judge(plan, text, reach, &sizes).await?;
+        let checked = self.judge(plan, text, reach, &sizes, Vec::new()).await?;
         // The planner minds only cost. Where its choice reads too much, another plan may not.
         for setting in
             ["enable_seqscan", "enable_indexscan"].iter().filter(|_| checked.scans.is_err())
@@ -61,7 +61,7 @@ impl Postgres {
             self.queue_explain(text);
             let other = parse(self.results(reach).await?.pop())?;
             if let passing @ Ok(Checked { scans: Ok(()), .. }) =
-                self.judge(other, text, reach, &sizes).await
+                self.judge(other, text, reach, &sizes, vec![setting]).await
             {
                 return passing;
             }
@@ -77,8 +77,8 @@ impl Postgres {
         text: &str,
         reach: &'a Reach<'a>,
         sizes: &BTreeMap<Name, Size>,
+        mut turned_off: Vec<&'static str>,
     ) -> Result<Checked<'a>> {
-        let mut turned_off = Vec::new();
         loop {
             let settings = plan::telling_settings(&plan, reach);
             if settings.is_empty() {

@@ -105,6 +105,7 @@ jsonb_build_object(
     'policies', ARRAY(
       SELECT pg_get_expr(polqual, polrelid) FROM pg_policy
       WHERE polrelid = c.oid AND polqual IS NOT NULL AND c.relrowsecurity),
+    'has_joint_statistics', EXISTS (SELECT FROM pg_statistic_ext WHERE stxrelid = c.oid),
     'is_barrier', EXISTS (
       SELECT FROM pg_options_to_table(c.reloptions)
       WHERE CASE option_name WHEN 'security_barrier' THEN option_value::boolean END),

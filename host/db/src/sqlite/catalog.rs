@@ -6,7 +6,7 @@ use leine_policy::Error;
 use leine_policy::config::Dialect;
 use leine_policy::sql::{
     Column, Family, ForeignKey, Index, Kind, Name, Relation, RelationKind, Script, Token,
-    ValueType, lex_own, quote,
+    ValueType, lex_own, literal, quote,
 };
 use rusqlite::{Connection, Row};
 
@@ -140,7 +140,9 @@ fn complete(db: &Connection, relation: &mut Relation) -> Loaded<()> {
             let script = Script::parse_own(definition, Dialect::Sqlite);
             let names = script.map(|script| script.names().relations).unwrap_or_default();
             relation.depends = names.into_iter().map(in_main).collect();
-            relation.definition = Some(definition.to_owned());
+            let closed = closed(db, definition);
+            relation.is_respelled = closed.is_some();
+            relation.definition = closed.or(Some(definition.to_owned()));
         }
         RelationKind::VirtualTable => add_module(db, relation, &create)?,
         _ => {
@@ -149,6 +151,37 @@ fn complete(db: &Connection, relation: &mut Relation) -> Loaded<()> {
         }
     }
     Ok(())
+}
+
+/// A view's query with single quotes around its strings, if it has any in double quotes.
+///
+/// Those are strings only as long as no column has their name, and for a view in a subquery the
+/// columns of the agent's own query count too.
+fn closed(db: &Connection, definition: &str) -> Option<String> {
+    let tokens = lex_own(definition, Dialect::Sqlite).ok()?;
+    let quoted: Vec<_> = tokens.iter().filter(|token| token.text.starts_with('"')).collect();
+    let mut is_string = vec![false; quoted.len()];
+    loop {
+        let (mut text, mut starts, mut copied) = (String::new(), Vec::new(), 0);
+        for (token, is_string) in quoted.iter().zip(&is_string) {
+            text += &definition[std::mem::replace(&mut copied, token.end())..token.start];
+            starts.push(text.len());
+            text += &if *is_string { literal } else { quote }(&token.unquoted(), Dialect::Sqlite);
+        }
+        text += &definition[copied..];
+        let unknown = match starts.first().map(|_| db.prepare(&text))? {
+            Err(rusqlite::Error::SqlInputError { offset, .. }) => {
+                starts.iter().position(|start| i32::try_from(*start) == Ok(offset))
+            }
+            _ => None,
+        };
+        match unknown.filter(|at| !is_string[*at]) {
+            Some(at) => is_string[at] = true,
+            None => {
+                return (is_string.contains(&true) || db.prepare(&text).is_err()).then_some(text);
+            }
+        }
+    }
 }
 
 fn add_module(db: &Connection, table: &mut Relation, create: &Create) -> Loaded<()> {
@@ -172,7 +205,7 @@ fn add_module(db: &Connection, table: &mut Relation, create: &Create) -> Loaded<
     parts.extend(all(db, shadows, &table.name, |row| lossy(row, 0))?);
     table.depends = parts.into_iter().map(in_main).collect();
     table.mirrors_columns = FULL_TEXT.contains(&&*module);
-    table.stored_by = option("content_rowid");
+    table.stored_by = [option("content_rowid"), option("languageid")].concat();
     table.system |= PAGES.contains(&&*module);
     Ok(())
 }
@@ -364,7 +397,7 @@ pub fn estimate_rows(db: &Connection, relation: &Relation, most: u64) -> Loaded<
     if !has_more_than(db, &relation.name, most)? {
         return Ok(ask(format!("SELECT count(*) FROM {table}")));
     }
-    let name = leine_policy::sql::literal(&relation.name, Dialect::Sqlite);
+    let name = literal(&relation.name, Dialect::Sqlite);
     let span = || {
         ask(format!(
             "SELECT (SELECT max(_rowid_) FROM {table}) - (SELECT min(_rowid_) FROM {table}) + 1"

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use leine_policy::config::Dialect;
 use leine_policy::sql::{
-    Explain, Reach, ReadPermit, Relation, RelationKind, lex_own, telling_order,
+    Explain, Reach, ReadPermit, Relation, RelationKind, Script, lex_own, telling_order,
 };
 use leine_policy::{Error, Result};
 use rusqlite::Connection;
@@ -125,7 +125,11 @@ impl Sqlite {
         let large = self.large_tables(reach).await?;
         let mut shaper = Shaper::new(reach, large);
         self.allow_automatic_indexes(true).await?;
-        if shaper.large.is_empty() && !reach.protects_any() && !with_plan {
+        if shaper.large.is_empty()
+            && !reach.protects_any()
+            && !with_plan
+            && !reach.relations.iter().any(|it| it.is_respelled)
+        {
             let (plan, large) = Default::default();
             return Ok(Shaped { text: text.to_owned(), plan, large, uncounted: None });
         }
@@ -167,11 +171,16 @@ impl Sqlite {
             shaper.counts = false;
             plan = self.plan_of(&shaper.shape(text)?).await?;
         }
-        while let Some(table) = shaper.telling_tables(&plan).pop() {
-            if shaper.hints.insert(&table.name, vec![Some(own_order(table))]).is_some() {
-                return Err(telling_order());
-            }
+        while let Some(table) =
+            shaper.telling_steps(&plan).into_iter().find(|it| !shaper.hints.contains_key(&*it.name))
+        {
+            shaper.hints.insert(&table.name, vec![Some(own_order(table))]);
             plan = self.plan_of(&shaper.shape(text)?).await?;
+        }
+        // The plan of a change also has the steps of its foreign keys, which take no hints.
+        let unsteered = shaper.telling_steps(&plan).len();
+        if unsteered > 0 && Script::parse_own(text, Dialect::Sqlite)?.require_read().is_ok() {
+            return Err(telling_order());
         }
         let steered =
             shaper.reach.relations.iter().filter(|it| shaper.hints.contains_key(&*it.name));
@@ -194,7 +203,7 @@ impl Sqlite {
                     };
                     let is_of_use = index
                         .is_none_or(|it| searches(&other, &it.name) > searches(&plan, &it.name));
-                    if is_of_use && shaper.telling_tables(&other).is_empty() {
+                    if is_of_use && shaper.telling_steps(&other).len() <= unsteered {
                         (hints, plan) = (tried, other);
                         break;
                     }
@@ -318,7 +327,10 @@ impl<'a> Shaped<'a> {
     fn certain_scan(&self) -> Option<&'a Relation> {
         let tokens =
             lex_own(&self.text, Dialect::Sqlite).ok().filter(|_| !self.large.is_empty())?;
-        let may_stop = tokens.iter().any(|token| token.is_any(&["limit", "exists", "min", "max"]));
+        let may_stop = tokens.iter().any(|token| token.is_any(&["limit", "exists", "min", "max"]))
+            || tokens
+                .windows(2)
+                .any(|run| run[0].is("where") && run[1].is_any(&["0", "1", "false"]));
         let scans = |table: &&Relation| {
             self.plan.iter().filter_map(|step| step.trim_start().strip_prefix("SCAN ")).any(
                 |rest| {

@@ -59,8 +59,14 @@ impl<'a> Shaper<'a> {
     fn rewrite(&mut self, text: &str, in_view: bool) -> Result<String> {
         let script = Script::parse_own(text, Dialect::Sqlite)?;
         // A subquery has no rowid.
-        let uses_rowid =
-            script.tokens().iter().any(|token| ["rowid", "oid", "_rowid_"].contains(&&*token.name));
+        let is_column = |name: &str| {
+            let mut columns = self.reach.relations.iter().flat_map(|relation| &relation.columns);
+            name == "oid" && columns.any(|column| column.name.eq_ignore_ascii_case(name))
+        };
+        let uses_rowid = script.tokens().iter().any(|token| {
+            ["rowid", "oid", "_rowid_"].contains(&&*token.name)
+                && !(is_column(&token.name) && self.reach.relations.len() == 1)
+        });
         script.place_tables(self.reach.catalog, |place| {
             let Some(relation) = place.relation(self.reach.catalog) else {
                 return Ok(Placed::Kept);
@@ -73,7 +79,9 @@ impl<'a> Shaper<'a> {
                 return Ok(hint.map_or(Placed::Kept, |hints| Placed::Table { name: source, hints }));
             }
             let concerns = |table: &&Relation| {
-                self.hints.contains_key(&*table.name) || self.large.iter().any(|l| l.is(table))
+                table.is_respelled
+                    || self.hints.contains_key(&*table.name)
+                    || self.large.iter().any(|l| l.is(table))
             };
             let is_concerned = self.reach.catalog.beneath([relation]).iter().any(concerns);
             if let Some(definition) = relation.definition.as_ref().filter(|_| is_concerned) {
@@ -127,24 +135,24 @@ impl<'a> Shaper<'a> {
         })
     }
 
-    /// The tables that the plan reads by an index that would tell protected values.
-    pub fn telling_tables(&self, plan: &[String]) -> Vec<&'a Relation> {
-        let tables = self.reach.relations.iter().copied().filter(|table| {
-            let mut telling =
-                table.indexes.iter().filter(|index| self.reach.is_telling(table, index));
-            telling.any(|index| {
+    /// The table of each step that reads by an index which would tell protected values.
+    pub fn telling_steps(&self, plan: &[String]) -> Vec<&'a Relation> {
+        let mut tables = Vec::new();
+        for table in self.reach.relations.iter().copied() {
+            for index in table.indexes.iter().filter(|index| self.reach.is_telling(table, index)) {
                 // An alias may look like an index, so every occurrence counts.
                 let phrase = format!("INDEX {}", index.name);
-                let mut uses = plan.iter().flat_map(|step| {
+                let uses = plan.iter().flat_map(|step| {
                     step.match_indices(&phrase).map(|(at, _)| &step[at + phrase.len()..])
                 });
-                uses.any(|terms| {
+                let tells = |terms: &&str| {
                     (terms.is_empty() || terms.starts_with(' '))
                         && !self.fixes_protected(terms, table, index)
-                })
-            })
-        });
-        tables.collect()
+                };
+                tables.extend(uses.filter(tells).map(|_| table));
+            }
+        }
+        tables
     }
 
     /// Whether a step's terms, such as ` (a=? AND b=?)`, give each protected key of an index one value.

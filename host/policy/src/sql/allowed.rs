@@ -88,6 +88,7 @@ impl Analysis<'_> {
             && self.starts_predicate(start - 1, site)
             && self.ends_predicate(null + 1, site)
             && !null_test_says_more(mention)
+            && !self.may_find_zero_date(mention)
     }
 
     /// Whether a name is by itself an entry of `PARTITION BY`, `count(DISTINCT …)` or a grouping set.
@@ -126,7 +127,21 @@ impl Analysis<'_> {
     fn starts_predicate(&self, at: usize, site: Site) -> bool {
         const BEFORE: &[&str] =
             &["(", "[", ",", "and", "&&", "or", "not", "when", "then", "else", "where", "by"];
-        at == site.expr.span.start || self.is(at - 1, BEFORE, site)
+        at == site.expr.span.start
+            || (self.is(at - 1, BEFORE, site) && !self.ends_range(at - 1, site))
+    }
+
+    /// Whether the token at `at` is the `AND` of a `BETWEEN`.
+    fn ends_range(&self, at: usize, site: Site) -> bool {
+        let mut depth = 0;
+        for before in (site.expr.span.start..at).rev().filter(|_| self.is(at, &["and"], site)) {
+            let is = |words| self.is(before, words, site);
+            depth += i32::from(is(&[")", "]", "end"])) - i32::from(is(&["(", "[", "case"]));
+            if depth < 0 || (depth == 0 && is(&["and", "between"])) {
+                return is(&["between"]);
+            }
+        }
+        false
     }
 
     fn ends_predicate(&self, at: usize, site: Site) -> bool {
@@ -135,6 +150,17 @@ impl Analysis<'_> {
             "nulls", "as", "::", "order",
         ];
         at == site.expr.span.end || self.is(at, AFTER, site)
+    }
+
+    /// A view's date may be one that cannot be NULL in its table, though an outer join lets it.
+    fn may_find_zero_date(&self, mention: &Mention) -> bool {
+        let table = mention
+            .place
+            .and_then(|it| self.script.find(&self.script.tables[it.table], self.reach.catalog));
+        self.mode == Mode::View
+            && !self.script.dialect.rules().planning.exact_null_tests
+            && table.is_none_or(|table| table.is_view())
+            && mention.taint.value_type.as_ref().is_some_and(|it| it.name.starts_with("date"))
     }
 
     fn null_test(&mut self, mention: &Mention, site: Site) -> Traced<Option<usize>> {
@@ -146,7 +172,7 @@ impl Analysis<'_> {
         let Some(end) = TESTS.iter().find(follows).map(|test| after + test.len()) else {
             return Ok(None);
         };
-        let says_more = null_test_says_more(mention);
+        let says_more = null_test_says_more(mention) || self.may_find_zero_date(mention);
         if !self.ends_predicate(end, site) || self.is(end, &["::"], site) {
             return Ok(None);
         } else if says_more && (self.mode == Mode::View || mention.taint.value_type.is_some()) {

@@ -98,6 +98,10 @@ pub struct Relation {
     pub is_partition: bool,
     /// Whether the engine itself keeps a statement's conditions off the rows that this view leaves out.
     pub is_barrier: bool,
+    /// Whether its statistics tie columns together, so that an estimate for one follows the others.
+    pub has_joint_statistics: bool,
+    /// Whether `definition` is spelled otherwise than the engine has it, and must be read in its place.
+    pub is_respelled: bool,
     pub parents: Vec<Name>,
     pub children: Vec<Name>,
     /// What reading it also reads.
@@ -180,9 +184,12 @@ impl ValueType {
         let agree_on = |family| (self.family == family) == (other.family == family);
         let is_spelled_alike =
             self.name == other.name || ![self.family, other.family].contains(&Family::Other);
-        // Beside `char`, a `varchar` loses its trailing spaces.
-        let is_pair = |a: &Self, b: &Self| a.name == "bpchar" && b.name == "character varying";
-        !(is_pair(self, other) || is_pair(other, self))
+        // Beside `char`, other texts lose their trailing spaces, and floats of two sizes round apart.
+        let is_apart = |it: &Self| it.name == "bpchar" || it.family == Family::Float;
+        let is_same = self.name == other.name
+            && self.family == other.family
+            && self.ungroupable == other.ungroupable;
+        (is_same || !(is_apart(self) || is_apart(other)))
             && self.collation == other.collation
             && agree_on(Family::Caseless)
             && agree_on(Family::Mixed)

@@ -82,6 +82,18 @@ const CALL_LIKE: &[&str] = &[
     "values",
 ];
 
+/// Types whose values are names in the catalog.
+const LOOKUPS: &[&str] = &[
+    "regclass",
+    "regtype",
+    "regproc",
+    "regprocedure",
+    "regnamespace",
+    "regrole",
+    "regoper",
+    "regoperator",
+];
+
 /// The operators that keywords, joins, grouping and sorting call without spelling them.
 const COMPARISONS: &[&str] = &["=", "<>", "<", "<=", ">", ">="];
 const PATTERNS: &[&str] = &["~~", "!~~", "~~*", "!~~*", "~", "!~"];
@@ -245,20 +257,15 @@ impl<'a> FunctionGuard<'a> {
 
     /// Types run code as soon as the engine reads a literal, so it cannot be asked about them.
     fn check_types(&self, script: &Script, absent: &BTreeSet<usize>) -> Result<()> {
-        const LOOKUPS: &[&str] = &[
-            "regclass",
-            "regtype",
-            "regproc",
-            "regprocedure",
-            "regnamespace",
-            "regrole",
-            "regoper",
-            "regoperator",
-        ];
         let tokens = &script.tokens;
         for (at, token) in tokens.iter().enumerate().filter(|(_, token)| token.is_name()) {
             let name = &*token.name;
-            if LOOKUPS.contains(&name.trim_start_matches('_')) && !self.admits(None, name) {
+            let names_other = || {
+                name == "currval"
+                    && script.is(at + 1, &["("])
+                    && !self.names_own_sequence(script, at + 2)
+            };
+            if self.looks_up_names(name) || (names_other() && !self.admits(None, name)) {
                 return Err(self.refusal(name, "looks names up in the catalog"));
             }
             if name == "pg_typeof" && is_call(tokens, at) && !is_only_shown(tokens, at) {
@@ -272,6 +279,27 @@ impl<'a> FunctionGuard<'a> {
             (0..tokens.len()).filter(|at| is_call(tokens, *at)).map(|at| &*tokens[at].name),
         );
         self.check_domains(|name| types.contains(&name))
+    }
+
+    pub fn looks_up_names(&self, type_name: &str) -> bool {
+        let element = type_name.trim_start_matches('_').trim_end_matches("[]");
+        LOOKUPS.contains(&element) && !self.admits(None, element)
+    }
+
+    /// Whether the argument at `at` is the sequence of a column in one of the script's tables.
+    fn names_own_sequence(&self, script: &Script, at: usize) -> bool {
+        let Some(name) = script.tokens.get(at).filter(|it| it.kind == Kind::Text) else {
+            return false;
+        };
+        let mut tables =
+            script.stored_tables().filter_map(|table| script.find(table, self.catalog));
+        script.is(at + 1, &[")"])
+            && tables.any(|table| {
+                table.columns.iter().filter(|column| column.serial).any(|column| {
+                    column.default.as_ref().is_some_and(|default| default.contains(name.text))
+                        || name.unquoted() == format!("{}_{}_seq", table.label(), column.name)
+                })
+            })
     }
 
     /// A value also takes on the type of the column or row that it meets. Returns the suspects.

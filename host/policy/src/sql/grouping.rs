@@ -169,7 +169,10 @@ impl Analysis<'_> {
     /// What to read for a column of a grouped cover that has only its text in the grouping.
     pub fn text_form(&self, place: Place) -> Option<String> {
         let (covered, extra) = (self.covers.tables.get(&place.table)?, Extra::AsText(place.column));
-        let type_name = &covered.relation.columns[place.column].value_type.name;
+        let column = &covered.relation.columns[place.column];
+        // A cast to a domain would run its checks, so it is made only where it shows.
+        let asks_type = self.script.tokens.iter().any(|token| token.name == "pg_typeof");
+        let type_name = if asks_type { &column.type_name } else { &column.value_type.name };
         let name = || self.covers.name_of(place.table, extra);
         covered.extras.contains(&extra).then(|| format!("({}::{type_name})", name()))
     }

@@ -73,8 +73,11 @@ impl Analysis<'_> {
         let (dialect, protection) = (self.script.dialect, &column.taint.protection);
         let Some(value_type) = column.taint.value_type.clone() else { return Ok(false) };
         let real = if site.is_before_grouping() { self.real(column)? } else { None };
-        let may_look_up =
-            protection.lookup && real.is_some() && !negated && self.mode != Mode::View;
+        let may_look_up = protection.lookup
+            && !value_type.ungroupable
+            && real.is_some()
+            && !negated
+            && self.mode != Mode::View;
         let (mut texts, mut is_from_elsewhere) = (Vec::new(), false);
         for literal in literals {
             let text = self.script.tokens[literal.end - 1].unquoted();

@@ -1,5 +1,7 @@
 //! From a name in an expression to its column, and to the text that reads that column.
 
+use std::borrow::Cow;
+
 use super::analysis::{Analysis, Mode, Traced};
 use super::cover::{Extra, Place, hidden};
 use super::lexer::{could_be, fold};
@@ -24,8 +26,15 @@ impl Analysis<'_> {
     pub(super) fn with_qualifier<T>(&self, path: &Span, then: impl FnOnce(Qualifier) -> T) -> T {
         let schema = (path.len() > 3).then(|| self.script.object_name(path.end - 5));
         let schema = schema.as_ref().map(|schema| self.reach.catalog.key(schema));
-        let table = (path.len() > 1).then(|| &*self.script.tokens[path.end - 3].name);
-        then(Qualifier { schema: schema.as_deref(), table })
+        let table = (path.len() > 1).then(|| self.table_name(path.end - 3));
+        then(Qualifier { schema: schema.as_deref(), table: table.as_deref() })
+    }
+
+    /// A table's name or alias as the server compares it.
+    pub(super) fn table_name(&self, at: usize) -> Cow<'_, str> {
+        let keeps_case = self.script.dialect.rules().names.server_folds_tables
+            && self.reach.catalog.case_sensitive;
+        if keeps_case { self.script.tokens[at].unquoted() } else { self.script.column_name(at) }
     }
 
     pub(super) fn resolve<'s>(&self, path: &Span, scope: &'s Scope) -> Found<'s> {

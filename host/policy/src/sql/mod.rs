@@ -8,6 +8,7 @@ mod allowed;
 mod analysis;
 mod assigned;
 mod barrier;
+mod captures;
 mod catalog;
 mod compared;
 mod cover;

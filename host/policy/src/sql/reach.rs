@@ -140,6 +140,7 @@ impl<'a> Reach<'a> {
         reach.suspects = reach.functions().check(script, &reach.absent_types)?;
 
         reach.refuse_key_alias(script)?;
+        reach.refuse_captures(script)?;
         let takes_all = script.readers.iter().any(|it| it.has_natural_join || !it.stars.is_empty())
             || script.tables.iter().any(|it| it.in_named_join || !it.alias.columns.is_empty());
         let mut protected = reach.relations.iter().filter(|it| reach.shield(it).is_some());

@@ -34,7 +34,7 @@ pub struct ReadPermit<'a> {
 
     /// For each column of the result, as far as they are known, the protected column behind it.
     pub origins: Vec<Option<Arc<str>>>,
-    /// For each of them, whether a number in it may come as text, since it stands beside a placeholder.
+    /// For each of them, whether a number or boolean in it may come as text, since it stands beside a placeholder.
     pub numbers_as_text: Vec<bool>,
     pub key_lookup: Option<KeyLookup>,
 }
@@ -77,7 +77,9 @@ impl<'a> ReadPermit<'a> {
         let known = shape.columns.iter().filter(|_| !shape.open);
         let is_number = |column: &Field| {
             let of = column.taint.as_ref().and_then(|taint| taint.value_type.as_ref());
-            of.is_some_and(|of| matches!(of.family, Family::Integer | Family::Float))
+            of.is_some_and(|of| {
+                matches!(of.family, Family::Integer | Family::Float) || of.name == "boolean"
+            })
         };
         let numbers_as_text = known.clone().map(is_number).collect();
         let origins =

@@ -107,13 +107,25 @@ impl Analysis<'_> {
 
     /// `USING` compares two stand-ins by their tokens. Their real values join in, for an index.
     fn join_by_name(&mut self, using: usize, a: &Field, b: &Field) -> Traced<()> {
+        let is_indexed = |field: &&Field| {
+            let table = field
+                .place
+                .and_then(|it| self.script.find(&self.script.tables[it.table], self.reach.catalog));
+            let column =
+                table.zip(field.place).and_then(|(table, place)| table.columns.get(place.column));
+            table.zip(column).is_some_and(|(table, column)| {
+                table.is_view()
+                    || table.indexes.iter().any(|index| index.columns.contains(&column.name))
+            })
+        };
+        let has_index = [a, b].iter().any(is_indexed);
         let mut names = Vec::new();
         for field in [a, b] {
             if let Some(taint) = &field.taint {
                 self.pass(field.place, taint);
             }
             if let Some(Place { table, column }) =
-                field.place.filter(|place| !self.has_full_join(*place))
+                field.place.filter(|place| has_index && !self.has_full_join(*place))
             {
                 names.extend(self.extra(table, Extra::Shared(column, using))?);
             }
@@ -230,7 +242,7 @@ impl Analysis<'_> {
     fn source(&self, shape: Shape, alias: &Alias, own_name: Option<usize>) -> Traced<Source> {
         let name = alias.name.or(own_name);
         Ok(Source {
-            name: name.map(|at| self.field_named(at).name).unwrap_or_default(),
+            name: name.map(|at| self.table_name(at).into_owned()).unwrap_or_default(),
             qualifier: name.map(|at| self.script.tokens[at].text.to_owned()).unwrap_or_default(),
             shape: self.renamed(shape, &alias.columns)?,
             ..Source::default()

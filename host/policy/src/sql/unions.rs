@@ -6,7 +6,7 @@ use super::lexer::Kind;
 use super::protection::Cover;
 use super::scope::{Field, Shape};
 use super::splice::quote;
-use super::syntax::{Branch, Clause, Select};
+use super::syntax::{Branch, Clause, Item, Select};
 
 impl Analysis<'_> {
     pub(super) fn combine(&self, first: &mut Shape, next: &Shape) -> Traced<()> {
@@ -61,14 +61,20 @@ impl Analysis<'_> {
         for (branch, shape) in branches.iter().zip(shapes).filter(|_| self.mode != Mode::Revealing)
         {
             let Branch::Select(select) = branch else { continue };
-            if select.items.len() != shape.columns.len() || self.compares_entries(select) {
+            if select.items.len() != shape.columns.len() {
                 continue;
             }
-            for ((item, own), all) in select.items.iter().zip(&shape.columns).zip(&whole.columns) {
+            let entries = select.items.iter().zip(&shape.columns).zip(&whole.columns);
+            for (((item, own), all), position) in entries.zip(1..) {
                 let masked = all.taint.as_ref().filter(|it| it.protection.cover != Cover::StandIn);
                 let of = masked.and_then(|taint| taint.value_type.as_ref());
                 let span = &item.expr.span;
-                let is_other = own.taint.is_none() && !self.script.is(span.end - 1, &["*"]);
+                // The first branch names the columns, and the engine may have a name for any longer entry.
+                let loses_name =
+                    std::ptr::eq(branch, &branches[0]) && own.spelling.is_empty() && span.len() > 1;
+                let is_other = own.taint.is_none()
+                    && !self.script.is(span.end - 1, &["*"])
+                    && !(loses_name || self.compares_entry(select, item, position));
                 let Some(of) = of.filter(|of| is_other && of.family != Family::Text) else {
                     continue;
                 };
@@ -81,21 +87,19 @@ impl Analysis<'_> {
         }
     }
 
-    /// Whether a select could group by the entries of its list, which as text may differ more.
-    fn compares_entries(&self, select: &Select) -> bool {
-        let is_alias = |at: usize| {
-            let mut aliases = select.items.iter().filter_map(|item| item.alias);
-            aliases.any(|alias| self.script.could_name(at, &self.script.column_name(alias)))
+    /// Whether a select could group by an entry of its list, whose values may differ more as text.
+    fn compares_entry(&self, select: &Select, item: &Item, position: usize) -> bool {
+        let names_it = |at: usize| {
+            let token = &self.script.tokens[at];
+            (token.kind == Kind::Number && token.text.parse() == Ok(position))
+                || item
+                    .alias
+                    .is_some_and(|it| self.script.could_name(at, &self.script.column_name(it)))
         };
         select.distinct
             || select.clauses.iter().any(|(clause, key)| {
-                let is_position = self
-                    .script
-                    .tokens
-                    .get(key.span.start)
-                    .is_some_and(|it| it.kind == Kind::Number);
                 matches!(clause, Clause::GroupBy | Clause::DistinctOn)
-                    && (is_position || key.span.clone().any(is_alias))
+                    && key.span.clone().any(names_it)
             })
     }
 }

@@ -87,6 +87,8 @@ pub struct Naming {
     pub rows_are_values: bool,
     /// Whether a comma joins like `JOIN`, and `ON` sees every table.
     pub flat_joins: bool,
+    /// Whether `true` and `false` are first looked for among the columns.
+    pub truth_is_a_name: bool,
     pub shared_columns: SharedColumns,
     /// Whether `HAVING` and `ORDER BY` look for a name among the result's columns first.
     pub aliases_come_first: bool,

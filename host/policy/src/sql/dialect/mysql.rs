@@ -62,6 +62,7 @@ pub const RULES: Rules = Rules {
         results_named_by_text: true,
         rows_are_values: false,
         flat_joins: false,
+        truth_is_a_name: false,
         shared_columns: SharedColumns::FirstAsStored,
         aliases_come_first: true,
         implicit_columns: &["_rowid", "row_start", "row_end"],

@@ -46,6 +46,7 @@ pub const RULES: Rules = Rules {
         results_named_by_text: false,
         rows_are_values: true,
         flat_joins: false,
+        truth_is_a_name: false,
         shared_columns: SharedColumns::FirstAsListed,
         aliases_come_first: false,
         implicit_columns: &["tableoid", "xmin", "xmax", "cmin", "cmax"],

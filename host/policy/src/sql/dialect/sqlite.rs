@@ -48,6 +48,7 @@ pub const RULES: Rules = Rules {
         results_named_by_text: true,
         rows_are_values: false,
         flat_joins: true,
+        truth_is_a_name: true,
         shared_columns: SharedColumns::InPlace,
         aliases_come_first: false,
         implicit_columns: ROW_IDS,

@@ -32,13 +32,8 @@ pub fn telling_settings(plan: &Plan, reach: &Reach) -> Vec<&'static str> {
             settings.extend(["enable_indexscan", "enable_indexonlyscan"]);
         } else if reach.real_uses.equates && node.kind() == "Merge Join" {
             settings.push("enable_mergejoin");
-        } else if reach.real_uses.equates
-            && node.kind() == "Hash Join"
-            && node
-                .text("Join Type")
-                .is_some_and(|kind| kind.starts_with("Right") || kind == "Full")
-        {
-            // Unmatched rows leave a hash table in the order of their hashes.
+        } else if reach.real_uses.equates && node.kind() == "Hash Join" {
+            // Unmatched rows, and all rows of a large join, come in the order of their hashes.
             settings.push("enable_hashjoin");
         }
     }

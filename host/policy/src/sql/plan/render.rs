@@ -52,7 +52,9 @@ fn add(node: Node, depth: usize, reach: &Reach, with_details: bool, lines: &mut 
     }
     // These follow the real values: estimates for a comparison with them, the candidates that an
     // inexact index finds, and the work inside a view's expression or before its filter.
-    if !reach.real_uses.compares && !reach.hides_rows {
+    let has_joint_statistics =
+        || reach.relations.iter().any(|it| it.has_joint_statistics && reach.shield(it).is_some());
+    if !(reach.real_uses.compares || reach.hides_rows || has_joint_statistics()) {
         line += &format!(" rows={}", node.rows());
     }
     let finds_candidates = node.kind().starts_with("Bitmap") && node.kind() != "Bitmap Heap Scan";
