@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -29,6 +30,8 @@ pub struct Entry {
     /// The MCP client, or the command that a person ran.
     pub client: String,
     pub tool: String,
+    /// Whether a statement has got as far as a database's catalog.
+    pub has_reached_database: AtomicBool,
 }
 
 /// A script with everything that a [`Job`] borrows.
@@ -55,7 +58,15 @@ impl Entry {
     pub async fn for_person(guard: Arc<Guard>, link: Arc<Link>, command: &str) -> Result<Self> {
         let ledger = guard.ledger().await?;
         let controls = ledger.controls().await?;
-        Ok(Self { guard, link, ledger, controls, client: "leine".into(), tool: command.into() })
+        Ok(Self {
+            guard,
+            link,
+            ledger,
+            controls,
+            client: "leine".into(),
+            tool: command.into(),
+            has_reached_database: false.into(),
+        })
     }
 
     pub fn access(&self) -> Result<Access<'_>> {
@@ -149,6 +160,7 @@ impl Entry {
 #[async_trait]
 impl Witness for Entry {
     fn sees(&self, script: &Script, catalog: &Catalog, access: &Access) {
+        self.has_reached_database.store(true, Ordering::Relaxed);
         self.link.protected_names.note(script, catalog, access);
     }
 

@@ -110,7 +110,13 @@ fn rarer_forms_of_writes_are_previewed_and_committed(engine: Engine) {
     check_each(statements, |sql| {
         direct.db.execute(&format!("BEGIN; {sql}; ROLLBACK"));
         let answer = shop.propose(sql);
-        let preview = answer.json()["changes"][0]["rows"].take();
+        let change = answer.json()["changes"][0].take();
+        let is_shown = ["id", "customer_id", "total", "note"]
+            .map(|name| change["columns"].as_array().unwrap().contains(&json!(name)));
+        let shown_cells = |row: &Vec<Value>| -> Value {
+            row.iter().zip(is_shown).filter(|it| it.1).map(|it| it.0.clone()).collect()
+        };
+
         let before = orders();
         direct.db.execute(sql);
         let after = orders();
@@ -118,8 +124,8 @@ fn rarer_forms_of_writes_are_previewed_and_committed(engine: Engine) {
         assert_eq!(shop.data(), direct.data(), "{sql}");
 
         for (side, rows, others) in [("before", &before, &after), ("after", &after, &before)] {
-            let changed = rows.iter().filter(|row| !others.contains(row)).cloned();
-            let shown = preview.as_array().unwrap().iter().map(|row| row[side].clone());
+            let changed = rows.iter().filter(|row| !others.contains(row)).map(shown_cells);
+            let shown = change["rows"].as_array().unwrap().iter().map(|row| row[side].clone());
             let shown: Value = shown.filter(|row| !row.is_null()).collect();
             assert!(same_rows(&shown, &changed.collect()), "{side}: {answer}");
         }

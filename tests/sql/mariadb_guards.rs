@@ -137,15 +137,15 @@ fn previews_find_their_rows_without_returning(engine: Engine) {
     let upsert =
         "INSERT INTO tags (tag, n) VALUES ('old', 5), ('new', 5) ON DUPLICATE KEY UPDATE n = n + 1";
     let rows = changed_rows(&shop, upsert);
-    assert_eq!((&rows[0]["before"], &rows[0]["after"][1]), (&json!(null), &json!("new")), "{rows}");
-    assert_eq!((&rows[1]["before"], &rows[1]["after"][2]), (&json!([1, "old", 1]), &json!(2)));
+    assert_eq!((&rows[1]["before"], &rows[1]["after"][1]), (&json!(null), &json!("new")), "{rows}");
+    assert_eq!((&rows[0]["before"], &rows[0]["after"][2]), (&json!([1, "old", 1]), &json!(2)));
     for (sql, rows) in [
         ("UPDATE loose SET n = 3 WHERE n = 2", json!([{"before": [2], "after": [3]}])),
         ("DELETE FROM loose WHERE n = 1 LIMIT 1", json!([{"before": [1], "after": null}])),
         ("INSERT INTO loose VALUES (1)", json!([{"before": null, "after": [1]}])),
         (
             "UPDATE customers SET plan = 'x' ORDER BY id DESC LIMIT 1",
-            json!([{"before": [4, "Di", MASKED, "pro"], "after": [4, "Di", MASKED, "x"]}]),
+            json!([{"before": [4, "pro"], "after": [4, "x"]}]),
         ),
     ] {
         assert_eq!(changed_rows(&shop, sql), rows, "{sql}");
@@ -208,7 +208,8 @@ fn an_error_does_not_quote_a_masked_value(engine: Engine) {
         .after("CREATE VIEW addresses AS SELECT id, email AS address FROM customers")
         .writable();
     // The server's text has the value that is no integer, which dropping the shop would find.
-    shop.propose("UPDATE orders SET note = 'x' WHERE id = 1").failed().has("1366");
+    let answer = shop.propose("UPDATE orders SET note = 'x' WHERE id = 1");
+    shop.project.approve(&answer.has("only the reviewer").proposal()).fails().has("1366");
 }
 
 fn a_server_without_a_trusted_certificate_fails_verification(engine: Engine) {

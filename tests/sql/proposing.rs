@@ -18,7 +18,7 @@ on_variants! {
     ],
     base: [
         every_attempt_counts_against_the_hourly_limit,
-    equal_proposals_at_once_count_as_one,
+            equal_proposals_at_once_count_as_one,
         proposals_need_a_passphrase_to_be_set,
     ],
 }
@@ -34,24 +34,18 @@ fn a_preview_shows_before_and_after_and_changes_nothing(engine: Engine) {
     assert_eq!((&answer["state"], &answer["duplicate"]), (&json!("pending"), &json!(false)));
     let change = &answer["changes"][0];
     assert_eq!(change["table"], "orders");
-    assert_eq!(change["columns"], json!(["id", "customer_id", "total", "note"]));
-    assert_eq!(
-        change["rows"],
-        json!([{"before": [1, 1, 30, "gift"], "after": [1, 1, 31, "gift"]}])
-    );
+    assert_eq!(change["columns"], json!(["id", "total"]));
+    assert_eq!(change["rows"], json!([{"before": [1, 30], "after": [1, 31]}]));
     for (sql, before, after) in [
         ("DELETE FROM orders WHERE id = 3", json!([3, 2, 10, null]), json!(null)),
-        ("UPDATE orders SET id = 7 WHERE id = 3", json!([3, 2, 10, null]), json!([7, 2, 10, null])),
+        ("UPDATE orders SET id = 7 WHERE id = 3", json!([3]), json!([7])),
         (
             "INSERT INTO customers (id, name) VALUES (5, 'Ed')",
             json!(null),
             json!([5, "Ed", null, "free"]),
         ),
-        (
-            "UPDATE customers SET plan = 'free' WHERE id = 1",
-            json!([1, "Ada", MASKED, "pro"]),
-            json!([1, "Ada", MASKED, "free"]),
-        ),
+        ("UPDATE customers SET plan = 'free' WHERE id = 1", json!([1, "pro"]), json!([1, "free"])),
+        ("DELETE FROM customers WHERE id = 2", json!([2, "Bo", MASKED, "free"]), json!(null)),
     ] {
         assert_eq!(changed_rows(&shop, sql), json!([{"before": before, "after": after}]), "{sql}");
     }

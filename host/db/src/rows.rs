@@ -6,6 +6,7 @@ use leine_policy::config::Limits;
 use leine_policy::text::{prefix, visible};
 use serde_json::Value;
 
+use crate::change::collector::Collector;
 use crate::export::Export;
 use crate::harvest::{Harvest, LONGEST_STAND_IN};
 use crate::read::Answer;
@@ -17,7 +18,7 @@ const BINARY_SAMPLE: usize = 130;
 const TAIL: &str = r#"],"truncated":false}"#;
 
 /// A value in the database's own text.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Cell<'a> {
     pub kind: CellKind,
     pub text: &'a str,
@@ -78,25 +79,31 @@ impl<'a> Cell<'a> {
 
 pub enum Sink {
     Page(Page),
-    /// Whole rows for the host's own use, up to a count.
-    Values(Vec<Vec<Value>>, u64),
+    /// The first `kept` rows, and their count up to `most`.
+    Sample {
+        rows: Vec<Vec<Value>>,
+        kept: usize,
+        count: u64,
+        most: u64,
+    },
+    Images(Box<Collector>),
     Export(Box<Export>),
     Count(u64),
     Harvest(Harvest),
 }
 
 impl Sink {
-    pub fn values(most: u64) -> Self {
-        Self::Values(Vec::new(), most)
+    pub fn sample(kept: usize, most: u64) -> Self {
+        Self::Sample { rows: Vec::new(), kept, count: 0, most }
     }
 
     /// How many rows to fetch at most. A page takes one more than it shows, to know that it was cut.
     pub fn rows_wanted(&self) -> u64 {
         match self {
             Self::Page(page) => page.rows_left.saturating_add(1),
-            Self::Values(_, most) => *most,
+            Self::Sample { most, .. } => *most,
             Self::Harvest(harvest) => harvest.rows_left,
-            Self::Export(_) | Self::Count(_) => u64::MAX,
+            Self::Export(_) | Self::Count(_) | Self::Images(_) => u64::MAX,
         }
     }
 
@@ -112,7 +119,11 @@ impl Sink {
     pub fn columns<'n>(&mut self, names: impl Iterator<Item = &'n str>) -> Result<()> {
         match self {
             Self::Page(page) => page.columns(names),
-            Self::Values(..) | Self::Count(_) | Self::Harvest(_) => Ok(()),
+            Self::Sample { .. } | Self::Count(_) | Self::Harvest(_) => Ok(()),
+            Self::Images(collector) => {
+                collector.start_statement();
+                Ok(())
+            }
             Self::Export(export) => export.columns(names),
         }
     }
@@ -122,9 +133,17 @@ impl Sink {
         match self {
             Self::Page(page) => Ok(page.row(cells)),
             Self::Harvest(harvest) => Ok(harvest.row(cells)),
-            Self::Values(rows, most) => {
-                rows.push(cells.iter().map(|cell| cell.to_value()).collect());
-                Ok((rows.len() as u64) < *most)
+            Self::Sample { rows, kept, count, most } => {
+                rows.extend(
+                    (rows.len() < *kept)
+                        .then(|| cells.iter().map(|cell| cell.to_value()).collect()),
+                );
+                *count += 1;
+                Ok(count < most)
+            }
+            Self::Images(collector) => {
+                collector.row(cells);
+                Ok(true)
             }
             Self::Export(export) => export.row(cells).map(|()| true),
             Self::Count(rows) => {
@@ -139,7 +158,7 @@ impl Sink {
         match self {
             Self::Page(page) => page.cut = Some(reason),
             Self::Harvest(_) | Self::Count(_) => {}
-            Self::Values(..) | Self::Export(_) => {
+            Self::Sample { .. } | Self::Images(_) | Self::Export(_) => {
                 return Err(leine_policy::Rule::SizeLimit.refuse(reason, "ask for less at once"));
             }
         }
@@ -154,8 +173,12 @@ impl Sink {
         if let Self::Count(rows) = self { rows } else { 0 }
     }
 
-    pub fn into_values(self) -> Vec<Vec<Value>> {
-        if let Self::Values(rows, _) = self { rows } else { Vec::new() }
+    pub fn into_sample(self) -> (Vec<Vec<Value>>, u64) {
+        if let Self::Sample { rows, count, .. } = self { (rows, count) } else { (Vec::new(), 0) }
+    }
+
+    pub fn into_collector(self) -> Collector {
+        if let Self::Images(collector) = self { *collector } else { Collector::default() }
     }
 }
 

@@ -1,16 +1,14 @@
 //! What an engine must supply.
 
-use std::collections::BTreeSet;
-
 use async_trait::async_trait;
 use leine_policy::config::{Connection, Dialect, Limits, Login};
-use leine_policy::proposal::{Outcome, RowChange, SideEffect};
-use leine_policy::sql::{
-    Catalog, Change, ColumnPattern, Name, Names, ReadPermit, Relation, WritePermit, is_varying_word,
-};
+use leine_policy::proposal::Outcome;
+use leine_policy::sql::{Catalog, ColumnPattern, Names, ReadPermit, Relation, WritePermit};
 use leine_policy::{Error, Result};
 
 use crate::catalog::{Entries, Stamp};
+use crate::change::code::Code;
+use crate::change::trace::{Spread, Trace, Work};
 use crate::privileges::Privileges;
 use crate::rows::Sink;
 
@@ -58,19 +56,15 @@ pub trait Session: Send {
     /// The plan that `read` would use. A full scan is no refusal here, unless the plan is to be measured.
     async fn explain(&mut self, permit: &ReadPermit<'_>, stamp: &Stamp) -> Result<Vec<String>>;
 
+    /// Where the changes can spread. No transaction is open yet.
+    async fn spread(&mut self, permit: &WritePermit<'_>) -> Result<Spread>;
+
     /// Opens a transaction and checks every change as `read` would, but runs none.
-    async fn begin(&mut self, permit: &WritePermit<'_>) -> Result<Triggers>;
+    async fn begin(&mut self, work: &Work<'_>) -> Result<Code>;
 
-    /// Runs one change and returns its rows with all columns of the table; it may stop after `most`.
-    async fn apply(
-        &mut self,
-        permit: &WritePermit<'_>,
-        change: &Change<'_>,
-        most: u64,
-    ) -> Result<Vec<RowChange>>;
-
-    /// Everything that the transaction has changed, the rows of `apply` included.
-    async fn tally(&mut self, permit: &WritePermit<'_>) -> Result<Vec<Tally>>;
+    /// Runs the changes. It writes no rows that it knows to be past the limit, and what it returns
+    /// adds up to the server's own counts.
+    async fn apply<'a>(&mut self, work: &Work<'a>) -> Result<Trace<'a>>;
 
     /// Fails if a commit would have broken a deferred constraint.
     async fn roll_back(&mut self) -> Result<()>;
@@ -83,46 +77,10 @@ pub trait Session: Send {
     /// `told` is the result if it commits.
     async fn commit(&mut self, told: serde_json::Value) -> Outcome;
 
-    /// Whether a transaction committed; none while it is open or once it is forgotten.
+    /// Whether a transaction committed; none unless that is certain.
     async fn fate(&mut self, _marker: &str) -> Result<Option<bool>> {
         Ok(None)
     }
-}
-
-/// What runs besides the statements themselves.
-#[derive(Default)]
-pub struct Triggers {
-    /// Every name in the triggers that may fire, in lower case.
-    pub words: BTreeSet<String>,
-    /// The names that they set from the clock or by chance.
-    pub stamped: BTreeSet<String>,
-}
-
-impl Triggers {
-    pub fn add(&mut self, source: &str) {
-        self.words.extend(words(source));
-        for statement in source.split(';') {
-            let sides: Vec<_> = statement.split('=').collect();
-            let stamps =
-                sides.windows(2).filter(|sides| words(sides[1]).any(|word| is_varying_word(&word)));
-            self.stamped.extend(stamps.filter_map(|sides| words(sides[0]).last()));
-        }
-    }
-}
-
-/// A trigger's body may be in any language and may hold SQL in strings, so it is not parsed.
-pub fn words(source: &str) -> impl Iterator<Item = String> {
-    source
-        .split(|c: char| !c.is_alphanumeric() && c != '_')
-        .filter(|word| !word.is_empty())
-        .map(str::to_lowercase)
-}
-
-pub struct Tally {
-    /// The table that holds the rows, and the one that it is a partition of, or itself again.
-    pub table: Name,
-    pub root: Name,
-    pub counts: SideEffect,
 }
 
 pub async fn connect(login: &Login, password: Option<&str>) -> Result<Box<dyn Session>> {

@@ -75,8 +75,12 @@ impl Ledger {
         per_hour: u64,
     ) -> Result<()> {
         transaction!(self.store, Kill, |tx| {
-            let sql = "DELETE FROM spent WHERE scope = $1 AND budget = $2 AND at <= $3";
-            tx.connection.execute(sql, params![scope, budget, tx.now - HOUR]).await?;
+            // What lies far ahead was counted by a clock that has since been corrected.
+            let sql =
+                "DELETE FROM spent WHERE scope = $1 AND budget = $2 AND (at <= $3 OR at > $4)";
+            tx.connection
+                .execute(sql, params![scope, budget, tx.now - HOUR, tx.now + HOUR])
+                .await?;
             let sql = "SELECT hash, at FROM spent WHERE scope = $1 AND budget = $2";
             let spent: Vec<(String, i64)> =
                 tx.connection.fetch(sql, params![scope, budget]).await?;

@@ -156,10 +156,12 @@ async fn inbox<D: Desk>(_: Person<D>) -> Reply {
 #[derive(Deserialize)]
 struct Item {
     id: String,
+    page: Option<String>,
 }
 
 async fn proposal<D: Desk>(Person { office, proof }: Person<D>, Json(item): Json<Item>) -> Reply {
-    show(views::proposal(&office.desk.inspect(&proof, &item.id).await?))
+    let page = item.page.and_then(|number| number.parse().ok()).filter(|number| *number > 0);
+    show(views::proposal(&office.desk.inspect(&proof, &item.id, page).await?))
 }
 
 async fn request<D: Desk>(Person { office, .. }: Person<D>, Json(item): Json<Item>) -> Reply {
@@ -212,7 +214,7 @@ async fn approve<D: Desk>(
         ),
         Err(DeskError::Stale) => {
             let current =
-                office.desk.inspect(&proof, &form.id).await.map_err(|_| DeskError::Stale)?;
+                office.desk.inspect(&proof, &form.id, None).await.map_err(|_| DeskError::Stale)?;
             let text = html!(
                 "It changed while you read, so nothing was committed. This is how it stands now."
             );

@@ -19,7 +19,12 @@ pub trait Desk: Send + Sync + 'static {
     async fn inbox(&self) -> DeskResult<Inbox>;
 
     /// Repeats the dry run of a pending proposal and reveals its values.
-    async fn inspect(&self, proof: &Self::Proof, id: &str) -> DeskResult<Inspection>;
+    async fn inspect(
+        &self,
+        proof: &Self::Proof,
+        id: &str,
+        page: Option<usize>,
+    ) -> DeskResult<Inspection>;
 
     /// Commits, or fails with [`DeskError::Stale`] if the effect no longer matches `shown`.
     async fn approve(&self, proof: &Self::Proof, id: &str, shown: &str) -> DeskResult<Outcome>;
@@ -83,6 +88,8 @@ pub struct Proposal {
 pub struct Inspection {
     pub proposal: Proposal,
     pub preview: Preview,
+    /// Which page of a change's rows `preview` has. None for the overview.
+    pub page: Option<usize>,
     /// Whether the dry run now gives something else than when it was proposed.
     pub differs: bool,
     /// Why it cannot commit now. It can still be rejected.

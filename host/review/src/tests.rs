@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use leine_policy::proposal::{Outcome, Preview, RowChange, SideEffect, TableChange};
+use leine_policy::proposal::{
+    Cause, ColumnSummary, Counts, Outcome, Preview, RowChange, TableChange,
+};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -59,7 +61,7 @@ impl Desk for Recorder {
         Ok(Inbox { paused: false, proposals: vec![proposal()], requests: vec![request] })
     }
 
-    async fn inspect(&self, _: &String, id: &str) -> DeskResult<Inspection> {
+    async fn inspect(&self, _: &String, id: &str, _: Option<usize>) -> DeskResult<Inspection> {
         let row = RowChange {
             before: Some(vec![json!(7), json!(MARKUP), json!("open")]),
             after: Some(vec![json!(7), json!(MARKUP), Value::Null]),
@@ -71,13 +73,26 @@ impl Desk for Recorder {
                 table: markup(),
                 columns,
                 rows: vec![row],
-                assigned: vec![],
+                summary: vec![ColumnSummary {
+                    column: markup(),
+                    rows: 1,
+                    before: markup(),
+                    after: markup(),
+                }],
+                ..TableChange::default()
             }],
-            side_effects: vec![SideEffect { table: markup(), deleted: 1, ..SideEffect::default() }],
+            indirect: vec![TableChange {
+                table: markup(),
+                cause: Some(Cause::Trigger),
+                counts: Some(Counts { deleted: 1, ..Counts::default() }),
+                ..TableChange::default()
+            }],
+            caveats: vec![markup()],
             recipient: Some(markup()),
             text: Some(markup()),
             details: [(markup(), json!([MARKUP]))].into_iter().collect(),
             notes: vec![markup()],
+            ..Preview::default()
         };
         let problem = (id == "broken").then(markup);
         Ok(Inspection {

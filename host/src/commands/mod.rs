@@ -80,7 +80,8 @@ enum Command {
     Passphrase(passphrase::Passphrase),
     /// Show what changed in guard.toml, and put it into force
     Accept,
-    /// List the proposals that wait for a decision
+    /// List the proposals that wait for a decision, or page through the rows of one
+    #[command(after_help = "Examples:\n  leine proposals\n  leine proposals 7kq2m9xw --page 2")]
     Proposals(proposals::List),
     /// Show what a proposal would do now, and commit it
     #[command(after_help = "Example:\n  leine approve 7kq2m9xw --reveal")]

@@ -1,6 +1,6 @@
 //! `leine proposals`, `approve` and `reject`.
 
-use std::path::Path;
+use std::num::NonZeroUsize;
 
 use anyhow::{bail, ensure};
 use leine_ledger::{Proposal, ProposalFilter};
@@ -10,11 +10,19 @@ use serde_json::json;
 
 use super::{Context, preview};
 use crate::desk::{self, Approval, Inspection};
-use crate::guard::GuardFile;
+
 use crate::terminal::{Style, ask, local_time, say, say_json, styled};
 
 #[derive(clap::Args)]
 pub struct List {
+    /// Show what this one would do now, page by page
+    #[arg(conflicts_with_all = ["all", "json"])]
+    id: Option<String>,
+    #[arg(long, requires = "id", value_name = "NUMBER", default_value = "1")]
+    page: NonZeroUsize,
+    /// After the passphrase, show the real values
+    #[arg(long, requires = "id")]
+    reveal: bool,
     /// Also those that are decided
     #[arg(long)]
     all: bool,
@@ -22,13 +30,18 @@ pub struct List {
     json: bool,
 }
 
-fn guard_file_of(context: &Context, proposal: &Proposal) -> GuardFile {
-    GuardFile::new(context.file.host.clone(), Path::new(&proposal.config))
-}
-
 impl List {
     pub async fn run(self, context: &Context) -> anyhow::Result<()> {
         let ledger = context.ledger().await?;
+        if let Some(id) = &self.id {
+            let (proposal, page) = (ledger.proposal(id).await?, Some(self.page.get()));
+            let by = if self.reveal { Some(context.confirm(&ledger).await?) } else { None };
+            let guard = desk::guard_of(&context.file, &proposal)?;
+            let inspection = desk::inspect(&guard, &proposal, by.as_ref(), page).await?;
+            say(preview::heading(&proposal));
+            show(&proposal, &inspection, page);
+            return Ok(());
+        }
         let states = if self.all {
             vec![None]
         } else {
@@ -40,7 +53,7 @@ impl List {
                 ledger.proposals(&ProposalFilter { state, ..ProposalFilter::default() }).await?
             {
                 if matches!(proposal.state, State::Committing | State::Unknown)
-                    && let Ok(guard) = guard_file_of(context, &proposal).current()
+                    && let Ok(guard) = desk::guard_of(&context.file, &proposal)
                 {
                     proposal = desk::settle(&guard, &ledger, proposal).await?;
                 }
@@ -99,29 +112,30 @@ impl Approve {
     pub async fn run(self, context: &Context) -> anyhow::Result<()> {
         let ledger = context.ledger().await?;
         let proposal = ledger.proposal(&self.id).await?;
-        let file = guard_file_of(context, &proposal);
-        let proposal = desk::settle(&file.current()?, &ledger, proposal).await?;
+        let proposal =
+            desk::settle(&desk::guard_of(&context.file, &proposal)?, &ledger, proposal).await?;
+        let guard = || desk::guard_of(&context.file, &proposal);
         if proposal.state == State::Committed {
             say(format!("Proposal {} is already committed; nothing was done.", proposal.id));
             return Ok(());
         }
         say(preview::heading(&proposal));
-        let mut inspection = desk::inspect(&file.current()?, &proposal, None).await?;
-        show(&inspection);
+        let mut inspection = desk::inspect(&guard()?, &proposal, None, None).await?;
+        show(&proposal, &inspection, None);
         let by = context.confirm(&ledger).await?;
         // A recipient or text behind a token is part of what the person must have seen.
         let has_tokens = proposal.recipient.is_some()
             && !leine_policy::stand_in::find_tokens(&proposal.effect.to_string()).is_empty();
         if self.reveal || has_tokens || inspection.shown.is_none() {
-            inspection = desk::inspect(&file.current()?, &proposal, Some(&by)).await?;
-            show(&inspection);
+            inspection = desk::inspect(&guard()?, &proposal, Some(&by), None).await?;
+            show(&proposal, &inspection, None);
             let answer = ask("Commit? [y/N] ")?.trim().to_lowercase();
             ensure!(
                 answer == "y" || answer == "yes",
                 "nothing was committed; the proposal is still pending"
             );
         }
-        match desk::approve(&file.current()?, &proposal, &inspection.shown.unwrap_or_default(), &by)
+        match desk::approve(&guard()?, &proposal, &inspection.shown.unwrap_or_default(), &by)
             .await?
         {
             Approval::Stale => bail!(
@@ -145,8 +159,11 @@ impl Approve {
     }
 }
 
-fn show(inspection: &Inspection) {
-    say(preview::body(&inspection.preview));
+fn show(proposal: &Proposal, inspection: &Inspection, page: Option<usize>) {
+    say(match page {
+        None => preview::overview(&proposal.id, &inspection.preview),
+        Some(number) => preview::page(&proposal.id, &inspection.preview, number),
+    });
     if inspection.differs {
         say(styled(
             Style::Yellow,

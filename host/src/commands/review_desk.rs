@@ -31,14 +31,14 @@ impl LedgerDesk {
         self.0.ledger().await.map_err(|error| DeskError::Refused(format!("{error:#}")))
     }
 
-    /// A proposal or request is judged by the file that it was made under.
+    /// A request is judged by the file that it was made under.
     fn guard(&self, config: &str) -> leine_policy::Result<Arc<Guard>> {
         GuardFile::new(self.0.file.host.clone(), Path::new(config)).current()
     }
 
     async fn budget(&self, ledger: &Ledger, proposal: &Proposal) -> Option<Budget> {
         proposal.recipient.as_ref()?;
-        let link = self.guard(&proposal.config).ok()?.link(&proposal.connection).ok()?;
+        let link = desk::guard_of(&self.0.file, proposal).ok()?.link(&proposal.connection).ok()?;
         let is_recent = |at| Timestamp::now().duration_since(at) < SignedDuration::from_hours(1);
         let all = ledger.proposals(&ProposalFilter::default()).await.ok()?;
         let sent = all.iter().filter(|other| {
@@ -79,7 +79,12 @@ impl Desk for LedgerDesk {
         })
     }
 
-    async fn inspect(&self, by: &Approver, id: &str) -> DeskResult<Inspection> {
+    async fn inspect(
+        &self,
+        by: &Approver,
+        id: &str,
+        page: Option<usize>,
+    ) -> DeskResult<Inspection> {
         let ledger = self.ledger().await?;
         let proposal = ledger.proposal(id).await.map_err(refused)?;
         let about = Inspection {
@@ -89,11 +94,22 @@ impl Desk for LedgerDesk {
             budget: self.budget(&ledger, &proposal).await,
             ..Inspection::default()
         };
-        let tried =
-            async { desk::inspect(&self.guard(&proposal.config)?, &proposal, Some(by)).await };
+        let tried = async {
+            desk::inspect(&desk::guard_of(&self.0.file, &proposal)?, &proposal, Some(by), page)
+                .await
+        };
         Ok(match tried.await {
             Ok(desk::Inspection { preview, shown, differs }) => {
-                Inspection { preview, shown: shown.unwrap_or_default(), differs, ..about }
+                let proposal =
+                    leine_review::Proposal { summary: preview.summary(), ..about.proposal };
+                Inspection {
+                    proposal,
+                    preview,
+                    page,
+                    shown: shown.unwrap_or_default(),
+                    differs,
+                    ..about
+                }
             }
             Err(error) => {
                 Inspection { preview: proposal.preview, problem: Some(sentence(&error)), ..about }
@@ -103,7 +119,7 @@ impl Desk for LedgerDesk {
 
     async fn approve(&self, by: &Approver, id: &str, shown: &str) -> DeskResult<Outcome> {
         let proposal = self.ledger().await?.proposal(id).await.map_err(refused)?;
-        let guard = self.guard(&proposal.config).map_err(refused)?;
+        let guard = desk::guard_of(&self.0.file, &proposal).map_err(refused)?;
         let (by, shown) = (by.clone(), shown.to_owned());
         // In a task of its own, so that closing the tab cannot stop a commit halfway.
         let commit =

@@ -1,6 +1,6 @@
 //! The kinds of effect, and the two things that each can do: be tried out, and be carried out.
 
-use leine_db::Uncommitted;
+use leine_db::{Rehearsal, Uncommitted};
 use leine_policy::http::{self, Draft};
 use leine_policy::proposal::{Outcome, Preview};
 use leine_policy::{Error, Result};
@@ -21,8 +21,8 @@ pub enum Effect {
 /// What an effect would do now.
 #[derive(Default)]
 pub struct Tried {
-    pub masked: Preview,
-    pub revealed: Preview,
+    /// With real values only for a reviewer.
+    pub preview: Preview,
     /// All that must be the same at the commit; none if only a reviewer may try the effect.
     pub evidence: Option<String>,
     /// The real one.
@@ -60,8 +60,13 @@ impl Effect {
         })
     }
 
-    /// Decides again under the rights of now, and changes nothing.
-    pub async fn try_out(&self, entry: &Entry, for_reviewer: bool) -> Result<Tried> {
+    /// Decides again under the rights of now, and changes nothing. `page` is one of a change's rows.
+    pub async fn try_out(
+        &self,
+        entry: &Entry,
+        for_reviewer: bool,
+        page: Option<usize>,
+    ) -> Result<Tried> {
         match self {
             Self::Change { sql } => {
                 let parsed = entry.parse(sql).await?;
@@ -69,19 +74,13 @@ impl Effect {
                     .link
                     .writer(&parsed.access)
                     .await?
-                    .rehearse(parsed.job(), for_reviewer)
+                    .rehearse(parsed.job(), for_reviewer, page)
                     .await?;
-                let evidence = (!tried.is_withheld).then_some(tried.evidence);
-                Ok(Tried {
-                    masked: tried.masked,
-                    revealed: tried.revealed,
-                    evidence,
-                    used: tried.used,
-                    ..Tried::default()
-                })
+                let Rehearsal { preview, evidence, used, .. } = tried;
+                Ok(Tried { preview, evidence, used, ..Tried::default() })
             }
             Self::Export { sql } => export::try_out(entry, sql).await,
-            Self::Request(effect) => request::try_out(entry, effect).await,
+            Self::Request(effect) => request::try_out(entry, effect, for_reviewer).await,
         }
     }
 
@@ -91,7 +90,7 @@ impl Effect {
             Self::Change { sql } => {
                 let parsed = entry.parse(sql).await?;
                 let mut open = entry.link.writer(&parsed.access).await?.stage(parsed.job()).await?;
-                let evidence = std::mem::take(&mut open.rehearsal.evidence);
+                let evidence = open.rehearsal.evidence.take().unwrap_or_default();
                 Ok((Staged::Change(Box::new(open)), evidence))
             }
             Self::Export { sql } => export::stage(entry, sql, id).await,

@@ -1,5 +1,6 @@
 //! Exports: a query's unmasked result in a file for the person.
 
+use std::fs::File;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
@@ -7,14 +8,14 @@ use leine_db::Exported;
 use leine_policy::proposal::{Outcome, Preview};
 use leine_policy::{Error, Result, Rule};
 use serde_json::json;
-use tempfile::NamedTempFile;
 
 use super::effect::{Staged, Tried};
+use super::unnamed;
 use crate::entry::Entry;
 
-/// A complete export under a temporary name, readable only by its owner.
+/// A complete export in a file that has no name yet, and so vanishes with the process.
 pub struct Written {
-    file: NamedTempFile,
+    file: File,
     path: PathBuf,
     rows: u64,
 }
@@ -48,13 +49,7 @@ pub async fn try_out(entry: &Entry, sql: &str) -> Result<Tried> {
         ..Preview::default()
     };
     let evidence = Some(evidence(sql, &exported, folder));
-    Ok(Tried {
-        masked: preview.clone(),
-        revealed: preview,
-        evidence,
-        used: exported.used,
-        ..Tried::default()
-    })
+    Ok(Tried { preview, evidence, used: exported.used, ..Tried::default() })
 }
 
 pub async fn stage(entry: &Entry, sql: &str, id: &str) -> Result<(Staged, String)> {
@@ -62,10 +57,10 @@ pub async fn stage(entry: &Entry, sql: &str, id: &str) -> Result<(Staged, String
     let unwritable =
         |error| Error::failed(format!("cannot write to `{}`: {error}", folder.display()));
     std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(unwritable)?;
-    let file = NamedTempFile::new_in(folder).map_err(unwritable)?;
+    let file = unnamed::create(folder).map_err(unwritable)?;
     let exported =
-        entry.link.reader(&parsed.access).await?.export(parsed.job(), Some(file.as_file())).await?;
-    file.as_file().sync_all().map_err(unwritable)?;
+        entry.link.reader(&parsed.access).await?.export(parsed.job(), Some(&file)).await?;
+    file.sync_all().map_err(unwritable)?;
     let path = folder.join(format!("{}-{id}.csv", entry.link.connection.name));
     Ok((
         Staged::Export(Written { file, path, rows: exported.rows }),
@@ -75,10 +70,10 @@ pub async fn stage(entry: &Entry, sql: &str, id: &str) -> Result<(Staged, String
 
 impl Written {
     pub fn publish(self) -> Outcome {
-        match self.file.persist_noclobber(&self.path) {
-            Ok(_) => Outcome::Committed(json!({ "rows": self.rows, "file": self.path })),
+        match unnamed::give_name(&self.file, &self.path) {
+            Ok(()) => Outcome::Committed(json!({ "rows": self.rows, "file": self.path })),
             Err(error) => {
-                Outcome::Failed(format!("cannot create `{}`: {}", self.path.display(), error.error))
+                Outcome::Failed(format!("cannot create `{}`: {error}", self.path.display()))
             }
         }
     }

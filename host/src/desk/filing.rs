@@ -1,7 +1,10 @@
 //! The agent's side: filing a proposal, or finding that it was filed before.
 
+use std::sync::atomic::Ordering;
+
 use leine_ledger::{Dedupe, Filed, NewProposal, Proposal, ProposalLimits};
-use leine_policy::proposal::{Intent, Preview};
+use leine_policy::proposal::{Intent, Preview, State};
+use leine_policy::text::prefix;
 use leine_policy::{Error, Result, Rule};
 use serde_json::{Value, json};
 
@@ -13,6 +16,10 @@ use crate::redaction::{Moment, Redactor, protects_any};
 const LONGEST_REASON: usize = 2000;
 /// The budget that dry runs count against.
 const ATTEMPTS: &str = "proposals_per_hour";
+/// Starts each fingerprint. One of another form says nothing about the data.
+pub(super) const FINGERPRINT_FORM: &str = "2.";
+/// Of the answer to a change, however many rows that has.
+const LONGEST_ANSWER: usize = 4000;
 /// Marks SQL that lies encrypted in the vault, under the name that follows.
 const SEALED: &str = "sealed:";
 
@@ -42,21 +49,29 @@ pub async fn propose(
         }
         try_and_file(entry, &effect, &intent, &digest).await
     };
-    // Another host may have filed the same in the meantime. Then this was a repeat, which is free.
-    let repeated = match filed.await {
-        Ok((Filed { proposal, duplicate }, tried)) => {
-            let answer = answer(&proposal, &tried.masked, duplicate, limits.bytes);
-            if !duplicate {
-                return Ok((answer, tried.used));
-            }
-            answer
+    let result = match filed.await {
+        Ok((Filed { proposal, duplicate: false }, tried)) => {
+            return Ok((
+                answer(&proposal, &tried.preview, false, room(entry, &effect)),
+                tried.used,
+            ));
         }
-        Err(error) => answer_again(entry, &effect, &intent, &digest).await?.ok_or(error)?,
+        Ok((Filed { proposal, .. }, tried)) => {
+            Ok(answer(&proposal, &tried.preview, true, room(entry, &effect)))
+        }
+        Err(error) => answer_again(entry, &effect, &intent, &digest).await?.ok_or(error),
     };
-    if let Some(attempt) = attempt {
+    // Another host has filed the same in the meantime, or nothing ran at all.
+    let is_free = result.is_ok() || !entry.has_reached_database.load(Ordering::Relaxed);
+    if let Some(attempt) = attempt.filter(|_| is_free) {
         ledger.refund(attempt).await?;
     }
-    Ok((repeated, Vec::new()))
+    Ok((result?, Vec::new()))
+}
+
+fn room(entry: &Entry, effect: &Effect) -> usize {
+    let bytes = entry.link.connection.limits.bytes;
+    if matches!(effect, Effect::Change { .. }) { bytes.min(LONGEST_ANSWER) } else { bytes }
 }
 
 /// The answer to a proposal that was filed before.
@@ -78,7 +93,7 @@ async fn answer_again(
     if Effect::read(&earlier.effect)?.sql_mut().is_some_and(|sql| sql.starts_with(SEALED)) {
         preview.statements = effect.clone().sql_mut().cloned().into_iter().collect();
     }
-    Ok(Some(answer(&earlier, &preview, true, link.connection.limits.bytes)))
+    Ok(Some(answer(&earlier, &preview, true, room(entry, effect))))
 }
 
 async fn try_and_file(
@@ -88,9 +103,9 @@ async fn try_and_file(
     digest: &str,
 ) -> Result<(Filed, Tried)> {
     let link = &entry.link;
-    let mut tried = effect.try_out(entry, false).await?;
+    let mut tried = effect.try_out(entry, false, None).await?;
     let mut effect = tried.completed.take().unwrap_or_else(|| effect.clone());
-    let (mut preview, mut intent) = (tried.masked.clone(), intent.clone());
+    let (mut preview, mut intent) = (tried.preview.clone(), intent.clone());
     seal(entry, &mut effect, &mut preview, &mut intent.reason).await?;
     let new = NewProposal {
         config: entry.guard.path.clone(),
@@ -115,7 +130,9 @@ async fn try_and_file(
 
 pub(super) async fn fingerprint(entry: &Entry, evidence: Option<&str>) -> Result<Option<String>> {
     match evidence {
-        Some(evidence) => entry.keyed("fingerprints", evidence).await.map(Some),
+        Some(evidence) => {
+            Ok(Some(format!("{FINGERPRINT_FORM}{}", entry.keyed("fingerprints", evidence).await?)))
+        }
         None => Ok(None),
     }
 }
@@ -156,26 +173,29 @@ pub(super) async fn unseal(entry: &Entry, proposal: &Proposal) -> Result<Effect>
 
 /// The proposal with as much of its preview as fits.
 fn answer(proposal: &Proposal, preview: &Preview, duplicate: bool, bytes: usize) -> String {
-    let mut preview = preview.clone();
     let mut head = status(proposal);
     head["duplicate"] = duplicate.into();
-    loop {
+    if !preview.changes.is_empty() {
+        head["summary"] = prefix(&preview.summary(), bytes / 4).into();
+    }
+    if duplicate {
+        head["note"] = format!(
+            "nothing ran now: this repeats an earlier proposal, which is {}. To do it again on purpose, \
+             send it with a new `dedupe_key`",
+            proposal.state.name()
+        )
+        .into();
+    }
+    let text = |preview: &Preview| {
         let mut answer = head.clone();
         if let (Value::Object(answer), Value::Object(members)) = (&mut answer, json!(preview)) {
             answer.extend(members);
         }
-        let text = answer.to_string();
-        if text.len() <= bytes || preview == Preview::default() {
-            return text;
-        }
-        head["truncated"] = true.into();
-        if preview.changes.iter().any(|change| !change.rows.is_empty()) {
-            preview
-                .changes
-                .iter_mut()
-                .for_each(|change| change.rows.truncate(change.rows.len() / 2));
-        } else {
-            preview = Preview::default();
-        }
+        answer.to_string()
+    };
+    // The rows of a change that is over would read as if it had just been made.
+    if proposal.state != State::Pending && !preview.changes.is_empty() {
+        return text(&Preview::default());
     }
+    text(&preview.fitted(|preview| text(preview).len() <= bytes))
 }

@@ -7,9 +7,10 @@ pub mod request;
 mod review;
 mod status;
 mod turns;
+mod unnamed;
 
 pub use effect::Effect;
 pub use filing::propose;
-pub use review::{Approval, Inspection, approve, inspect};
+pub use review::{Approval, Inspection, approve, guard_of, inspect};
 pub use status::{settle, status, status_with_follow_up};
 pub use turns::Turns;

@@ -23,11 +23,10 @@ async fn prepared(entry: &Entry, effect: &http::Effect) -> Result<(Draft, String
     Ok((draft, evidence))
 }
 
-pub async fn try_out(entry: &Entry, effect: &http::Effect) -> Result<Tried> {
+pub async fn try_out(entry: &Entry, effect: &http::Effect, for_reviewer: bool) -> Result<Tried> {
     let (draft, evidence) = prepared(entry, effect).await?;
     Ok(Tried {
-        masked: draft.preview()?,
-        revealed: draft.revealed_preview()?,
+        preview: if for_reviewer { draft.revealed_preview()? } else { draft.preview()? },
         evidence: Some(evidence),
         recipient: draft.recipient(),
         used: vec![draft.capability().to_owned()],

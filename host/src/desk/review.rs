@@ -8,7 +8,7 @@ use leine_ledger::{Approver, Proposal, ProposalLimits};
 use leine_policy::proposal::{Preview, State};
 use leine_policy::{Error, Result, Rule, hooks};
 
-use super::filing::{fingerprint, unseal};
+use super::filing::{FINGERPRINT_FORM, fingerprint, unseal};
 use crate::entry::Entry;
 use crate::guard::{Guard, GuardFile};
 
@@ -32,20 +32,39 @@ pub enum Approval {
     Stale,
 }
 
-/// The proposal's own connection under its own guard.toml as that is now.
+/// The guard.toml that a proposal is judged by: its own as that is now, or `here` if that file is
+/// gone, as it is when its project has moved.
+pub fn guard_of(here: &GuardFile, proposal: &Proposal) -> Result<Arc<Guard>> {
+    let own = Path::new(&proposal.config);
+    if own.exists() || !here.path.exists() {
+        GuardFile::new(here.host.clone(), own).current()
+    } else {
+        here.current()
+    }
+}
+
+/// The proposal's own connection.
 pub(super) async fn enter(guard: &Arc<Guard>, proposal: &Proposal, command: &str) -> Result<Entry> {
     let guard = match guard.path == proposal.config {
         true => guard.clone(),
-        false => GuardFile::new(guard.host.clone(), Path::new(&proposal.config)).current()?,
+        false => guard_of(&GuardFile::new(guard.host.clone(), Path::new(&guard.path)), proposal)?,
     };
+    // A database file inside the project has moved with it.
+    let folder = |config: &str| {
+        format!("sqlite:{}/", Path::new(config).parent().unwrap_or(Path::new("")).display())
+    };
+    let moved = proposal.scope.replacen(&folder(&proposal.config), &folder(&guard.path), 1);
     let links = guard.links_for(proposal.agent.as_deref())?;
-    let link = links.iter().find(|link| link.scope == proposal.scope).ok_or_else(|| {
-        let message = format!(
-            "`{}` no longer has connection `{}` to {}",
-            guard.path, proposal.connection, proposal.target
-        );
-        Rule::NotGranted.refuse(message, "reject the proposal, or restore the connection")
-    })?;
+    let link = links
+        .iter()
+        .find(|link| [&proposal.scope, &moved].contains(&&link.scope))
+        .ok_or_else(|| {
+            let message = format!(
+                "`{}` no longer has connection `{}` to {}",
+                guard.path, proposal.connection, proposal.target
+            );
+            Rule::NotGranted.refuse(message, "reject the proposal, or restore the connection")
+        })?;
     Entry::for_person(guard, link.clone(), command).await
 }
 
@@ -73,17 +92,15 @@ pub async fn inspect(
     guard: &Arc<Guard>,
     proposal: &Proposal,
     revealed_to: Option<&Approver>,
+    page: Option<usize>,
 ) -> Result<Inspection> {
     let entry = enter_pending(guard, proposal, "review", "dry run").await?;
-    let tried = unseal(&entry, proposal).await?.try_out(&entry, revealed_to.is_some()).await?;
+    let tried =
+        unseal(&entry, proposal).await?.try_out(&entry, revealed_to.is_some(), page).await?;
     let shown = fingerprint(&entry, tried.evidence.as_deref()).await?;
-    let differs = !proposal.fingerprint.is_empty()
+    let differs = proposal.fingerprint.starts_with(FINGERPRINT_FORM)
         && shown.as_ref().is_some_and(|shown| *shown != proposal.fingerprint);
-    Ok(Inspection {
-        preview: if revealed_to.is_some() { tried.revealed } else { tried.masked },
-        shown,
-        differs,
-    })
+    Ok(Inspection { preview: tried.preview, shown, differs })
 }
 
 /// Commits at most once, and only what `shown` stands for. An error leaves the proposal pending.

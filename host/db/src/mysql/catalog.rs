@@ -117,10 +117,6 @@ struct Draft {
     is_partitioned: bool,
 }
 
-pub fn name_of(relation: &Relation) -> Name {
-    Name { schema: relation.schema.clone(), name: relation.name.clone() }
-}
-
 /// The operand of `IN`. The catalog's character set ends at U+FFFF, and comparing beyond it fails.
 pub fn names_sql<'n>(names: impl IntoIterator<Item = &'n String>) -> String {
     let possible = names.into_iter().filter(|name| name.chars().all(|c| c <= '\u{ffff}'));
@@ -135,7 +131,9 @@ impl MySql {
             return ["table_schema <> 'information_schema'".to_owned()].into();
         }
         let catalog = crate::session::Session::empty_catalog(self);
-        let schemas = named.chain([&self.database]).map(|schema| literal(&catalog.key(schema)));
+        let beyond = self.trial.beyond.iter().map(|table| &table.schema);
+        let schemas =
+            named.chain(beyond).chain([&self.database]).map(|schema| literal(&catalog.key(schema)));
         schemas.map(|schema| format!("table_schema = {schema}")).collect()
     }
 
@@ -161,7 +159,12 @@ impl MySql {
         }
         let replies = asked.into_iter().zip(self.link.batch(&sql).await?);
         let rows = replies.flat_map(|(part, r)| r.rows.into_iter().map(move |row| (part, row)));
-        Ok(rows.filter(|(_, row)| self.is_in_scope(&row[0].text(), &row[1].text())).collect())
+        let is_wanted = |table: Name| {
+            self.is_in_scope(&table.schema, &table.name) || self.trial.beyond.contains(&table)
+        };
+        Ok(rows
+            .filter(|(_, row)| is_wanted(Name { schema: row[0].text(), name: row[1].text() }))
+            .collect())
     }
 
     fn outline(&self, row: &Row) -> Relation {
@@ -174,7 +177,8 @@ impl MySql {
                 true => RelationKind::ForeignTable,
                 false => RelationKind::Table,
             },
-            system: SYSTEM_SCHEMAS.contains(&&*schema.to_lowercase()),
+            system: SYSTEM_SCHEMAS.contains(&&*schema.to_lowercase())
+                || !self.is_in_scope(&schema, &row[1].text()),
             visible: schema == self.database,
             in_default_schema: schema == self.database,
             comment: row[3].filled().filter(|_| !is_view),
@@ -455,6 +459,7 @@ fn column(row: &[super::value::Datum], is_mariadb: bool) -> Column {
         default,
         generated: row[5].filled(),
         serial: extra.contains("auto_increment"),
+        stamped_on_update: extra.to_lowercase().contains("on update"),
         comment: row[6].filled(),
         values,
     }

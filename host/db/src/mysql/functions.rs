@@ -63,9 +63,14 @@ impl MySql {
         Ok(found)
     }
 
+    /// Whether [`Self::is_loadable`] has found it to be the server's own.
+    pub(super) fn is_built_in(&self, name: &str) -> bool {
+        self.built_in.contains(name) || CONSTRUCTORS.contains(&name)
+    }
+
     /// Their list takes a privilege to read. But only they accept a named argument, which any login can try.
     pub(super) async fn is_loadable(&mut self, name: &str) -> Result<bool, Failure> {
-        if self.built_in.contains(name) || CONSTRUCTORS.contains(&name) {
+        if self.is_built_in(name) {
             return Ok(false);
         }
         let is_plain = name.starts_with(|c: char| c.is_ascii_alphabetic())

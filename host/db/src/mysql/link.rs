@@ -3,11 +3,14 @@
 use futures_util::TryStreamExt;
 use leine_policy::config::{DatabaseUrl, TlsMode};
 use leine_policy::{Error, Result};
-use sqlx::mysql::{MySqlConnectOptions, MySqlConnection, MySqlDatabaseError, MySqlSslMode};
+use sqlx::mysql::{
+    MySqlConnectOptions, MySqlConnection, MySqlDatabaseError, MySqlRow, MySqlSslMode,
+};
 use sqlx::{AssertSqlSafe, Column, ConnectOptions, Either, Executor, SqlSafeStr, Statement};
 
 use super::errors::Failure;
 use super::value::{self, Class, Row};
+use crate::change::collector::Collector;
 use crate::pool::stop_in_background;
 use crate::rows::{Cell, Sink};
 
@@ -19,7 +22,6 @@ const IDENTITY: &str = "SELECT CONNECTION_ID(), CONCAT(@@hostname, ':', @@port)"
 #[derive(Default)]
 pub struct Reply {
     pub rows: Vec<Row>,
-    pub affected: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -147,15 +149,35 @@ impl Link {
                     }
                     rows.push(value::keep(&row, &classes));
                 }
-                Either::Left(done) => replies.push(Reply {
-                    rows: std::mem::take(&mut rows),
-                    affected: done.rows_affected(),
-                }),
+                Either::Left(_) => replies.push(Reply { rows: std::mem::take(&mut rows) }),
             }
             std::future::ready(Ok(()))
         });
         let fetched = fetched.await;
         self.finish(fetched).map(|()| replies)
+    }
+
+    /// Like [`Self::batch`], but the rows of all statements after the first go to `collector`.
+    /// Returns how many rows each of those affected.
+    pub async fn collect(
+        &mut self,
+        sql: &str,
+        collector: &mut Collector,
+    ) -> Result<Vec<u64>, Failure> {
+        let (mut affected, mut classes) = (Vec::new(), Vec::new());
+        let fetched = self.start()?.fetch_many(AssertSqlSafe(sql)).try_for_each(|step| {
+            match step {
+                Either::Right(row) => with_cells(&row, &mut classes, |cells| collector.row(cells)),
+                Either::Left(done) => {
+                    affected.push(done.rows_affected());
+                    classes.clear();
+                    collector.start_statement();
+                }
+            }
+            std::future::ready(Ok(()))
+        });
+        let fetched = fetched.await;
+        self.finish(fetched).map(|()| affected.split_off(1))
     }
 
     /// The rows of all the statements.
@@ -196,18 +218,22 @@ impl Link {
                 }
                 continue;
             }
-            if classes.is_empty() {
-                classes = Class::of_columns(&row);
-            }
-            let shown = classes.iter().enumerate().map(|(at, c)| c.show(value::bytes(&row, at)));
-            let shown: Vec<_> = shown.collect();
-            let cells: Vec<_> = shown.iter().map(|(kind, text)| Cell::new(*kind, text)).collect();
-            wants_more = sink.row(&cells);
+            wants_more = with_cells(&row, &mut classes, |cells| sink.row(cells));
         };
         drop(stream);
         self.finish(fetched)?;
         wants_more.map(|_| warnings).map_err(Failure::Other)
     }
+}
+
+/// `classes` are those of the row's result, or empty at its first row.
+fn with_cells<T>(row: &MySqlRow, classes: &mut Vec<Class>, then: impl FnOnce(&[Cell]) -> T) -> T {
+    if classes.is_empty() {
+        *classes = Class::of_columns(row);
+    }
+    let shown: Vec<_> =
+        classes.iter().enumerate().map(|(at, it)| it.show(value::bytes(row, at))).collect();
+    then(&shown.iter().map(|(kind, text)| Cell::new(*kind, text)).collect::<Vec<_>>())
 }
 
 impl Drop for Link {

@@ -1,6 +1,6 @@
 //! MariaDB and MySQL.
 
-mod cascades;
+mod batch;
 mod catalog;
 mod errors;
 mod functions;
@@ -8,11 +8,13 @@ mod link;
 mod observe;
 mod plan;
 mod read;
+mod references;
 mod scans;
 mod shape;
 mod slots;
 mod statement;
 mod stops;
+mod target;
 mod triggers;
 mod value;
 mod write;
@@ -22,16 +24,18 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use leine_policy::config::{Connection, DatabaseUrl, Dialect, Limits};
-use leine_policy::proposal::{Outcome, RowChange};
+use leine_policy::proposal::Outcome;
 use leine_policy::sql::{
-    Catalog, Change, ColumnPattern, Habits, Name, Names, ReadPermit, Relation, Slots, WritePermit,
+    Catalog, ColumnPattern, Habits, Name, Names, ReadPermit, Relation, Slots, WritePermit,
 };
 use leine_policy::{Error, Result};
 
 use crate::catalog::{Entries, Stamp};
+use crate::change::code::Code;
+use crate::change::trace::{Spread, Trace, Work};
 use crate::privileges::{self, Privileges};
 use crate::rows::Sink;
-use crate::session::{Session, Tally, Triggers};
+use crate::session::Session;
 use errors::Failure;
 use link::Link;
 use value::literal;
@@ -52,7 +56,8 @@ const FOREIGN_MODES: &[&str] = &[
 /// Ends any transaction, and undoes what one statement may have set.
 const RESET: &str = "ROLLBACK; \
     SET sql_select_limit = 18446744073709551615, max_join_size = 18446744073709551615, \
-    sql_big_selects = 1, group_concat_max_len = DEFAULT";
+    sql_big_selects = 1, group_concat_max_len = DEFAULT, \
+    wait_timeout = DEFAULT, net_write_timeout = DEFAULT";
 
 /// The host's clock stops a statement first: the server's would cut `SLEEP` short without an error.
 const GRACE: Duration = Duration::from_millis(250);
@@ -80,6 +85,8 @@ pub struct MySql {
     is_clock_stopped: bool,
     /// The setting that lets temporary tables be in memory again.
     usual_tables: &'static str,
+    /// Their names in lower case, once the open transaction has asked for them.
+    databases: Option<BTreeSet<String>>,
     trial: write::Trial,
 }
 
@@ -138,17 +145,27 @@ impl MySql {
             sorts_ranges: false,
             is_clock_stopped: false,
             usual_tables: "tmp_table_size = DEFAULT",
+            databases: None,
             trial: write::Trial::default(),
         })
     }
 
-    async fn start_transaction(&mut self, mode: &str, slots: &Slots) -> Result<(), Failure> {
+    fn statement_limit(&self, time: Duration) -> String {
+        match self.is_mariadb {
+            true => format!("max_statement_time = {:.3}", time.as_secs_f64()),
+            false => format!("max_execution_time = {}", time.as_millis()),
+        }
+    }
+
+    /// `start` ends with the statement that starts it.
+    async fn start_transaction(&mut self, start: &str, slots: &Slots) -> Result<(), Failure> {
         let time = self.limits.time + GRACE;
         let mut setting = match self.settled.replace(time) {
             Some(settled) if settled == time => String::new(),
-            _ if self.is_mariadb => format!("SET max_statement_time = {:.3}; ", time.as_secs_f64()),
-            _ => format!("SET max_execution_time = {}; ", time.as_millis()),
+            _ => format!("SET {}; ", self.statement_limit(time)),
         };
+        self.databases = None;
+        self.slots.start();
         if std::mem::take(&mut self.sorts_ranges) {
             setting += "SET optimizer_switch = DEFAULT; ";
         }
@@ -156,7 +173,7 @@ impl MySql {
             setting += "SET timestamp = DEFAULT; ";
         }
         setting += &self.slots.fill(&mut self.link, self.is_mariadb, slots).await?;
-        self.link.batch(&format!("{setting}START TRANSACTION {mode}")).await.map(drop)
+        self.link.batch(&format!("{setting}{start}")).await.map(drop)
     }
 
     /// Ends the transaction, and leaves nothing of it in the session.
@@ -206,7 +223,7 @@ impl Session for MySql {
     }
 
     async fn estimate_rows(&mut self, _: &Catalog, relation: &Relation) -> Result<Option<u64>> {
-        Ok(self.sizes.get(&catalog::name_of(relation)).copied())
+        Ok(self.sizes.get(&relation.full_name()).copied())
     }
 
     async fn privileges(&mut self, catalog: &Catalog) -> Result<Option<Privileges>> {
@@ -228,22 +245,22 @@ impl Session for MySql {
         lines.map_err(|failure| failure.explain(&permit.reach, false))
     }
 
-    async fn begin(&mut self, permit: &WritePermit<'_>) -> Result<Triggers> {
-        self.begin_write(permit).await.map_err(|failure| failure.explain(&permit.reach, true))
+    async fn spread(&mut self, permit: &WritePermit<'_>) -> Result<Spread> {
+        Ok(self.find_spread(permit).await?)
     }
 
-    async fn apply(
-        &mut self,
-        permit: &WritePermit<'_>,
-        change: &Change<'_>,
-        most: u64,
-    ) -> Result<Vec<RowChange>> {
-        let rows = self.apply_change(permit, change, most).await;
-        rows.map_err(|failure| failure.explain(&permit.reach, true))
+    async fn begin(&mut self, work: &Work<'_>) -> Result<Code> {
+        self.begin_write(work).await.map_err(|failure| failure.explain(&work.permit.reach, true))
     }
 
-    async fn tally(&mut self, _: &WritePermit<'_>) -> Result<Vec<Tally>> {
-        Ok(std::mem::take(&mut self.trial).tallies)
+    async fn apply<'a>(&mut self, work: &Work<'a>) -> Result<Trace<'a>> {
+        self.apply_changes(work).await.map_err(|failure| failure.explain(&work.permit.reach, true))
+    }
+
+    /// The host now writes down its intent, for which the transaction must stay open.
+    async fn marker(&mut self) -> Result<Option<String>> {
+        let deadline = self.deadline(self.limits.time);
+        Ok(self.link.batch(&deadline).await.map(|_| None)?)
     }
 
     async fn roll_back(&mut self) -> Result<()> {

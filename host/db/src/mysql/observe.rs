@@ -1,24 +1,20 @@
-//! Runs a change and finds its rows as they were and as they are, without `RETURNING`.
+//! The statements that run one change and find its rows as they were and as they are.
 //!
-//! The rows are read by key before and after. Unless they account for the number of rows that the
-//! server reports, the change is refused.
-
-use std::collections::HashMap;
+//! A *look* finds the rows, and locks nothing. Then they are locked and read by their keys, changed,
+//! and read again. A small table without a usable key is read whole.
 
 use leine_policy::config::Dialect;
 use leine_policy::sql::{Change, Relation, Verb, mentions};
-use leine_policy::{Error, Rule};
+use leine_policy::{Result, Rule};
 
-use super::MySql;
-use super::cascades::Wave;
-use super::catalog::name_of;
-use super::errors::Failure;
-use super::link::Reply;
+use super::batch::Batch;
 use super::statement::Statement;
-use super::value::{Row, any_of, list, qualified, quote};
-
-/// A row before and after.
-pub type Pair = (Option<Row>, Option<Row>);
+use super::target::{all_columns, exactly, one_of, select, stored};
+use super::value::{list, literal, quote};
+use crate::change::collector::Role;
+use crate::change::image::{Image, key_of, positions};
+use crate::change::trace::{Work, unobservable};
+use crate::rows::{Cell, CellKind};
 
 /// A change in the form in which it runs.
 pub struct Shaped {
@@ -28,292 +24,348 @@ pub struct Shaped {
     pub may_use_telling_index: bool,
 }
 
-pub fn unobservable(change: &Change) -> Error {
-    Rule::DryRun.refuse(
-        format!("the rows that this changes in `{}` cannot be told apart, so there is no preview", change.table.label()),
-        "give each row's primary key as a plain value and change each row once; a large table needs a primary key",
-    )
+#[derive(PartialEq, Eq)]
+pub enum Way {
+    /// MariaDB returns the rows of an insert.
+    Returning,
+    /// The rows of an update or delete, by the keys that the look finds.
+    ByKey,
+    /// Those of an insert, by its values in these unique keys or by the numbers that it is given.
+    ByValues(Vec<Vec<usize>>),
+    Whole,
 }
 
-/// The changed table, and how to address its rows.
-struct Target<'a> {
-    table: &'a Relation,
-    stored: String,
-    columns: Vec<String>,
-    /// Empty if no key tells its rows apart.
-    key: &'a [String],
+pub struct Observer<'a> {
+    change: &'a Change<'a>,
+    shaped: &'a Shaped,
+    statement: Statement<'a>,
+    pub way: Way,
+    key: Vec<usize>,
+    serial: Option<usize>,
+    /// For an update or delete, the columns whose new values follow the key in each row of the
+    /// look. For an insert, the columns of those rows.
+    looked: Vec<usize>,
 }
 
-impl<'a> Target<'a> {
-    fn new(table: &'a Relation) -> Self {
-        let is_required = |key: &String| table.columns.iter().any(|c| c.name == *key && c.not_null);
-        let mut keys = table.indexes.iter().filter(|index| index.unique);
-        Self {
-            table,
-            stored: qualified(&table.schema, &table.name),
-            columns: table.columns.iter().map(|column| column.name.clone()).collect(),
-            key: keys.find(|key| key.columns.iter().all(is_required)).map_or(&[], |k| &k.columns),
-        }
-    }
-
-    fn list(&self) -> String {
-        list(self.columns.iter().map(|column| quote(column)))
-    }
-
-    fn select(&self, condition: &str) -> String {
-        format!("SELECT {} FROM {} WHERE {condition}", self.list(), self.stored)
-    }
-
-    fn key_of(&self, row: &Row) -> Row {
-        pick(row, &self.columns, self.key).unwrap_or_default()
-    }
-
-    fn changed_columns(&self, before: &Row, after: &Row) -> Vec<String> {
-        let changed = (0..self.columns.len()).filter(|at| before[*at] != after[*at]);
-        changed.map(|at| self.columns[at].clone()).collect()
-    }
-
-    /// The difference between two readings of the same part of the table.
-    fn compare(&self, before: Vec<Row>, after: Vec<Row>, verb: Verb) -> Vec<Pair> {
-        // Without a key, the server keeps rows in the order of their arrival.
-        if verb == Verb::Update {
-            let pairs = before.into_iter().zip(after).filter(|(before, after)| before != after);
-            return pairs.map(|(before, after)| (Some(before), Some(after))).collect();
-        }
-        let identity = |row: &Row| if self.key.is_empty() { row.clone() } else { self.key_of(row) };
-        let mut old: HashMap<Row, Vec<Row>> = HashMap::new();
-        for row in before {
-            old.entry(identity(&row)).or_default().push(row);
-        }
-        let paired = after
-            .into_iter()
-            .map(|row| (old.get_mut(&identity(&row)).and_then(Vec::pop), Some(row)));
-        let mut pairs: Vec<_> = paired.filter(|(before, after)| before != after).collect();
-        pairs.extend(old.into_values().flatten().map(|row| (Some(row), None)));
-        pairs
-    }
+/// What a look has found.
+#[derive(Default)]
+pub struct Found {
+    pub rows: Vec<Image>,
+    /// The table's next number, and its greatest so far.
+    numbers: Option<Image>,
+    pub whole: Vec<Image>,
 }
 
-/// The values of `wanted` in a row of `columns`, if it has them all.
-fn pick(row: &Row, columns: &[String], wanted: &[String]) -> Option<Row> {
-    let position =
-        |name: &String| columns.iter().position(|c| c.to_lowercase() == name.to_lowercase());
-    wanted.iter().map(|name| row.get(position(name)?).cloned()).collect()
-}
-
-impl MySql {
-    /// With `most` rows it may give up before anything has run.
-    pub(super) async fn observe(
-        &mut self,
-        change: &Change<'_>,
-        shaped: &Shaped,
-        most: u64,
-    ) -> Result<Vec<Pair>, Failure> {
-        let target = Target::new(change.table);
+impl<'a> Observer<'a> {
+    pub fn new(change: &'a Change<'a>, shaped: &'a Shaped, is_mariadb: bool) -> Result<Self> {
+        let (table, flows) = (change.table, &change.flows);
         let statement = Statement::new(&shaped.text, change.verb)?;
-        let mut walked = Vec::new();
-        let (pairs, affected) = match change.verb {
-            Verb::Insert if self.is_mariadb && !change.is_upsert => {
-                let mut rows =
-                    self.link.rows(&format!("{} RETURNING {}", shaped.text, target.list())).await?;
-                rows.truncate(usize::try_from(most).unwrap_or(usize::MAX));
-                return Ok(rows.into_iter().map(|row| (None, Some(row))).collect());
-            }
-            Verb::Insert => self.insert(change, &target, &statement, shaped, most).await?,
-            _ if target.key.is_empty() => self.compare_whole(change, &target, shaped).await?,
-            _ => {
-                walked = statement.assignments().into_iter().map(|(column, _)| column).collect();
-                self.change_by_key(change, &target, &statement, shaped, most).await?
-            }
+        let (key, serial) = (key_of(table), table.columns.iter().position(|column| column.serial));
+        let looked = match change.verb {
+            Verb::Insert => match statement.inserted().0 {
+                listed if listed.is_empty() => {
+                    (0..table.columns.len()).filter(|at| !table.columns[*at].invisible).collect()
+                }
+                listed => positions(table, &listed).unwrap_or_default(),
+            },
+            _ => key.iter().copied().chain(serial).collect(),
         };
-        if pairs.len() as u64 >= most {
-            return Ok(pairs);
+        let is_known = |at: &usize| {
+            flows.assigned[*at] && (!flows.on_insert[*at].is_fresh || serial == Some(*at))
+        };
+        let unique = table
+            .indexes
+            .iter()
+            .filter(|index| index.unique)
+            .filter_map(|it| positions(table, &it.columns));
+        let known: Vec<_> = unique.filter(|key| key.iter().all(is_known)).collect();
+        let way = match change.verb {
+            Verb::Insert if is_mariadb && !change.is_upsert => Way::Returning,
+            _ if key.is_empty() => Way::Whole,
+            Verb::Insert if known.is_empty() && serial.is_none() => Way::Whole,
+            Verb::Insert => Way::ByValues(known),
+            Verb::Update | Verb::Delete => Way::ByKey,
+        };
+        Ok(Self { change, shaped, statement, way, key, serial, looked })
+    }
+
+    fn table(&self) -> &'a Relation {
+        self.change.table
+    }
+
+    fn asks_numbers(&self) -> bool {
+        self.serial.is_some_and(|at| {
+            self.change.flows.assigned[at] || matches!(self.way, Way::ByValues(_))
+        })
+    }
+
+    /// Whether the statement itself lists its rows, and nothing else needs to be known of them.
+    fn needs_no_rows(&self) -> bool {
+        let is_listed = self.change.source.as_ref().is_some_and(|source| source.rows.is_some());
+        is_listed && self.way == Way::Returning && !self.asks_numbers()
+    }
+
+    /// Adds the queries whose results [`Self::found`] takes.
+    pub fn look(&self, batch: &mut Batch, most: u64, work: &Work) -> Result<()> {
+        let table = self.table();
+        if self.change.verb != Verb::Insert {
+            batch.add_single(&self.matching(most, work)?, Role::List);
+        } else if !self.needs_no_rows() {
+            batch
+                .add_single(&format!("({}) LIMIT {most}", self.statement.inserted().1), Role::List);
         }
-        let cascades = self.trial.cascades.iter().filter(|c| c.parent == name_of(change.table));
-        let mut counted = 0;
-        for pair in pairs.iter().filter(|(before, after)| before != after) {
-            let is_missed = match pair {
-                (Some(before), Some(after)) => {
-                    counted += u64::from(change.is_upsert);
-                    let changed = target.changed_columns(before, after);
-                    cascades.clone().any(|c| {
-                        c.effect(Some(&changed)).is_some() && c.effect(Some(&walked)).is_none()
-                    })
-                }
-                (Some(_), None) if change.verb != Verb::Delete => true,
-                (Some(_), None) => {
-                    target.key.is_empty() && cascades.clone().any(|c| c.effect(None).is_some())
-                }
-                (None, _) => false,
-            };
-            if is_missed {
-                return Err(unobservable(change).into());
-            }
-            counted += 1;
+        if let Some(serial) = self.serial.filter(|_| self.asks_numbers()) {
+            let numbers = format!(
+                "SELECT auto_increment, (SELECT max({}) FROM {}) FROM information_schema.tables \
+                 WHERE table_schema = {} AND table_name = {}",
+                quote(&table.columns[serial].name),
+                stored(table),
+                literal(&table.schema),
+                literal(&table.name)
+            );
+            batch.add(&numbers, Role::List);
         }
-        // A row that a cascade has deleted first is not reported.
-        let refers_to_itself =
-            change.table.foreign_keys.iter().any(|k| k.table == name_of(change.table));
-        let is_explained = change.verb == Verb::Delete && refers_to_itself && affected < counted;
-        if counted == affected || is_explained {
-            Ok(pairs)
+        if self.way == Way::Whole {
+            batch.add(&self.whole(work), Role::List);
+        }
+        Ok(())
+    }
+
+    /// Takes the look's results off the end of `lists`.
+    pub fn found(&self, lists: &mut Vec<Vec<Image>>) -> Found {
+        let mut take =
+            |was_asked: bool| was_asked.then(|| lists.pop()).flatten().unwrap_or_default();
+        let whole = take(self.way == Way::Whole);
+        let numbers = take(self.asks_numbers()).pop();
+        Found { rows: take(!self.needs_no_rows()), numbers, whole }
+    }
+
+    fn whole(&self, work: &Work) -> String {
+        let most = work.permit.reach.connection().limits.scan_rows.saturating_add(1);
+        format!("{} USE INDEX () LIMIT {most}", select(self.table()))
+    }
+
+    /// What tells a row apart in the look: its key, or else all of it.
+    fn identity(&self) -> Vec<usize> {
+        if self.key.is_empty() {
+            (0..self.table().columns.len()).collect()
         } else {
-            Err(unobservable(change).into())
+            self.key.clone()
         }
     }
 
-    async fn execute(&mut self, sql: &str) -> Result<Reply, Failure> {
-        self.link.compile(sql).await?;
-        Ok(self.link.batch(sql).await?.pop().unwrap_or_default())
-    }
-
-    /// Locks the rows that match, then changes exactly those.
-    async fn change_by_key(
-        &mut self,
-        change: &Change<'_>,
-        target: &Target<'_>,
-        statement: &Statement<'_>,
-        shaped: &Shaped,
-        most: u64,
-    ) -> Result<(Vec<Pair>, u64), Failure> {
-        let [head, filter, order, limit] = statement.clauses();
-        let assignments = statement.assignments();
-        let mut new_key = Vec::new();
-        for column in target.key {
-            let at = assignments.iter().rposition(|(name, _)| *name == column.to_lowercase());
+    fn matching(&self, most: u64, work: &Work) -> Result<String> {
+        let (table, assignments) = (self.table(), self.statement.assignments());
+        let [_, filter, order, limit] = self.statement.clauses();
+        let mut entries: Vec<_> =
+            self.identity().into_iter().map(|at| exactly(table, at)).collect();
+        for column in &self.looked {
+            let name = table.columns[*column].name.to_lowercase();
+            let at = assignments.iter().rposition(|(assigned, _)| *assigned == name);
             // A value sees the assignments before it, which a query would not.
             let sees_new = |at: usize| {
                 assignments[..at]
                     .iter()
-                    .any(|(c, _)| mentions(assignments[at].1, c, Dialect::MySql))
+                    .any(|(it, _)| mentions(assignments[at].1, it, Dialect::MySql))
             };
             if at.is_some_and(sees_new) {
-                return Err(unobservable(change).into());
+                return Err(unobservable(table, &work.permit.reach));
             }
-            new_key.push(at.map_or(quote(column), |at| assignments[at].1.to_owned()));
+            entries.push(at.map_or(exactly(table, *column), |at| assignments[at].1.to_owned()));
         }
+        // MySQL limits the time of queries alone, so what could take long runs here first.
+        let queried =
+            assignments.iter().filter(|(_, value)| mentions(value, "select", Dialect::MySql));
+        entries.extend(queried.map(|(_, value)| format!("({value}) IS NULL")));
         // Which rows a limit picks must not follow a protected column.
-        let by_key = list(target.key.iter().map(|column| quote(column)));
+        let by_key = list(self.key.iter().map(|at| quote(&table.columns[*at].name)));
         let tie_break = match order {
-            _ if limit.is_empty() || !shaped.may_use_telling_index => String::new(),
+            _ if limit.is_empty() || !self.shaped.may_use_telling_index || by_key.is_empty() => {
+                String::new()
+            }
             "" => format!("ORDER BY {by_key}"),
             _ => format!(", {by_key}"),
         };
         let own = limit.split_whitespace().nth(1).and_then(|rows| rows.parse().ok());
-        let matching = format!(
-            "{} SELECT {}, {} FROM {} AS {}{} {filter} {order} {tie_break} LIMIT {} FOR UPDATE",
-            statement.with(),
-            target.list(),
-            list(new_key),
-            target.stored,
-            change.qualifier,
-            shaped.hint,
+        Ok(format!(
+            "{} SELECT {} FROM {} AS {}{} {filter} {order} {tie_break} LIMIT {} {}",
+            self.statement.with(),
+            list(entries),
+            stored(table),
+            self.change.qualifier,
+            self.shaped.hint,
             own.map_or(most, |own: u64| own.min(most)),
-        );
-        let mut rows = self.execute(&matching).await?.rows;
-        let new_keys: Vec<_> = rows.iter_mut().map(|r| r.split_off(target.columns.len())).collect();
-        if rows.is_empty() || rows.len() as u64 >= most {
-            return Ok((rows.into_iter().map(|row| (Some(row), None)).collect(), 0));
-        }
-        let assigned = assignments.into_iter().map(|(column, _)| column).collect();
-        let wave = Wave {
-            table: name_of(target.table),
-            columns: target.columns.clone(),
-            rows: rows.clone(),
-            changed: (change.verb == Verb::Update).then_some(assigned),
+            if self.key.is_empty() { "FOR UPDATE" } else { "" },
+        ))
+    }
+
+    pub fn count(&self, found: &Found) -> usize {
+        self.change.source.as_ref().and_then(|source| source.rows).unwrap_or(found.rows.len())
+    }
+
+    /// Where the look's rows have the new value of a column.
+    fn position(&self, column: usize) -> Option<usize> {
+        let start = if self.change.verb == Verb::Insert { 0 } else { self.identity().len() };
+        Some(start + self.looked.iter().position(|it| *it == column)?)
+    }
+
+    /// The number that each row is given in the `AUTO_INCREMENT` column. None where the server chooses.
+    fn given_numbers<'f>(&self, found: &'f Found) -> Vec<Option<Cell<'f>>> {
+        let at = self.serial.and_then(|serial| self.position(serial));
+        let given = |row: &'f Image| {
+            row.cells().get(at?).copied().filter(|it| it.kind != CellKind::Null && it.text != "0")
         };
-        self.walk_cascades(wave, most).await?;
-        let keys = any_of(target.key, rows.iter().map(|row| target.key_of(row)));
-        // MariaDB's `DELETE` takes no alias, and the keys need none.
-        let change_keys = match change.verb {
-            Verb::Delete if order.is_empty() => {
-                format!("DELETE FROM {} WHERE {keys}", target.stored)
+        found.rows.iter().map(given).collect()
+    }
+
+    /// A rollback does not take back `AUTO_INCREMENT`, so a dry run must not move it past its own rows.
+    pub fn require_small_numbers(&self, found: &Found) -> Result<()> {
+        let Some(serial) = self.serial.filter(|at| self.change.flows.assigned[*at]) else {
+            return Ok(());
+        };
+        let (flows, name) = (&self.change.flows, &self.table().columns[serial].name);
+        let next = found
+            .numbers
+            .as_ref()
+            .and_then(|it| it.cells().first()?.text.parse::<i128>().ok())
+            .unwrap_or(1);
+        let is_small = |cell: Cell| {
+            let number = cell
+                .text
+                .parse::<i128>()
+                .ok()
+                .or_else(|| Some(cell.text.parse::<f64>().ok()?.round() as i128));
+            number.is_some_and(|number| number < next + found.rows.len() as i128)
+        };
+        let keeps_own = |(column, value): &(String, &str)| {
+            let mut words = crate::change::code::words(value)
+                .filter(|word| !["last_insert_id", "values"].contains(&&**word));
+            *column != name.to_lowercase()
+                || (words.all(|word| word == *column)
+                    && !value.contains(['+', '*', '-', '~', '<', '|']))
+        };
+        let is_foreseen = match self.change.verb {
+            Verb::Insert => {
+                !flows.on_insert[serial].by_chance
+                    && self.statement.assignments().iter().all(keeps_own)
             }
-            _ => format!("{head} WHERE {keys} {order}"),
+            _ => !flows.on_update[serial].by_chance,
         };
-        let affected = self.execute(&change_keys).await?.affected;
-        let again = new_keys
-            .into_iter()
-            .map(|key| target.select(&any_of(target.key, [key])) + " FOR UPDATE;");
-        let after = self.link.batch(&again.collect::<String>()).await?;
-        let pairs = rows.into_iter().zip(after).map(|(before, mut a)| (Some(before), a.rows.pop()));
-        Ok((pairs.collect(), affected))
+        if is_foreseen && self.given_numbers(found).into_iter().flatten().all(is_small) {
+            return Ok(());
+        }
+        Err(Rule::DryRun.refuse(
+            format!("a dry run would move the AUTO_INCREMENT of `{}` for good, to the number that `{name}` is given", self.table().label()),
+            format!("leave `{name}` out, so that the database numbers the row"),
+        ))
     }
 
-    /// Reads the rows that have the inserted values in a unique key, or a newly given number.
-    async fn insert(
-        &mut self,
-        change: &Change<'_>,
-        target: &Target<'_>,
-        statement: &Statement<'_>,
-        shaped: &Shaped,
-        most: u64,
-    ) -> Result<(Vec<Pair>, u64), Failure> {
-        let table = change.table;
-        let (mut given, source) = statement.inserted();
-        if given.is_empty() {
-            let visible = table.columns.iter().filter(|c| !c.invisible);
-            given = visible.map(|column| column.name.clone()).collect();
-        }
-        let is_known = |name: &String| {
-            let mut columns = table.columns.iter().enumerate();
-            columns.any(|(at, c)| c.name == *name && change.assigned[at] && !change.varying[at])
-        };
-        let keys = table.indexes.iter().filter(|i| i.unique && i.columns.iter().all(is_known));
-        let serial = table.columns.iter().find(|column| column.serial);
-        if target.key.is_empty() || (keys.clone().next().is_none() && serial.is_none()) {
-            return self.compare_whole(change, target, shaped).await;
-        }
-        let rows = self.execute(&source).await?.rows;
-        let mut terms = vec!["FALSE".to_owned()];
-        let serial_key = serial.map(|column| vec![column.name.clone()]);
-        for key in keys.map(|key| &key.columns).chain(&serial_key) {
-            terms.push(any_of(key, rows.iter().filter_map(|row| pick(row, &given, key))));
-        }
-        let lock = if change.is_upsert { " FOR UPDATE" } else { "" };
-        let before = self.link.rows(&(target.select(&terms.join(" OR ")) + lock)).await?;
-        // Afterwards it is the first new number, unless none was given out.
-        let last_id = "SELECT LAST_INSERT_ID()";
-        let earlier_id = self.link.rows(last_id).await?.concat();
-        let done = self.execute(&shaped.text).await?;
-        if done.affected / (1 + u64::from(change.is_upsert)) >= most {
-            return Ok((vec![(None, None); usize::try_from(most).unwrap_or(0)], done.affected));
-        }
-        terms.push(any_of(target.key, before.iter().map(|row| target.key_of(row))));
-        // The snapshot hides the rows that others have numbered since.
-        let generated = self.link.rows(last_id).await?.concat();
-        let is_given = |key: &Vec<String>| {
-            let values = rows.iter().map(|row| pick(row, &given, key)?.pop()?.number::<i128>());
-            values.into_iter().all(|value| value.is_some_and(|value| value != 0))
-        };
-        // Another table may have given out the same number before.
-        let is_numbered = generated != earlier_id
-            || (!change.is_upsert
-                && done.affected > 0
-                && !serial_key.as_ref().is_some_and(is_given));
-        if let Some((serial, first)) = serial.zip(generated.first().filter(|_| is_numbered)) {
-            terms.push(format!("{} >= {}", quote(&serial.name), first.to_sql()));
-        }
-        let after = self.link.rows(&target.select(&terms.join(" OR "))).await?;
-        Ok((target.compare(before, after, change.verb), done.affected))
+    fn keys(&self, found: &Found) -> Vec<Image> {
+        let own: Vec<_> = (0..self.identity().len()).collect();
+        found.rows.iter().map(|row| row.pick(&own)).collect()
     }
 
-    /// For a small table in which the changed rows cannot be addressed.
-    async fn compare_whole(
-        &mut self,
-        change: &Change<'_>,
-        target: &Target<'_>,
-        shaped: &Shaped,
-    ) -> Result<(Vec<Pair>, u64), Failure> {
-        let whole = format!("SELECT {} FROM {} USE INDEX ()", target.list(), target.stored);
-        let most = self.limits.scan_rows;
-        let before = format!("{whole} LIMIT {} FOR UPDATE", most.saturating_add(1));
-        let before = self.link.rows(&before).await?;
-        if before.len() as u64 > most {
-            return Err(unobservable(change).into());
+    /// The query that locks and reads the rows of an update or delete.
+    pub fn locking(&self, found: &Found) -> String {
+        format!(
+            "{} WHERE {} FOR UPDATE",
+            select(self.table()),
+            one_of(self.table(), &self.key, &self.keys(found))
+        )
+    }
+
+    /// In a table without a key, the look has whole rows.
+    pub fn whole_rows(&self, found: &Found) -> Vec<Image> {
+        self.keys(found)
+    }
+
+    /// The condition that finds the rows which have an insert's values in one of `keys`.
+    fn same_values(&self, keys: &[Vec<usize>], found: &Found) -> String {
+        let terms = keys.iter().filter_map(|key| {
+            let at: Vec<_> =
+                key.iter().map(|column| self.position(*column)).collect::<Option<_>>()?;
+            let rows = found.rows.iter().filter(|row| at.iter().all(|at| *at < row.cells().len()));
+            Some(one_of(self.table(), key, &rows.map(|row| row.pick(&at)).collect::<Vec<_>>()))
+        });
+        terms.chain(["FALSE".to_owned()]).collect::<Vec<_>>().join(" OR ")
+    }
+
+    /// Adds what reads the rows that an insert may meet.
+    pub fn before_insert(&self, batch: &mut Batch, found: &Found) {
+        if let Way::ByValues(keys) = &self.way {
+            let lock = if self.change.is_upsert { "FOR UPDATE" } else { "" };
+            batch.add(
+                &format!("{} WHERE {} {lock}", select(self.table()), self.same_values(keys, found)),
+                Role::Before,
+            );
         }
-        let affected = self.execute(&shaped.text).await?.affected;
-        let after = self.link.rows(&format!("{whole} FOR UPDATE")).await?;
-        Ok((target.compare(before, after, change.verb), affected))
+    }
+
+    /// Adds the change itself, and returns its position.
+    pub fn act(&self, batch: &mut Batch, found: &Found) -> usize {
+        let (table, [head, _, order, _]) = (self.table(), self.statement.clauses());
+        match self.way {
+            Way::Returning => batch.add_single(
+                &format!("{} RETURNING {}", self.shaped.text, all_columns(table)),
+                Role::After,
+            ),
+            Way::Whole | Way::ByValues(_) => batch.add_single(&self.shaped.text, Role::Ignored),
+            Way::ByKey => {
+                let keys = one_of(table, &self.key, &self.keys(found));
+                // MariaDB's `DELETE` takes no alias, and the keys need none.
+                let sql = match self.change.verb {
+                    Verb::Delete if order.is_empty() => {
+                        format!("DELETE FROM {} WHERE {keys}", stored(table))
+                    }
+                    _ => format!("{head} WHERE {keys} {order}"),
+                };
+                batch.add_single(&sql, Role::Ignored)
+            }
+        }
+    }
+
+    /// Adds what reads the rows after the change.
+    pub fn after(&self, batch: &mut Batch, found: &Found, work: &Work) {
+        let (table, all) = (self.table(), select(self.table()));
+        match &self.way {
+            Way::Returning => {}
+            Way::Whole => {
+                batch.add(&self.whole(work), Role::List);
+            }
+            Way::ByKey if self.change.verb == Verb::Delete => {}
+            Way::ByKey if self.key.iter().all(|at| !self.change.flows.updated[*at]) => {
+                batch.add(&self.locking(found), Role::After);
+            }
+            Way::ByKey => {
+                let new: Vec<_> = (self.key.len()..2 * self.key.len()).collect();
+                for (row, key) in found.rows.iter().zip(self.keys(found)) {
+                    batch.add(
+                        &format!(
+                            "{all} WHERE {} FOR UPDATE",
+                            one_of(table, &self.key, &[row.pick(&new)])
+                        ),
+                        Role::AfterOf(key),
+                    );
+                }
+            }
+            Way::ByValues(keys) => {
+                let known = self.same_values(keys, found);
+                batch.add(&format!("{all} WHERE {known}"), Role::After);
+                let numbered = self.given_numbers(found).iter().filter(|it| it.is_none()).count();
+                let Some(serial) = self.serial.filter(|_| numbered > 0) else { return };
+                let name = quote(&table.columns[serial].name);
+                let greatest = found
+                    .numbers
+                    .as_ref()
+                    .and_then(|it| it.cells().get(1)?.text.parse::<i128>().ok())
+                    .unwrap_or(0);
+                // The function has the first new number, or an older one if none was given out.
+                let new = format!(
+                    "{all} WHERE {name} >= LAST_INSERT_ID() AND LAST_INSERT_ID() > {greatest} AND ({known}) IS NOT TRUE \
+                     ORDER BY {name} LIMIT {numbered}"
+                );
+                batch.add(&new, Role::After);
+            }
+        }
     }
 }

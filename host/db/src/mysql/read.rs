@@ -8,10 +8,12 @@ use leine_policy::sql::{Explain, Kind, Reach, ReadPermit, lex_own, outermost, te
 use leine_policy::{Error, Result, Rule};
 
 use super::MySql;
+use super::batch::prepare;
 use super::errors::{Failure, PLAN_WITHHELD};
+use super::link::Reply;
 use super::plan::Step;
 use super::scans::{self, Budget};
-use super::shape::Shaper;
+use super::shape::{Shaper, Use};
 
 use crate::catalog::Stamp;
 use crate::rows::Sink;
@@ -83,11 +85,7 @@ impl MySql {
         stamp: Option<&Stamp>,
     ) -> Result<Checked<'a>, Failure> {
         let tokens = lex_own(text, Dialect::MySql)?;
-        self.refuse_other_tables(&shaper.shape(text)?, shaper.reach).await?;
-        let words = Words::of(text, shaper.reach);
-        shaper.is_erratic = words.has(ERRATIC) || (words.has(CLOCKS) && !self.stop_clock().await?);
-        let steady = self.steady_order(&words, &shaper);
-        self.usual_tables = steady[1];
+        let (words, steady) = self.prepare_check(text, &mut shaper).await?;
         let mut shaped = shaper.shape(text)?;
         let mut columns = self.link.compile(&shaped).await?;
         // When it only compiles, MySQL can take the space after an expression for a part of its name.
@@ -97,16 +95,9 @@ impl MySql {
         }
         let steps = loop {
             let steps = self.plan(&shaped, steady).await?;
-            let telling = match steps.as_ref().filter(|_| !shaper.is_erratic) {
-                Some(steps) => steps.iter().find_map(|step| {
-                    let (used, index) = step.telling_index(&shaper)?;
-                    Some((used.clone(), index.to_owned(), step.access == "range"))
-                }),
-                None => shaper.uses.iter().find_map(|used| {
-                    Some((used.clone(), shaper.usable(used).next()?.name.clone(), false))
-                }),
+            let Some((used, index, is_range)) = telling(steps.as_deref(), &shaper) else {
+                break steps;
             };
-            let Some((used, index, is_range)) = telling else { break steps };
             if !used.takes_hints {
                 shaper.inlines_views = true;
             } else if is_range && shaper.sorted.insert(&used.table.name) {
@@ -128,8 +119,65 @@ impl MySql {
         Ok(Checked { shaper, words, text: shaped, columns, steps, scans })
     }
 
+    /// What comes before a query's plan. Returns its words and its [`Self::steady_order`].
+    async fn prepare_check(
+        &mut self,
+        text: &str,
+        shaper: &mut Shaper<'_>,
+    ) -> Result<(Words, [&'static str; 2]), Failure> {
+        self.refuse_other_tables(&shaper.shape(text)?, shaper.reach).await?;
+        let words = Words::of(text, shaper.reach);
+        shaper.is_erratic = words.has(ERRATIC) || (words.has(CLOCKS) && !self.stop_clock().await?);
+        let steady = self.steady_order(&words, shaper);
+        self.usual_tables = steady[1];
+        Ok((words, steady))
+    }
+
+    /// Compiles `statements` and checks `queries`, in two round trips. Returns a shaper for each
+    /// query whose first plan passes; the others need [`Self::check`].
+    pub(super) async fn check_at_once<'a>(
+        &mut self,
+        queries: &[String],
+        mut statements: Vec<String>,
+        reach: &'a Reach<'a>,
+    ) -> Result<Vec<Option<Shaper<'a>>>, Failure> {
+        let (mut shapers, mut explains) = (Vec::new(), Vec::new());
+        for query in queries {
+            let mut shaper = Shaper::new(reach);
+            self.prepare_check(query, &mut shaper).await?;
+            let shaped = shaper.shape(query)?;
+            explains.push(self.explain_sql(&shaped));
+            statements.push(shaped);
+            shapers.push(shaper);
+        }
+        let compiled: Vec<_> = statements.iter().map(|sql| prepare(sql)).collect();
+        self.link.batch(&compiled.join("; ")).await.map_err(Failure::while_compiling)?;
+        let plans = match self.link.batch(&explains.join("; ")).await {
+            Err(failure) if failure.is_fatal() => return Err(failure),
+            Err(_) => return Ok(queries.iter().map(|_| None).collect()),
+            Ok(plans) => plans,
+        };
+        let passes = |((shaper, query), plan): ((Shaper<'a>, &String), Reply)| {
+            let steps: Vec<_> = plan.rows.into_iter().map(Step::parse).collect::<Option<_>>()?;
+            scans::check(&steps, &lex_own(query, Dialect::MySql).ok()?, &shaper, &self.sizes)
+                .ok()?;
+            telling(Some(&steps), &shaper).is_none().then_some(shaper)
+        };
+        Ok(shapers.into_iter().zip(queries).zip(plans).map(passes).collect())
+    }
+
+    fn explain_sql(&self, query: &str) -> String {
+        format!(
+            "EXPLAIN {} {query}",
+            if self.is_mariadb { "EXTENDED" } else { "FORMAT=TRADITIONAL" }
+        )
+    }
+
     /// Until the next call. False where the server lets no session set its time.
     async fn stop_clock(&mut self) -> Result<bool, Failure> {
+        if self.is_clock_stopped {
+            return Ok(true);
+        }
         match self.link.batch("SET timestamp = @@timestamp").await {
             Err(failure) if failure.is_fatal() => return Err(failure),
             stopped => self.is_clock_stopped = stopped.is_ok(),
@@ -160,9 +208,13 @@ impl MySql {
             return Ok(());
         }
         // Nearly all are columns behind an alias, which is no database's name.
-        let schemas = self.link.rows("SHOW DATABASES").await?.concat();
-        let schemas: BTreeSet<_> = schemas.iter().map(|name| name.text().to_lowercase()).collect();
-        pairs.retain(|first| schemas.contains(&first.unquoted().to_lowercase()));
+        if self.databases.is_none() {
+            let names = self.link.rows("SHOW DATABASES").await?.concat();
+            self.databases = Some(names.iter().map(|name| name.text().to_lowercase()).collect());
+        }
+        pairs.retain(|first| {
+            self.databases.iter().any(|all| all.contains(&first.unquoted().to_lowercase()))
+        });
         if pairs.is_empty() {
             return Ok(());
         }
@@ -203,9 +255,7 @@ impl MySql {
         text: &str,
         [steady, usual]: [&str; 2],
     ) -> Result<Option<Vec<Step>>, Failure> {
-        let form = if self.is_mariadb { "EXTENDED" } else { "FORMAT=TRADITIONAL" };
-
-        let explain = format!("SET {steady}; EXPLAIN {form} {text}; SET {usual}");
+        let explain = format!("SET {steady}; {}; SET {usual}", self.explain_sql(text));
         let rows = match self.link.rows(&explain).await {
             Err(failure) if matches!(failure.number(), Some(PLAN_WITHHELD | 1142 | 1143)) => {
                 return Ok(None);
@@ -229,7 +279,7 @@ impl MySql {
         permit: &'a ReadPermit<'a>,
         stamp: &Stamp,
     ) -> Result<Checked<'a>, Failure> {
-        self.start_transaction("READ ONLY", &permit.slots).await?;
+        self.start_transaction("START TRANSACTION READ ONLY", &permit.slots).await?;
         self.check(&permit.sql, Shaper::new(&permit.reach), Some(stamp)).await
     }
 
@@ -333,13 +383,27 @@ impl MySql {
     }
 }
 
+/// A table that the plan would read by a telling index, that index, and whether it reads a range of it.
+fn telling<'a>(steps: Option<&[Step]>, shaper: &Shaper<'a>) -> Option<(Use<'a>, String, bool)> {
+    match steps.filter(|_| !shaper.is_erratic) {
+        Some(steps) => steps.iter().find_map(|step| {
+            let (used, index) = step.telling_index(shaper)?;
+            Some((used.clone(), index.to_owned(), step.access == "range"))
+        }),
+        None => shaper
+            .uses
+            .iter()
+            .find_map(|used| Some((used.clone(), shaper.usable(used).next()?.name.clone(), false))),
+    }
+}
+
 /// Every word of a query and of its views.
 struct Words(BTreeSet<String>);
 
 impl Words {
     fn of(text: &str, reach: &Reach) -> Self {
         let views = reach.relations.iter().filter_map(|view| view.definition.as_deref());
-        Self(views.chain([text]).flat_map(crate::session::words).collect())
+        Self(views.chain([text]).flat_map(crate::change::code::words).collect())
     }
 
     fn has(&self, wanted: &[&str]) -> bool {

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use leine_policy::sql::{Name, Reach, Relation, Token};
 use leine_policy::{Error, Result};
 
-use super::catalog::name_of;
 use super::plan::Step;
 use super::shape::Shaper;
 use super::stops::Stop;
@@ -40,7 +39,7 @@ pub fn check(
 ) -> Result<Option<Budget>> {
     let reach = shaper.reach;
     let limit = reach.connection().limits.scan_rows as f64;
-    let size = |table: &Relation| sizes.get(&name_of(table)).copied().unwrap_or(0) as f64;
+    let size = |table: &Relation| sizes.get(&table.full_name()).copied().unwrap_or(0) as f64;
     let mut read: BTreeMap<Name, (&Relation, f64)> = BTreeMap::new();
     let (mut outer_rows, mut work) = (1.0_f64, 0.0);
     for block in steps.chunk_by(|a, b| a.select == b.select) {
@@ -60,7 +59,7 @@ pub fn check(
             }
             match table {
                 Some(table) if size(table).max(step.rows) > limit => {
-                    read.entry(name_of(table)).or_insert((table, 0.0)).1 += loops * rows;
+                    read.entry(table.full_name()).or_insert((table, 0.0)).1 += loops * rows;
                 }
                 None if rows > limit && !step.alias.starts_with('<') && has_views(reach) => {
                     return Err(beneath_a_view(reach));

@@ -23,6 +23,11 @@ pub struct Filler {
 }
 
 impl Filler {
+    /// Notes that a transaction begins, with no slot filled.
+    pub fn start(&mut self) {
+        self.filled = 0;
+    }
+
     /// The statement that fills the slots, if there are any.
     pub async fn fill(
         &mut self,
@@ -30,7 +35,7 @@ impl Filler {
         is_mariadb: bool,
         slots: &Slots,
     ) -> Result<String, Failure> {
-        self.filled = slots.texts.len();
+        self.filled = self.filled.max(slots.texts.len());
         if slots.texts.is_empty() {
             return Ok(String::new());
         }

@@ -7,21 +7,47 @@ use leine_policy::text::wildcard;
 use leine_policy::{Error, Rule};
 
 use super::MySql;
-use super::catalog::name_of;
+
 use super::errors::Failure;
 use super::value::{Row, literal};
 use super::write::Effect;
-use crate::session::{Triggers, words};
-use crate::write::require_inside;
+use crate::change::cascade::{Action, Reference};
+use crate::change::code::{Code, require_inside, words};
+use crate::change::trace::Work;
 
 const UNDOING_ENGINES: &[&str] = &["InnoDB", "ROCKSDB"];
+
+const WAITING: &[&str] = &["benchmark", "get_lock", "sleep"];
+/// Types and keywords that brackets may follow, and that the server would also take for a function's name.
+const NO_CALLS: &[&str] = &[
+    "against",
+    "any",
+    "bit",
+    "columns",
+    "datetime",
+    "do",
+    "enum",
+    "json_table",
+    "nchar",
+    "nvarchar",
+    "over",
+    "some",
+    "text",
+    "until",
+    "value",
+];
+/// Words before a table or common table that lists its columns.
+const BEFORE_LISTS: &[&str] = &["ignore", "insert", "into", "recursive", "replace", "with"];
 
 /// The tables in which a change's triggers and functions may have each effect.
 pub type Writes = BTreeMap<Effect, BTreeSet<Name>>;
 
 /// Code that the change may run.
-struct Code {
+struct Body {
+    /// That of the trigger or function by which a refusal names it.
     name: String,
+    /// Its own name, if it is a routine.
+    routine: String,
     schema: String,
     text: String,
 }
@@ -30,7 +56,7 @@ struct Code {
 struct Schema {
     /// Name and engine, which a view lacks.
     tables: Vec<Row>,
-    /// Name and body.
+    /// Name and body, also of views, which can call functions.
     routines: Vec<Row>,
 }
 
@@ -91,16 +117,26 @@ fn without_string_functions(statement: &str) -> String {
     calls.iter().fold(statement.to_lowercase(), |text, call| text.replace(call, "_("))
 }
 
-/// The words that an opening bracket follows.
-fn calls(text: &str) -> BTreeSet<String> {
+/// The names that an opening bracket follows, each with its database, unless they are no calls.
+fn calls(text: &str) -> BTreeSet<(Option<String>, String)> {
     let mut heads: Vec<_> = text.split('(').collect();
     heads.pop();
-    let is_word = |c: char| c.is_alphanumeric() || c == '_' || c == '`';
-    heads
-        .iter()
-        .filter(|h| h.trim_end().ends_with(is_word))
-        .filter_map(|h| words(h).last())
-        .collect()
+    let is_part = |c: char| c.is_alphanumeric() || ['_', '$', '`', '.'].contains(&c);
+    let call = |head: &str| {
+        let head = head.trim_end();
+        let before = head.trim_end_matches(is_part);
+        let path = head[before.len()..].replace('`', "");
+        let lead =
+            words(before).last().filter(|_| before.trim_end().ends_with(char::is_alphabetic));
+        let is_other =
+            NO_CALLS.contains(&&*path) || lead.is_some_and(|word| BEFORE_LISTS.contains(&&*word));
+        match path.rsplit_once('.') {
+            _ if path.is_empty() || is_other => None,
+            Some((schema, name)) => Some((Some(schema.to_owned()), name.to_owned())),
+            None => Some((None, path)),
+        }
+    };
+    heads.into_iter().filter_map(call).collect()
 }
 
 /// Whether a line of `SHOW GRANTS` lets the login see every trigger in `schema`.
@@ -126,14 +162,15 @@ impl MySql {
         let name = literal(name);
         let sql = format!(
             "SELECT table_name, engine FROM information_schema.tables WHERE table_schema = {name}; \
-             SELECT routine_name, routine_definition FROM information_schema.routines WHERE routine_schema = {name}"
+             SELECT routine_name, routine_definition FROM information_schema.routines WHERE routine_schema = {name}; \
+             SELECT table_name, NULLIF(view_definition, '') FROM information_schema.views WHERE table_schema = {name}"
         );
         let mut replies = self.link.batch(&sql).await?;
-        let routines = replies.pop().unwrap_or_default().rows;
+        let routines = replies.drain(1..).flat_map(|reply| reply.rows).collect();
         Ok(Schema { tables: replies.pop().unwrap_or_default().rows, routines })
     }
 
-    async fn triggers_on(&mut self, table: &Name, effect: Effect) -> Result<Vec<Code>, Failure> {
+    async fn triggers_on(&mut self, table: &Name, effect: Effect) -> Result<Vec<Body>, Failure> {
         // The server lists no triggers, and gives no error, to a login that lacks the privilege.
         let grants = self.link.rows("SHOW GRANTS").await?.concat();
         if !grants.iter().any(|grant| shows_triggers(&grant.text(), &table.schema)) {
@@ -151,8 +188,9 @@ impl MySql {
             literal(&table.schema),
             literal(&table.name),
         );
-        let code = |row: &Row| Code {
+        let code = |row: &Row| Body {
             name: row[0].text(),
+            routine: String::new(),
             schema: table.schema.clone(),
             text: row[1].text(),
         };
@@ -175,13 +213,15 @@ impl MySql {
 
     /// Refuses what a rollback might not undo, and what could not be counted.
     ///
-    /// A body is not parsed: any table or routine that it names counts as reached.
+    /// A body is not parsed: any table or routine that it names counts as reached. Returns
+    /// None if the change sets off no code.
     pub(super) async fn follow_triggers(
         &mut self,
-        permit: &WritePermit<'_>,
+        work: &Work<'_>,
         change: &Change<'_>,
-        triggers: &mut Triggers,
-    ) -> Result<Writes, Failure> {
+        all: &mut Code,
+    ) -> Result<Option<Writes>, Failure> {
+        let permit = work.permit;
         self.require_undoing(change).await?;
         let own: &[_] = match change.verb {
             Verb::Insert if change.is_upsert => &[Effect::Inserted, Effect::Updated],
@@ -189,29 +229,29 @@ impl MySql {
             Verb::Update => &[Effect::Updated],
             Verb::Delete => &[Effect::Deleted],
         };
-        let mut events: Vec<_> = own.iter().map(|own| (name_of(change.table), *own)).collect();
+        let mut events: Vec<_> = own.iter().map(|own| (change.table.full_name(), *own)).collect();
         let (mut writes, mut schemas) = (Writes::new(), BTreeMap::new());
         let (mut pending, mut followed) = (Vec::new(), BTreeSet::new());
         for function in permit.reach.catalog.functions.values().flat_map(|all| all.iter()) {
             let Function { name, schema, .. } = function.clone();
-            if !schema.is_empty() && (function.visible || change.written.contains(&schema)) {
-                pending.push(Code { text: name.clone(), name, schema });
+            if !schema.is_empty()
+                && (function.visible
+                    || permit.changes.iter().any(|it| it.written.contains(&schema)))
+            {
+                pending.push(Body { text: name.clone(), routine: String::new(), name, schema });
             }
         }
         loop {
             while let Some((table, effect)) = events.pop() {
                 pending.extend(self.triggers_on(&table, effect).await?);
             }
-            let Some(code) = pending.pop() else { return Ok(writes) };
+            let Some(code) = pending.pop() else {
+                return Ok((!followed.is_empty()).then_some(writes));
+            };
             if !followed.insert((code.schema.clone(), code.text.clone())) {
                 continue;
             }
-            triggers.add(&code.text);
-            for call in calls(&bare(&code.text)) {
-                if self.is_loadable(&call).await? {
-                    require_inside(permit, &code.name, "calls a loadable function")?;
-                }
-            }
+            all.add(&code.routine, &code.text);
             let text: Vec<_> = words(&code.text).collect();
             let mut named = Vec::new();
             for schema in self.link.rows("SHOW DATABASES").await?.concat().iter().map(|s| s.text())
@@ -233,14 +273,20 @@ impl MySql {
                         require_inside(
                             permit,
                             &code.name,
-                            "runs a routine that the login cannot read",
+                            "runs a routine or reads a view that the login cannot read",
                         )?;
                     }
                     let schema = (*schema).clone();
-                    pending.push(Code { name: code.name.clone(), schema, text: routine[1].text() });
+                    pending.push(Body {
+                        name: code.name.clone(),
+                        routine: routine[0].text(),
+                        schema,
+                        text: routine[1].text(),
+                    });
                 }
             }
-            for (table, effect) in self.written_by(&code, &named, permit)? {
+            self.require_seen(&code, &named, permit).await?;
+            for (table, effect) in written_by(&code, &named, &self.trial.references, permit)? {
                 if writes.entry(effect).or_default().insert(table.clone()) {
                     events.push((table, effect));
                 }
@@ -248,58 +294,107 @@ impl MySql {
         }
     }
 
-    fn written_by(
-        &self,
-        code: &Code,
+    /// The server lists no routine that the login may not run, so every name that is called must be known.
+    async fn require_seen(
+        &mut self,
+        code: &Body,
         schemas: &[(&String, &Schema)],
-        permit: &WritePermit,
-    ) -> Result<Vec<(Name, Effect)>, Error> {
-        let mut written = Vec::new();
-        let tables =
-            || schemas.iter().flat_map(|(name, s)| s.tables.iter().map(move |t| (*name, t)));
-        let admit = |why| require_inside(permit, &code.name, why);
-        for text in bare(&code.text).split(';') {
-            let statement: Vec<_> = words(&without_string_functions(text)).collect();
-            let routines = schemas.iter().flat_map(|(_, schema)| &schema.routines);
-            if statement.iter().any(|word| word == "call")
-                && !{ routines }.any(|routine| position(&statement, &routine[0].text()).is_some())
-            {
+        permit: &WritePermit<'_>,
+    ) -> Result<(), Failure> {
+        let (text, admit) =
+            (bare(&code.text).to_lowercase(), |why| require_inside(permit, &code.name, why));
+        for (schema, name) in calls(&text) {
+            let schemas = schemas.iter().filter(|(it, _)| {
+                it.to_lowercase() == schema.clone().unwrap_or_else(|| code.schema.to_lowercase())
+            });
+            let is_listed = schemas
+                .flat_map(|(_, it)| &it.routines)
+                .any(|it| it[0].text().to_lowercase() == name);
+            if WAITING.contains(&&*name) {
+                admit("waits")?;
+            } else if schema.is_none() && self.is_loadable(&name).await? {
+                admit("calls a loadable function")?;
+            } else if !(is_listed || (schema.is_none() && self.is_built_in(&name))) {
                 admit("runs a routine that the login cannot read")?;
             }
-            for (effect, at) in effects(&statement) {
-                let rest = &statement[at + 1..];
-                // An update or delete may write to any table that it joins.
-                let end = ["set", "values", "value", "select", "where"];
-                let head =
-                    rest.iter().position(|word| end.contains(&&**word)).filter(|end| *end > 0);
-                let head = &rest[..head.unwrap_or(rest.len())];
-                let mut targets: Vec<_> =
-                    tables().filter_map(|t| Some((position(head, &t.1[0].text())?, t))).collect();
-                if effect == Effect::Inserted {
-                    let first = targets.iter().map(|(at, _)| *at).min();
-                    targets.retain(|(at, _)| Some(*at) == first);
-                }
-                if targets.is_empty() {
-                    admit("writes to a table that the login cannot see")?;
-                }
-                for (_, (schema, table)) in targets {
-                    let name = Name { schema: schema.clone(), name: table[0].text() };
-                    if table[1].is_null() {
-                        admit("writes through a view")?;
-                    } else if !UNDOING_ENGINES.contains(&&*table[1].text()) {
-                        admit("writes to a table whose engine cannot roll back")?;
-                    }
-                    let changed = (effect == Effect::Updated).then(|| assigned(rest));
-                    let mut cascades = self.trial.cascades.iter().filter(|c| c.parent == name);
-                    if effect != Effect::Inserted && cascades.any(|c| c.effect(changed).is_some()) {
-                        admit("sets off foreign keys whose rows cannot be counted")?;
-                    }
-                    written.push((name, effect));
-                }
+        }
+        let paths: Vec<_> = text
+            .split(|c: char| c.is_whitespace() || "(),;".contains(c))
+            .filter(|it| !it.is_empty())
+            .collect();
+        let sources = paths
+            .windows(2)
+            .filter(|run| ["from", "join"].contains(&run[0]))
+            .filter_map(|run| run[1].split_once('.'));
+        for (schema, _) in sources {
+            let schema = schema.trim_matches('`');
+            if !["new", "old"].contains(&schema)
+                && schemas.iter().all(|(it, _)| it.to_lowercase() != schema)
+            {
+                admit("reads a database that the login cannot see")?;
             }
         }
-        Ok(written)
+        Ok(())
     }
+}
+
+fn written_by(
+    code: &Body,
+    schemas: &[(&String, &Schema)],
+    references: &[Reference],
+    permit: &WritePermit,
+) -> Result<Vec<(Name, Effect)>, Error> {
+    let mut written = Vec::new();
+    let tables = || schemas.iter().flat_map(|(name, s)| s.tables.iter().map(move |t| (*name, t)));
+    let admit = |why| require_inside(permit, &code.name, why);
+    for text in bare(&code.text).split(';') {
+        let statement: Vec<_> = words(&without_string_functions(text)).collect();
+        let routines = schemas.iter().flat_map(|(_, schema)| &schema.routines);
+        if statement.iter().any(|word| word == "call")
+            && !{ routines }.any(|routine| position(&statement, &routine[0].text()).is_some())
+        {
+            admit("runs a routine that the login cannot read")?;
+        }
+        for (effect, at) in effects(&statement) {
+            let rest = &statement[at + 1..];
+            // An update or delete may write to any table that it joins.
+            let end = ["set", "values", "value", "select", "where"];
+            let head = rest.iter().position(|word| end.contains(&&**word)).filter(|end| *end > 0);
+            let head = &rest[..head.unwrap_or(rest.len())];
+            let mut targets: Vec<_> =
+                tables().filter_map(|t| Some((position(head, &t.1[0].text())?, t))).collect();
+            if effect == Effect::Inserted {
+                let first = targets.iter().map(|(at, _)| *at).min();
+                targets.retain(|(at, _)| Some(*at) == first);
+            }
+            if targets.is_empty() {
+                admit("writes to a table that the login cannot see")?;
+            }
+            for (_, (schema, table)) in targets {
+                let name = Name { schema: schema.clone(), name: table[0].text() };
+                if table[1].is_null() {
+                    admit("writes through a view")?;
+                } else if !UNDOING_ENGINES.contains(&&*table[1].text()) {
+                    admit("writes to a table whose engine cannot roll back")?;
+                }
+                let changed = (effect == Effect::Updated).then(|| assigned(rest));
+                let follows = |it: &Reference| match changed {
+                    None => it.on_delete != Action::Nothing,
+                    Some(words) => {
+                        it.on_update != Action::Nothing
+                            && it.references.iter().any(|key| words.contains(&key.to_lowercase()))
+                    }
+                };
+                if effect != Effect::Inserted
+                    && references.iter().filter(|it| it.parent == name).any(follows)
+                {
+                    admit("sets off foreign keys whose rows cannot be counted")?;
+                }
+                written.push((name, effect));
+            }
+        }
+    }
+    Ok(written)
 }
 
 /// The words of an update that may be assigned columns.

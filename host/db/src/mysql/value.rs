@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 
 use leine_policy::config::Dialect;
-use serde_json::Value;
+
 use sqlx::mysql::{MySqlRow, MySqlTypeInfo};
 use sqlx::{Column, Row as _, Type, TypeInfo};
 
-use crate::rows::{Cell, CellKind};
+use crate::rows::CellKind;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Class {
@@ -109,11 +109,6 @@ impl Datum {
         self.text().parse().ok()
     }
 
-    pub fn to_value(&self) -> Value {
-        let (kind, text) = self.class.show(self.bytes.as_deref());
-        Cell::new(kind, &text).to_value()
-    }
-
     pub fn to_sql(&self) -> String {
         match self.class.show(self.bytes.as_deref()) {
             (CellKind::Null, _) => "NULL".into(),
@@ -138,14 +133,4 @@ pub fn qualified(schema: &str, name: &str) -> String {
 
 pub fn list(items: impl IntoIterator<Item = String>) -> String {
     items.into_iter().collect::<Vec<_>>().join(", ")
-}
-
-/// The condition that `columns` hold the values of one of `rows`.
-pub fn any_of(columns: &[String], rows: impl IntoIterator<Item = Row>) -> String {
-    let equal = |row: Row| {
-        let terms = columns.iter().zip(row).map(|(c, v)| format!("{} = {}", quote(c), v.to_sql()));
-        terms.collect::<Vec<_>>().join(" AND ")
-    };
-    let terms: Vec<_> = rows.into_iter().map(equal).chain(["FALSE".to_owned()]).collect();
-    format!("({})", terms.join(" OR "))
 }

@@ -1,22 +1,30 @@
-//! Changes, and the count of all that they set off.
+//! Changes, and the count of all that they set off. A change's look travels with the change before it.
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use leine_policy::Rule;
-use leine_policy::proposal::{RowChange, SideEffect};
+use leine_policy::proposal::Counts;
 use leine_policy::sql::{Change, Name, Reach, Verb, WritePermit};
 
 use super::MySql;
-use super::cascades::Cascade;
-use super::catalog::name_of;
+use super::batch::Batch;
 use super::errors::Failure;
-use super::observe::{Pair, Shaped, unobservable};
+use super::observe::{Found, Observer, Shaped, Way};
 use super::shape::Shaper;
 use super::statement::Statement;
+use super::target::difference;
 use super::triggers::Writes;
-use super::value::{Datum, Row};
-use crate::session::{Tally, Triggers};
+use crate::change::cascade::{Cascades, Reference, has_cascades, reachable};
+use crate::change::code::{Code, require_inside};
+use crate::change::collector::{Collector, Role};
+use crate::change::image::{Image, RowImages, key_of};
+use crate::change::trace::{
+    Spread, Touched, Trace, Work, changed_columns, unobservable, unreadable,
+};
 
 const COUNTERS: &str = "SHOW SESSION STATUS \
     WHERE variable_name IN ('Handler_write', 'Handler_update', 'Handler_delete')";
+const LOGGING: &str = "SHOW VARIABLES WHERE variable_name IN ('binlog_format', 'log_bin')";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effect {
@@ -25,38 +33,19 @@ pub enum Effect {
     Deleted,
 }
 
-/// What is known about the open transaction.
+/// What is known about the proposal at hand.
 #[derive(Default)]
 pub struct Trial {
-    pub cascades: Vec<Cascade>,
-    pub tallies: Vec<Tally>,
-    /// The changes that have not run yet, the last one first.
-    waiting: Vec<(Shaped, Writes)>,
-}
-
-impl Trial {
-    pub fn count(&mut self, table: &Name, effect: Effect, rows: u64) {
-        let of = |counted| if effect == counted { rows } else { 0 };
-        let counts = SideEffect {
-            table: String::new(),
-            inserted: of(Effect::Inserted),
-            updated: of(Effect::Updated),
-            deleted: of(Effect::Deleted),
-        };
-        self.tallies.push(Tally { table: table.clone(), root: table.clone(), counts });
-    }
-}
-
-fn effect_of(pair: &Pair) -> Effect {
-    match pair {
-        (None, _) => Effect::Inserted,
-        (_, None) => Effect::Deleted,
-        _ => Effect::Updated,
-    }
+    /// Tables that its foreign keys reach, which are loaded even if guard.toml does not name them.
+    pub beyond: BTreeSet<Name>,
+    /// All that the login sees, since triggers may set off any.
+    pub references: Vec<Reference>,
+    /// Each change as it runs, and if it sets off any code, the tables which that may write to.
+    changes: Vec<(Shaped, Option<Writes>)>,
 }
 
 /// The server counts a session's rows but not their tables, so several can only be named together.
-fn one_name(tables: &std::collections::BTreeSet<Name>, reach: &Reach) -> Name {
+fn one_name(tables: &BTreeSet<Name>, reach: &Reach) -> Name {
     let hidden = tables.iter().find(|table| !reach.may_know(&table.schema, &table.name));
     let names: Vec<_> = tables.iter().map(|table| &*table.name).collect();
     match (hidden, tables.first()) {
@@ -65,86 +54,255 @@ fn one_name(tables: &std::collections::BTreeSet<Name>, reach: &Reach) -> Name {
     }
 }
 
+/// The rows that the session has written, by [`Effect`].
+fn counters(rows: &[Image]) -> [u64; 3] {
+    ["write", "update", "delete"].map(|verb| {
+        let row = rows.iter().map(Image::cells).find(|row| row[0].text.ends_with(verb));
+        row.and_then(|row| row[1].text.parse().ok()).unwrap_or(0)
+    })
+}
+
 impl MySql {
-    pub(super) async fn begin_write(
+    pub(super) async fn find_spread(
         &mut self,
         permit: &WritePermit<'_>,
-    ) -> Result<Triggers, Failure> {
-        self.trial = Trial::default();
-        self.start_transaction("WITH CONSISTENT SNAPSHOT, READ WRITE", &permit.slots).await?;
-        self.trial.cascades = self.load_cascades().await?;
-        let mut triggers = Triggers::default();
-        for change in permit.changes.iter().rev() {
-            let shaped = self.check_change(change, permit).await?;
-            let writes = self.follow_triggers(permit, change, &mut triggers).await?;
-            self.trial.waiting.push((shaped, writes));
+    ) -> Result<Spread, Failure> {
+        let all = self.references().await?;
+        let references = reachable(all.clone(), permit.altered_tables());
+        let beyond = references.iter().map(|it| it.child.clone()).collect();
+        self.trial = Trial { beyond, references: all, changes: Vec::new() };
+        Ok(Spread { references, tables: Vec::new() })
+    }
+
+    pub(super) async fn begin_write(&mut self, work: &Work<'_>) -> Result<Code, Failure> {
+        let permit = work.permit;
+        // At a higher level, a statement also locks the rows that it only reads, and the gaps between them.
+        let logging: Vec<_> =
+            self.link.rows(LOGGING).await?.iter().map(|row| row[1].text()).collect();
+        let logs_statements = logging.iter().all(|value| ["STATEMENT", "ON"].contains(&&**value));
+        let level = if logs_statements { "REPEATABLE READ" } else { "READ COMMITTED" };
+        let start = format!(
+            "{}; SET TRANSACTION ISOLATION LEVEL {level}; START TRANSACTION READ WRITE",
+            self.deadline(work.time_left())
+        );
+        self.start_transaction(&start, &permit.slots).await?;
+        let (mut code, mut followed) = (Code::default(), BTreeMap::new());
+        let shaped = self.check_changes(permit).await?;
+        for (change, shaped) in permit.changes.iter().zip(shaped) {
+            let kind = (change.table.full_name(), change.verb as u8, change.is_upsert);
+            if !followed.contains_key(&kind) {
+                followed.insert(kind.clone(), self.follow_triggers(work, change, &mut code).await?);
+            }
+            self.trial.changes.push((shaped, followed[&kind].clone()));
         }
-        Ok(triggers)
+        Ok(code)
     }
 
     /// Only a query has a plan that can be judged, so the checks go to queries that read the same.
-    async fn check_change(
-        &mut self,
-        change: &Change<'_>,
-        permit: &WritePermit<'_>,
-    ) -> Result<Shaped, Failure> {
-        if !change.from.is_empty() {
-            let message = "a change that joins other tables cannot be previewed";
-            return Err(Rule::DryRun.refuse(message, "reach them with a subquery").into());
+    async fn check_changes(&mut self, permit: &WritePermit<'_>) -> Result<Vec<Shaped>, Failure> {
+        let (mut queries, mut compiled) = (Vec::new(), Vec::new());
+        for change in &permit.changes {
+            if !change.from.is_empty() {
+                let message = "a change that joins other tables cannot be previewed";
+                return Err(Rule::DryRun.refuse(message, "reach them with a subquery").into());
+            } else if change.verb != Verb::Delete {
+                compiled.push(Shaper::new(&permit.reach).shape(&change.sql)?);
+            }
+            queries.push(Statement::new(&change.sql, change.verb)?.as_queries(change));
         }
-        let text = &change.sql;
-        let mut shaper = Shaper::new(&permit.reach);
-        if change.verb != Verb::Delete {
-            self.link.compile(&shaper.shape(text)?).await?;
+        let mut passed =
+            self.check_at_once(&queries.concat(), compiled, &permit.reach).await?.into_iter();
+        let mut all = Vec::new();
+        for (change, queries) in permit.changes.iter().zip(queries) {
+            let shapers: Vec<_> = passed.by_ref().take(queries.len()).collect();
+            let mut shaper = Shaper::new(&permit.reach);
+            match shapers.into_iter().collect::<Option<Vec<_>>>() {
+                Some(shapers) => shaper.is_erratic = shapers.iter().any(|it| it.is_erratic),
+                None => {
+                    for query in queries {
+                        let checked = self.check(&query, shaper, None).await?;
+                        checked.scans?;
+                        shaper = checked.shaper;
+                    }
+                }
+            }
+            all.push(Shaped {
+                text: shaper.shape(&change.sql)?,
+                hint: shaper.hint(change.table),
+                may_use_telling_index: shaper.open(change.table).next().is_some(),
+            });
         }
-        for query in Statement::new(text, change.verb)?.as_queries(change) {
-            let checked = self.check(&query, shaper, None).await?;
-            checked.scans?;
-            shaper = checked.shaper;
-        }
-        Ok(Shaped {
-            text: shaper.shape(text)?,
-            hint: shaper.hint(change.table),
-            may_use_telling_index: shaper.open(change.table).next().is_some(),
-        })
+        Ok(all)
     }
 
-    /// The rows that the session has written, by [`Effect`].
-    async fn counters(&mut self) -> Result<[u64; 3], Failure> {
-        let rows = self.link.rows(COUNTERS).await?;
-        Ok(["write", "update", "delete"].map(|verb| {
-            let row = rows.iter().find(|row| row[0].text().ends_with(verb));
-            row.and_then(|row| row[1].number()).unwrap_or(0)
-        }))
+    pub(super) async fn apply_changes<'a>(
+        &mut self,
+        work: &Work<'a>,
+    ) -> Result<Trace<'a>, Failure> {
+        let (reach, mut trace) = (&work.permit.reach, Trace::new(work));
+        let prepared = std::mem::take(&mut self.trial.changes);
+        let observers = work
+            .permit
+            .changes
+            .iter()
+            .zip(&prepared)
+            .map(|(it, (shaped, _))| Observer::new(it, shaped, self.is_mariadb));
+        let observers = observers.collect::<Result<Vec<_>, _>>()?;
+        let (mut batch, mut collector, most) =
+            (Batch::default(), Collector::default(), trace.too_many());
+        observers[0].look(&mut batch, most, work)?;
+        self.send(batch, &mut collector, work).await?;
+        let mut found = observers[0].found(&mut collector.lists);
+        for (at, (change, observer)) in work.permit.changes.iter().zip(&observers).enumerate() {
+            trace.require_room(observer.count(&found))?;
+            observer.require_small_numbers(&found)?;
+            if found.whole.len() as u64 > reach.connection().limits.scan_rows {
+                return Err(unobservable(change.table, reach).into());
+            }
+            let (mut batch, mut collector) =
+                (Batch::default(), Collector::new(key_of(change.table)));
+            if observer.way == Way::ByKey {
+                batch.add(&observer.locking(&found), Role::Before);
+            }
+            observer.before_insert(&mut batch, &found);
+            let mut cascades = Cascades::default();
+            if has_cascades(change, work) {
+                self.send(std::mem::take(&mut batch), &mut collector, work).await?;
+                let whole = if observer.way == Way::Whole && change.verb != Verb::Insert {
+                    observer.whole_rows(&found)
+                } else {
+                    Vec::new()
+                };
+                cascades = Cascades::find(
+                    self,
+                    change,
+                    collector.unpaired.values().chain(&whole).collect(),
+                    work,
+                    &trace,
+                )
+                .await?;
+                if let Some(table) = cascades.unreadable.first() {
+                    return Err(unreadable(table, reach).into());
+                }
+            }
+            let writes = prepared[at].1.as_ref();
+            let count = |batch: &mut Batch| writes.map(|_| batch.add(COUNTERS, Role::List));
+            count(&mut batch);
+            let position = observer.act(&mut batch, &found);
+            count(&mut batch);
+            observer.after(&mut batch, &found, work);
+            observers.get(at + 1).map(|next| next.look(&mut batch, most, work)).transpose()?;
+            let affected = self.send(batch, &mut collector, work).await?[position];
+            let next = observers
+                .get(at + 1)
+                .map(|next| next.found(&mut collector.lists))
+                .unwrap_or_default();
+            let attempts = observer.count(&found);
+            let rows = own_rows(
+                change,
+                &observer.way,
+                std::mem::replace(&mut found, next),
+                &mut collector,
+            );
+            if observer.way != Way::Returning && !adds_up(change, &rows, affected, work) {
+                return Err(unobservable(change.table, reach).into());
+            }
+            let own = Touched { table: change.table, change: at, cause: None, rows };
+            if let (Some(writes), [earlier, later]) = (writes, &collector.lists[..]) {
+                let changed = own
+                    .rows
+                    .iter()
+                    .filter(|row| row.before.is_some() && row.has_after() && !row.is_unchanged());
+                let inserted = if change.verb == Verb::Insert { attempts } else { 0 };
+                let deleted = if change.verb == Verb::Delete { affected } else { 0 };
+                let own = [inserted as u64, changed.count() as u64, deleted];
+                let (earlier, later) = (counters(earlier), counters(later));
+                let others = [0, 1, 2].map(|at| later[at].saturating_sub(earlier[at] + own[at]));
+                self.count_triggers(others, writes, change, work, &mut trace)?;
+            }
+            let followed = cascades.settle(self, &own, work).await?;
+            [own].into_iter().chain(followed).try_for_each(|touched| trace.add(touched))?;
+        }
+        Ok(trace)
     }
 
-    pub(super) async fn apply_change(
-        &mut self,
-        permit: &WritePermit<'_>,
-        change: &Change<'_>,
-        most: u64,
-    ) -> Result<Vec<RowChange>, Failure> {
-        let (shaped, writes) = self.trial.waiting.pop().ok_or_else(|| unobservable(change))?;
-        let earlier = if writes.is_empty() { [0; 3] } else { self.counters().await? };
-        let pairs = self.observe(change, &shaped, most).await?;
-        let later = if writes.is_empty() { [0; 3] } else { self.counters().await? };
-        for pair in &pairs {
-            self.trial.count(&name_of(change.table), effect_of(pair), 1);
+    /// `others` are the rows, by [`Effect`], that the server counted beyond the statement's own.
+    fn count_triggers(
+        &self,
+        others: [u64; 3],
+        writes: &Writes,
+        change: &Change,
+        work: &Work,
+        trace: &mut Trace,
+    ) -> Result<(), Failure> {
+        let [inserted, updated, deleted] = others;
+        let each = [
+            (Effect::Inserted, Counts { inserted, ..Counts::default() }),
+            (Effect::Updated, Counts { updated, ..Counts::default() }),
+            (Effect::Deleted, Counts { deleted, ..Counts::default() }),
+        ];
+        for (effect, counts) in each.into_iter().filter(|(_, counts)| counts.total() > 0) {
+            match writes.get(&effect) {
+                Some(tables) => trace.add_unshown(one_name(tables, &work.permit.reach), counts)?,
+                // MySQL also counts the rows of its own temporary tables.
+                None if !self.is_mariadb && effect != Effect::Deleted => {}
+                None => {
+                    let why = "sets off code that writes to a table which the login cannot see";
+                    // An entry in `outside` may have admitted just that.
+                    if work.permit.reach.connection().outside.is_empty() {
+                        require_inside(work.permit, &change.table.name, why)?;
+                    }
+                    trace.add_unshown(
+                        Name { name: "(unknown)".into(), ..Name::default() },
+                        counts,
+                    )?;
+                }
+            }
         }
-        for (effect, tables) in &writes {
-            // An upsert tries to insert each row, and an update skips one that stays the same.
-            let is_own = |pair: &&Pair| match effect {
-                Effect::Inserted => change.verb == Verb::Insert,
-                _ => effect_of(pair) == *effect && pair.0 != pair.1,
-            };
-            let all = later[*effect as usize].saturating_sub(earlier[*effect as usize]);
-            let others = all.saturating_sub(pairs.iter().filter(is_own).count() as u64);
-            self.trial.count(&one_name(tables, &permit.reach), *effect, others);
-        }
-        let values = |row: Option<Row>| row.map(|row| row.iter().map(Datum::to_value).collect());
-        let changes = pairs
-            .into_iter()
-            .map(|(before, after)| RowChange { before: values(before), after: values(after) });
-        Ok(changes.collect())
+        Ok(())
     }
+}
+
+fn own_rows(change: &Change, way: &Way, found: Found, collector: &mut Collector) -> Vec<RowImages> {
+    let mut rows = std::mem::take(&mut collector.rows);
+    match way {
+        Way::Returning | Way::ByKey => {}
+        Way::Whole => {
+            rows = difference(
+                found.whole,
+                collector.lists.pop().unwrap_or_default(),
+                &key_of(change.table),
+            )
+        }
+        Way::ByValues(_) => rows.retain(|row| !row.is_unchanged()),
+    }
+    rows.extend(collector.unpaired.drain().map(|(_, row)| RowImages::new(Some(row), None)));
+    rows
+}
+
+/// Whether `rows` are of the statement's kind, and as many as the server reports.
+fn adds_up(change: &Change, rows: &[RowImages], affected: u64, work: &Work) -> bool {
+    let walked = work.references_to(change.table, changed_columns(change).as_deref()).len();
+    let mut counted = 0;
+    for row in rows.iter().filter(|row| !row.is_unchanged()) {
+        counted += match (row.sides(), change.verb) {
+            ([None, _], Verb::Insert) | ([_, None], Verb::Delete) => 1,
+            ([Some(before), Some(after)], verb) if verb == Verb::Update || change.is_upsert => {
+                // A trigger may change a key that the statement leaves alone.
+                let changed = (0..before.len())
+                    .filter(|at| before[*at] != after[*at] || change.flows.updated[*at]);
+                if work.references_to(change.table, Some(&changed.collect::<Vec<_>>())).len()
+                    > walked
+                {
+                    return false;
+                }
+                1 + u64::from(change.is_upsert)
+            }
+            _ => return false,
+        };
+    }
+    // A row that a cascade has deleted first is not reported.
+    let refers_to_itself =
+        change.table.foreign_keys.iter().any(|key| key.table == change.table.full_name());
+    counted == affected || (change.verb == Verb::Delete && refers_to_itself && affected < counted)
 }

@@ -21,14 +21,18 @@ const OPERATOR_FIELDS: &[&str] = &[":opno", ":opnos", ":eqop", ":sortop", ":cycl
 
 impl Postgres {
     /// In the open transaction, and before anything plans the statement.
-    pub(super) async fn check_calls(&mut self, sql: &str, reach: &Reach<'_>) -> Result<()> {
+    pub(super) async fn check_calls(
+        &mut self,
+        statements: &[&str],
+        reach: &Reach<'_>,
+    ) -> Result<()> {
         if reach.suspects.is_empty() {
             return Ok(());
         }
         // Bound beforehand, the second switch has no tree of its own.
         self.wire.bind("quiet", SWITCH, &["off"], false);
         self.wire.run(SWITCH, &["on"]);
-        self.wire.parse(sql);
+        statements.iter().for_each(|sql| self.wire.parse(sql));
         self.wire.finish("quiet");
         self.wire.notices = Some(Vec::new());
         let parsed = self.wire.exchange(None, false).await;

@@ -2,11 +2,15 @@
 
 mod calls;
 mod catalog;
+mod counters;
 mod errors;
+mod fate;
 mod lookup;
 mod meter;
 mod outside;
 mod read;
+mod record;
+mod references;
 mod startup;
 mod wire;
 mod write;
@@ -14,15 +18,17 @@ mod write;
 use async_trait::async_trait;
 use leine_policy::Result;
 use leine_policy::config::{DatabaseUrl, Dialect, Limits};
-use leine_policy::proposal::{Outcome, RowChange};
+use leine_policy::proposal::Outcome;
 use leine_policy::sql::{
-    Catalog, Change, ColumnPattern, Habits, Names, Reach, ReadPermit, Relation, Slots, WritePermit,
+    Catalog, ColumnPattern, Habits, Names, Reach, ReadPermit, Relation, Slots, WritePermit,
 };
 
 use crate::catalog::{Entries, Stamp};
+use crate::change::code::Code;
+use crate::change::trace::{Spread, Trace, Work};
 use crate::privileges::{self, Privileges};
 use crate::rows::Sink;
-use crate::session::{Session, Tally, Triggers};
+use crate::session::Session;
 use wire::{Failure, Texts, Wire};
 
 /// `$1` is the time limit, and `$2` whether the settings end with the transaction.
@@ -50,8 +56,8 @@ pub struct Postgres {
     can_memoize: bool,
     /// The shapes of earlier key lookups. One is prepared when it comes a second time.
     shapes: std::collections::HashSet<String>,
-    /// Rows changed per table when the open transaction began.
-    baseline: Texts,
+    /// Whether the open transaction's changes run triggers or a user's functions.
+    runs_code: bool,
 }
 
 impl Postgres {
@@ -64,7 +70,7 @@ impl Postgres {
             habits: Habits::default(),
             can_memoize: false,
             shapes: Default::default(),
-            baseline: Texts::new(),
+            runs_code: false,
         };
         session.wire.run("SELECT pg_backend_pid(), current_schema(), current_setting('standard_conforming_strings'), \
  current_setting('enable_memoize', true)", &[]);
@@ -130,10 +136,10 @@ fn scalar(rows: Texts) -> Option<String> {
 }
 
 /// Texts as a literal of an array.
-fn array<'a>(texts: impl IntoIterator<Item = &'a String>) -> String {
+fn array(texts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let quoted = texts
         .into_iter()
-        .map(|text| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"")));
+        .map(|text| format!("\"{}\"", text.as_ref().replace('\\', "\\\\").replace('"', "\\\"")));
     format!("{{{}}}", quoted.collect::<Vec<_>>().join(","))
 }
 
@@ -192,21 +198,16 @@ impl Session for Postgres {
         self.read_plan(permit, stamp).await
     }
 
-    async fn begin(&mut self, permit: &WritePermit<'_>) -> Result<Triggers> {
-        self.begin_write(permit).await
+    async fn spread(&mut self, permit: &WritePermit<'_>) -> Result<Spread> {
+        Ok(Spread { references: self.references(permit).await?, tables: Vec::new() })
     }
 
-    async fn apply(
-        &mut self,
-        permit: &WritePermit<'_>,
-        change: &Change<'_>,
-        most: u64,
-    ) -> Result<Vec<RowChange>> {
-        self.apply_change(permit, change, most).await
+    async fn begin(&mut self, work: &Work<'_>) -> Result<Code> {
+        self.begin_write(work).await
     }
 
-    async fn tally(&mut self, permit: &WritePermit<'_>) -> Result<Vec<Tally>> {
-        self.tally_changes(permit).await
+    async fn apply<'a>(&mut self, work: &Work<'a>) -> Result<Trace<'a>> {
+        self.apply_changes(work).await
     }
 
     async fn roll_back(&mut self) -> Result<()> {
@@ -215,20 +216,11 @@ impl Session for Postgres {
     }
 
     async fn marker(&mut self) -> Result<Option<String>> {
-        self.wire.run("SELECT txid_current()", &[]);
-        self.last_rows(false).await.map(scalar)
+        self.mark().await
     }
 
     async fn commit(&mut self, told: serde_json::Value) -> Outcome {
-        self.wire.run("COMMIT", &[]);
-        match self.wire.exchange(None, false).await {
-            Ok(_) => Outcome::Committed(told),
-            Err(Failure::Server(error)) if !error.is_fatal() => Outcome::Failed(format!(
-                "the database refused the commit with error {}",
-                error.code
-            )),
-            Err(_) => Outcome::Unknown("the connection was lost during the commit".into()),
-        }
+        self.commit_marked(told).await
     }
 
     async fn privileges(&mut self, catalog: &Catalog) -> Result<Option<Privileges>> {
@@ -238,7 +230,6 @@ impl Session for Postgres {
     }
 
     async fn fate(&mut self, marker: &str) -> Result<Option<bool>> {
-        let status = self.ask("SELECT txid_status($1::bigint)", &[marker]).await.map(scalar)?;
-        Ok(status.filter(|status| status != "in progress").map(|status| status == "committed"))
+        self.fate_of(marker).await
     }
 }

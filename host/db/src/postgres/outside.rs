@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use leine_policy::Result;
-use leine_policy::sql::{RelationKind, Verb, WritePermit};
+use leine_policy::sql::{IMPLICIT, Origin, RelationKind, Verb, WritePermit};
 use leine_policy::text::wildcard;
 
 use super::{Postgres, array};
-use crate::session::{Triggers, words};
-use crate::write::require_inside;
+
+use crate::change::code::{Code, require_inside, words};
 
 /// Bits of `pg_trigger.tgtype`.
 const INSERT: u8 = 4;
@@ -31,6 +31,7 @@ const REACHES_OUTSIDE: &[&str] = &[
     "pg_background_*",
     "pg_logical_emit_message",
     "amqp_*",
+    "pg_sleep*",
     "program",
     "truncate",
 ];
@@ -85,8 +86,21 @@ impl Step {
     }
 }
 
+/// What in a function's body could do anything, or hold up others, without its words saying so.
+fn unseen_reach(source: &str) -> Option<&'static str> {
+    let lines = source.lines().map(|line| line.split("--").next().unwrap_or_default());
+    let code: String =
+        lines.flat_map(|line| line.split('\'').step_by(2)).flat_map(|it| [it, " "]).collect();
+    let words: Vec<_> = words(&code).collect();
+    if words.iter().any(|word| word == "execute") {
+        Some("runs SQL that it puts together")
+    } else {
+        words.windows(2).any(|run| run == ["lock", "table"]).then_some("locks a whole table")
+    }
+}
+
 impl Postgres {
-    pub(super) async fn follow_triggers(&mut self, permit: &WritePermit<'_>) -> Result<Triggers> {
+    pub(super) async fn follow_triggers(&mut self, permit: &WritePermit<'_>) -> Result<Code> {
         for table in
             permit.reach.relations.iter().filter(|table| table.kind == RelationKind::ForeignTable)
         {
@@ -102,7 +116,18 @@ impl Postgres {
             Step { tables: [change.table.name.to_lowercase()].into(), events, ..Step::default() }
         });
         let (mut steps, mut seen): (Vec<_>, _) = (first_steps.collect(), BTreeSet::new());
-        let mut triggers = Triggers::default();
+        let admitted = permit
+            .reach
+            .catalog
+            .functions
+            .iter()
+            .filter(|(_, all)| all.iter().any(|it| it.origin == Origin::User));
+        steps.extend(
+            admitted
+                .filter(|(name, _)| *name != IMPLICIT)
+                .map(|(name, _)| Step::after(name.clone(), name)),
+        );
+        let mut code = Code::default();
         while let Some(step) = steps.pop() {
             if !seen.insert(step.clone()) {
                 continue;
@@ -135,7 +160,16 @@ impl Postgres {
                         steps.push(Step::after(name, &source))
                     }
                     "trigger" => {
-                        triggers.add(&source);
+                        code.add("", &format!("{detail} {source}"));
+                        // It is written in C, and sets the column that it is given.
+                        if let Some(column) =
+                            source.rsplit([' ', ')']).next().filter(|_| detail == "moddatetime")
+                        {
+                            code.add(
+                                "",
+                                &format!("new.{} := now()", column.trim_end_matches("\\000")),
+                            );
+                        }
                         steps.push(Step::after(name, &format!("{detail} {source}")));
                     }
                     "function" => {
@@ -146,7 +180,10 @@ impl Postgres {
                                 &format!("runs code in `{detail}`"),
                             )?;
                         }
-                        triggers.add(&source);
+                        if let Some(what) = unseen_reach(&source) {
+                            require_inside(permit, &step.culprit, what)?;
+                        }
+                        code.add(&name, &source);
                         steps.push(Step::after(step.culprit.clone(), &source));
                     }
                     _ => {}
@@ -154,6 +191,6 @@ impl Postgres {
             }
             steps.extend(Some(further).filter(|further| !further.tables.is_empty()));
         }
-        Ok(triggers)
+        Ok(code)
     }
 }

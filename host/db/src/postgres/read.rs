@@ -35,16 +35,49 @@ impl Postgres {
         self.wire.exchange(None, false).await.map_err(self.explain_failure(Some(reach)))
     }
 
+    fn queue_planner_settings(&mut self, reach: &Reach) {
+        // Whether a cache for a cover's placeholders pays would follow the statistics of the real values.
+        if self.can_memoize && reach.may_read_protected {
+            self.wire.rerun("SET LOCAL enable_memoize = off", &[]);
+        }
+    }
+
+    /// Like [`Self::check`] for statements that run under the same settings, mostly in one round trip.
+    pub(super) async fn check_all(&mut self, texts: &[String], reach: &Reach<'_>) -> Result<()> {
+        for is_last in [false, false, true] {
+            self.queue_planner_settings(reach);
+            texts.iter().for_each(|text| self.queue_explain(text));
+            self.queue_sizes(&reach.relations);
+            let mut results = self.results(reach).await?;
+            let sizes = catalog::sizes(results.pop().unwrap_or_default());
+            let plans = results.split_off(results.len().saturating_sub(texts.len()));
+            let mut is_steady = true;
+            for (text, rows) in texts.iter().zip(plans) {
+                let plan = parse(Some(rows))?;
+                plan.check_tables(reach)?;
+                let tells = !plan::telling_settings(&plan, reach).is_empty();
+                if tells && is_last {
+                    return Err(telling_order());
+                } else if tells || Scans::new(reach, &sizes).check(&plan).is_err() {
+                    self.check(text, reach).await?.scans?;
+                    // What steers this plan also steers those that have passed.
+                    is_steady = false;
+                }
+            }
+            if is_steady || texts.len() == 1 {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     /// Judges the tables, row order and scans of a statement's plan, in the open transaction.
     pub(super) async fn check<'a>(
         &mut self,
         text: &str,
         reach: &'a Reach<'a>,
     ) -> Result<Checked<'a>> {
-        // Whether a cache for a cover's placeholders pays would follow the statistics of the real values.
-        if self.can_memoize && reach.may_read_protected {
-            self.wire.rerun("SET LOCAL enable_memoize = off", &[]);
-        }
+        self.queue_planner_settings(reach);
         self.queue_explain(text);
         self.queue_sizes(&reach.relations);
         let mut results = self.results(reach).await?;
@@ -133,7 +166,7 @@ impl Postgres {
         // Parsing locks the tables, so what the stamp stands for holds until the transaction ends.
         self.wire.parse(&permit.sql);
         self.queue_stamp_check(stamp);
-        self.check_calls(&permit.sql, reach).await?;
+        self.check_calls(&[&permit.sql], reach).await?;
         let checked = self.check(&permit.sql, reach).await?;
         // No estimate knows how far a recursion goes, so it is made to watch the counters.
         let condition = checked

@@ -1,164 +1,291 @@
-//! Changes on PostgreSQL, with each row's old and new values.
+//! Changes on PostgreSQL. Each first looks for its rows, and runs only if they are few enough.
+//!
+//! The transaction reads one snapshot, and fails if somebody else changes one of its rows. So what
+//! a look finds is what the change meets. A look travels with the change before it.
 
+use async_trait::async_trait;
 use leine_policy::config::Dialect;
-use leine_policy::proposal::{RowChange, SideEffect};
-use leine_policy::sql::{Change, Name, Verb, WritePermit, quote};
+use leine_policy::sql::{Change, Relation, Slots, Verb, literal, quote};
 use leine_policy::{Result, Rule};
 
-use super::{Postgres, scalar};
+use super::counters::Counters;
+use super::{Postgres, array, record, scalar};
+use crate::change::cascade::{Ask, Cascades, RowSource, has_cascades};
+use crate::change::code::Code;
+use crate::change::collector::{Collector, Role};
+use crate::change::image::{Image, key_of, positions};
+use crate::change::trace::{Touched, Trace, Work, unobservable};
 use crate::rows::Sink;
-use crate::session::{Tally, Triggers};
 
-/// These count what the transaction has done so far, whichever trigger or cascade did it.
-const COUNTS: &str = "SELECT n.nspname, c.relname, s.nspname, r.relname, counts.* FROM pg_class c \
-    CROSS JOIN LATERAL (SELECT pg_stat_get_xact_tuples_inserted(c.oid), pg_stat_get_xact_tuples_updated(c.oid), \
-      pg_stat_get_xact_tuples_deleted(c.oid)) AS counts (inserted, updated, deleted) \
-    JOIN pg_namespace n ON n.oid = c.relnamespace \
-    JOIN pg_class r ON r.oid = coalesce(pg_partition_root(c.oid), c.oid) JOIN pg_namespace s ON s.oid = r.relnamespace \
-    WHERE c.relkind = 'r' AND c.oid >= 16384 AND inserted + updated + deleted > 0";
+/// With it the server ends the transaction by itself, `$1` milliseconds from now or soon after.
+const DEADLINE: &str = "SELECT set_config('statement_timeout', $1, true), \
+    set_config('idle_in_transaction_session_timeout', $2, true), set_config('tcp_user_timeout', $2, true)";
+/// How much longer than its statements the server waits for the host.
+const IDLE_GRACE_MS: u128 = 2000;
+/// A stricter choice of the database's stays, such as waiting for a standby.
+const SETTINGS: &str = "SELECT current_setting('track_counts'), set_config('lock_timeout', '2s', true), \
+    CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END";
 
 fn name(name: &str) -> String {
     quote(name, Dialect::Postgres)
 }
 
-/// The change, returning whether each row was there before, then its old and its new columns.
-fn returning(change: &Change) -> String {
-    let Change { table, qualifier, .. } = change;
-    let list = |column: &dyn Fn(usize, String) -> String| {
-        table
-            .columns
-            .iter()
-            .enumerate()
-            .map(|(at, c)| column(at, name(&c.name)))
-            .collect::<Vec<_>>()
-            .join(", ")
-    };
-    let own = list(&|_, column| format!("{qualifier}.{column}"));
-    let stored = format!("{}.{}", name(&table.schema), name(&table.name));
-    match change.verb {
-        Verb::Delete => format!("{} RETURNING true, {own}", change.sql),
-        Verb::Update => {
+fn stored(table: &Relation) -> String {
+    format!("{}.{}", name(&table.schema), name(&table.name))
+}
+
+/// Whether other tables inherit from it, whose rows its keys say nothing about.
+fn has_heirs(table: &Relation, work: &Work) -> bool {
+    let catalog = work.reach_of(table).catalog;
+    table.children.iter().take(1).any(|child| catalog.get(child).is_some_and(|it| !it.is_partition))
+}
+
+/// One statement as it runs.
+struct Step {
+    /// A query for the rows that it will meet, without its limit. None if they need no counting.
+    look: Option<String>,
+    sql: String,
+    /// Whether its new rows are paired with those of the look by their keys.
+    pairs_by_key: bool,
+}
+
+impl Step {
+    fn new(change: &Change, work: &Work, most: u64) -> Self {
+        let Change { table, qualifier, with, target, assignments, .. } = change;
+        let key = key_of(table);
+        let pairs_by_key = change.verb == Verb::Update
+            && !key.is_empty()
+            && key
+                .iter()
+                .all(|at| !change.flows.updated[*at] && table.columns[*at].generated.is_none())
+            && !has_heirs(table, work);
+        let from =
+            if change.from.is_empty() { String::new() } else { format!(", {}", change.from) };
+        let filter = if change.filter.is_empty() { "true" } else { &change.filter };
+        let address = format!("{qualifier}.tableoid, {qualifier}.ctid");
+        let old = "pg_catalog.record_out(leine__old)::pg_catalog.text";
+        let look = match &change.source {
+            Some(source) => source
+                .rows
+                .is_none()
+                .then(|| format!("{with} SELECT FROM ({}) AS leine__new", source.query)),
+            None => {
+                let once = if from.is_empty() {
+                    String::new()
+                } else {
+                    format!("DISTINCT ON ({address})")
+                };
+                let list = if pairs_by_key || has_cascades(change, work) {
+                    format!("{qualifier}.*")
+                } else {
+                    "1".into()
+                };
+                Some(format!("{with} SELECT {once} {list} FROM {target}{from} WHERE {filter}"))
+            }
+        };
+        let sql = match &change.source {
             // The table joined to itself by address still shows each row as it was.
-            let Change { with, target, assignments, .. } = change;
-            let from =
-                if change.from.is_empty() { String::new() } else { format!("{}, ", change.from) };
-            let filter = if change.filter.is_empty() { "true" } else { &change.filter };
-            format!(
-                "{with} UPDATE {target} SET {assignments} FROM {from}\
-                 (SELECT tableoid AS leine__table, ctid AS leine__row, {} FROM {stored}) AS leine__old \
-                 WHERE ({filter}) AND leine__row = {qualifier}.ctid AND leine__table = {qualifier}.tableoid {} \
-                 RETURNING true, {}, {own}",
-                list(&|at, column| format!("{column} AS leine__{at}")),
-                change.rest,
-                list(&|at, _| format!("leine__{at}")),
-            )
+            None if change.verb == Verb::Update && !pairs_by_key => format!(
+                "{with} UPDATE {target} SET {assignments} FROM (SELECT tableoid AS leine__table, ctid AS leine__row, \
+                 {old} AS leine__was FROM {} AS leine__old) AS leine__old{from} \
+                 WHERE ({filter}) AND (leine__table, leine__row) = ({address}) RETURNING {qualifier}.*, leine__was",
+                stored(table)
+            ),
+            None => format!("{} RETURNING {qualifier}.*", change.sql),
+            Some(source) => {
+                // Its second run could bring more rows than were counted.
+                let sql = match source.takes_limit {
+                    true => {
+                        format!("{} ({}) LIMIT {most} {}", source.head, source.query, source.tail)
+                    }
+                    false => change.sql.clone(),
+                };
+                // A subquery sees the table as it was before the statement.
+                let was = format!(
+                    ", (SELECT {old} FROM {} AS leine__old WHERE {} LIMIT 1)",
+                    stored(table),
+                    same_row(change)
+                );
+                format!("{sql} RETURNING {qualifier}.*{}", if change.is_upsert { &was } else { "" })
+            }
+        };
+        Self { look: look.map(|query| format!("{query} LIMIT")), sql, pairs_by_key }
+    }
+
+    fn role(&self, change: &Change) -> Role {
+        match change.verb {
+            Verb::Delete => Role::Deleted,
+            Verb::Insert if !change.is_upsert => Role::After,
+            Verb::Update if self.pairs_by_key => Role::After,
+            Verb::Insert | Verb::Update => Role::WithOld(record::reader(change.table)),
         }
-        Verb::Insert if change.is_upsert => {
-            // A subquery sees the table as it was before the statement.
-            let keys =
-                table.indexes.iter().filter(|index| index.unique && index.predicate.is_none());
-            let is_plain = |key: &&leine_policy::sql::Index| {
-                key.columns.iter().all(|k| table.columns.iter().any(|c| c.name == *k))
-            };
-            let same_key = keys.filter(is_plain).map(|key| {
-                let equal = key
-                    .columns
-                    .iter()
-                    .map(|column| format!("leine__old.{0} = {qualifier}.{0}", name(column)));
-                format!("({})", equal.collect::<Vec<_>>().join(" AND "))
-            });
-            let same_row = same_key.chain(["false".to_owned()]).collect::<Vec<_>>().join(" OR ");
-            let old = |column: &str| {
-                format!("(SELECT {column} FROM {stored} AS leine__old WHERE {same_row} LIMIT 1)")
-            };
-            let columns = list(&|_, column| old(&format!("leine__old.{column}")));
-            format!("{} RETURNING {}, {columns}, {own}", change.sql, old("true"))
-        }
-        Verb::Insert => format!("{} RETURNING false, {own}", change.sql),
     }
 }
 
+/// The condition that `leine__old` has a unique key in common with the upsert's row.
+fn same_row(change: &Change) -> String {
+    let Change { table, qualifier, .. } = change;
+    let keys = table.indexes.iter().filter(|it| {
+        it.unique && it.predicate.is_none() && positions(table, &it.columns).is_some()
+    });
+    let same_key = keys.map(|key| {
+        let equal = key
+            .columns
+            .iter()
+            .map(|column| format!("leine__old.{0} = {qualifier}.{0}", name(column)));
+        format!("({})", equal.collect::<Vec<_>>().join(" AND "))
+    });
+    same_key.chain(["false".to_owned()]).collect::<Vec<_>>().join(" OR ")
+}
+
+fn steps(work: &Work) -> Vec<Step> {
+    let most = Trace::new(work).too_many();
+    work.permit.changes.iter().map(|change| Step::new(change, work, most)).collect()
+}
+
 impl Postgres {
-    pub(super) async fn begin_write(&mut self, permit: &WritePermit<'_>) -> Result<Triggers> {
-        // A row that somebody else changes meanwhile then fails the transaction, and is not skipped.
+    pub(super) fn queue_deadline(&mut self, left: std::time::Duration) {
+        let [statement, idle] = [0, IDLE_GRACE_MS]
+            .map(|more| (left.as_millis() + more).clamp(1, i32::MAX as u128).to_string());
+        self.wire.rerun(DEADLINE, &[&statement, &idle]);
+    }
+
+    pub(super) async fn begin_write(&mut self, work: &Work<'_>) -> Result<Code> {
+        let permit = work.permit;
         self.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ WRITE");
         self.fill(&permit.slots);
-        self.wire.run("SET LOCAL lock_timeout = '2s'", &[]);
-        self.wire.run("SET LOCAL synchronous_commit = on", &[]);
-        self.wire.run("SELECT current_setting('track_counts')", &[]);
+        self.queue_deadline(work.time_left());
+        self.wire.rerun(SETTINGS, &[]);
         if scalar(self.last_rows(false).await?).as_deref() != Some("on") {
             return Err(Rule::DryRun.refuse(
                 "the server does not count changed rows, so cascades cannot be seen",
                 "have `track_counts` turned on, as it is by default",
             ));
         }
-        self.wire.rerun(COUNTS, &[]);
-        self.baseline = self.last_rows(false).await?;
-        let triggers = self.follow_triggers(permit).await?;
-        for change in &permit.changes {
-            self.check_calls(&change.sql, &permit.reach).await?;
-            self.check(&change.sql, &permit.reach).await?.scans?;
-        }
-        Ok(triggers)
+        let code = self.follow_triggers(permit).await?;
+        self.runs_code = !code.words.is_empty();
+        let written: Vec<_> = permit.changes.iter().map(|change| &*change.sql).collect();
+        self.check_calls(&written, &permit.reach).await?;
+        let most = Trace::new(work).too_many();
+        let texts = steps(work)
+            .into_iter()
+            .flat_map(|step| [Some(step.sql), step.look.map(|look| format!("{look} {most}"))]);
+        self.check_all(&texts.flatten().collect::<Vec<_>>(), &permit.reach).await?;
+        Ok(code)
     }
 
-    pub(super) async fn apply_change(
+    /// Runs queries, whose rows go to `collector` by their roles.
+    async fn collect(
         &mut self,
-        permit: &WritePermit<'_>,
-        change: &Change<'_>,
-        most: u64,
-    ) -> Result<Vec<RowChange>> {
-        let mut sink = Sink::values(most);
-        self.wire.bind("", &returning(change), &[], false);
-        self.wire.fetch("", most);
-        self.wire
-            .exchange(Some(&mut sink), false)
-            .await
-            .map_err(self.explain_failure(Some(&permit.reach)))?;
-        let rows = sink.into_values().into_iter().map(|mut row| {
-            let last = row.split_off(row.len().saturating_sub(change.table.columns.len()));
-            match change.verb {
-                Verb::Delete => RowChange { before: Some(last), after: None },
-                _ => RowChange {
-                    before: (row.first() == Some(&true.into())).then(|| row.split_off(1)),
-                    after: Some(last),
-                },
-            }
-        });
-        Ok(rows.collect())
+        queries: Vec<(String, Role)>,
+        mut collector: Collector,
+        work: &Work<'_>,
+    ) -> Result<Collector> {
+        self.queue_deadline(work.time_left());
+        let (texts, roles): (Vec<_>, Vec<_>) = queries.into_iter().unzip();
+        for sql in texts {
+            self.wire.bind("", &sql, &[], false);
+            self.wire.fetch("", u64::MAX);
+        }
+        collector.expect(roles);
+        let mut sink = Sink::Images(Box::new(collector));
+        let fetched = self.wire.exchange(Some(&mut sink), false).await;
+        fetched.map_err(self.explain_failure(Some(&work.permit.reach)))?;
+        Ok(sink.into_collector())
     }
 
-    pub(super) async fn tally_changes(&mut self, permit: &WritePermit<'_>) -> Result<Vec<Tally>> {
-        self.wire.run("SET CONSTRAINTS ALL IMMEDIATE", &[]);
-        self.wire.rerun(COUNTS, &[]);
-        let mut results = self
-            .wire
-            .exchange(None, false)
-            .await
-            .map_err(self.explain_failure(Some(&permit.reach)))?;
-        let tallies = results.pop().unwrap_or_default().into_iter().map(|row| {
-            // Counts of earlier transactions stay in these numbers until the server gets round to them.
-            let earlier = self.baseline.iter().find(|earlier| earlier[..2] == row[..2]);
-            let number = |row: &[Option<String>], at: usize| {
-                row[at].as_deref().and_then(|n| n.parse::<u64>().ok())
+    pub(super) async fn apply_changes<'a>(&mut self, work: &Work<'a>) -> Result<Trace<'a>> {
+        let (mut trace, steps) = (Trace::new(work), steps(work));
+        let most = trace.too_many();
+        let look =
+            |at: usize| Some((format!("{} {most}", steps.get(at)?.look.as_ref()?), Role::List));
+        let mut counters = Counters::start(self).await?;
+        let mut found = self
+            .collect(look(0).into_iter().collect(), Collector::default(), work)
+            .await?
+            .lists
+            .pop();
+        for (at, (change, step)) in work.permit.changes.iter().zip(&steps).enumerate() {
+            let rows = found.take().unwrap_or_default();
+            let expected =
+                change.source.as_ref().and_then(|source| source.rows).unwrap_or(rows.len());
+            trace.require_room(expected)?;
+            let mut cascades = Cascades::default();
+            if change.source.is_none() && has_cascades(change, work) {
+                cascades =
+                    Cascades::find(self, change, rows.iter().collect(), work, &trace).await?;
+            }
+            let mut collector = Collector::new(key_of(change.table));
+            rows.into_iter()
+                .filter(|_| step.pairs_by_key)
+                .for_each(|row| collector.add_before(row));
+            let queries = [Some((step.sql.clone(), step.role(change))), look(at + 1)];
+            let Collector { rows, mut lists, .. } =
+                self.collect(queries.into_iter().flatten().collect(), collector, work).await?;
+            found = lists.pop();
+            if rows.len() > expected
+                || (step.pairs_by_key && rows.iter().any(|row| row.before.is_none()))
+            {
+                return Err(unobservable(change.table, &work.permit.reach));
+            }
+            let own = Touched { table: change.table, change: at, cause: None, rows };
+            counters.note(&cascades);
+            let followed = cascades.settle(self, &own, work).await?;
+            [own].into_iter().chain(followed).try_for_each(|touched| trace.add(touched))?;
+        }
+        counters.compare(self, &mut trace, work).await?;
+        Ok(trace)
+    }
+
+    /// The condition that a row has one of the values of `ask`.
+    fn one_of(&mut self, ask: &Ask, slots: &mut Slots) -> String {
+        let rows: Vec<_> = ask.values.iter().map(Image::cells).collect();
+        let columns: Vec<_> = ask.columns.iter().map(|at| &ask.table.columns[*at]).collect();
+        let mut lists = columns.iter().enumerate().map(|(at, column)| {
+            let list = array(rows.iter().map(|row| row[at].text));
+            let list = if ask.is_secret {
+                slots.add(list, Dialect::Postgres)
+            } else {
+                literal(&list, Dialect::Postgres)
             };
-            let count = |at| {
-                number(&row, at)
-                    .unwrap_or(0)
-                    .saturating_sub(earlier.and_then(|row| number(row, at)).unwrap_or(0))
-            };
-            let name = |at: usize| Name {
-                schema: row[at].clone().unwrap_or_default(),
-                name: row[at + 1].clone().unwrap_or_default(),
-            };
-            let counts = SideEffect {
-                table: String::new(),
-                inserted: count(4),
-                updated: count(5),
-                deleted: count(6),
-            };
-            Tally { table: name(0), root: name(2), counts }
+            // A parent's number may be too large for the type of its child.
+            let is_integer = column.value_type.family == leine_policy::sql::Family::Integer;
+            format!("{list}::{}[]", if is_integer { "bigint" } else { &column.value_type.name })
         });
-        Ok(tallies.collect())
+        let names: Vec<_> = columns.iter().map(|column| name(&column.name)).collect();
+        match &names[..] {
+            [only] => format!("{only} = ANY ({})", lists.next().unwrap_or_default()),
+            _ => format!(
+                "({}) IN (SELECT * FROM unnest({}))",
+                names.join(", "),
+                lists.collect::<Vec<_>>().join(", ")
+            ),
+        }
+    }
+}
+
+#[async_trait]
+impl RowSource for Postgres {
+    async fn rows_where(
+        &mut self,
+        asks: &[Ask<'_>],
+        most: u64,
+        work: &Work<'_>,
+    ) -> Result<Vec<Vec<Image>>> {
+        let mut slots = Slots::for_host();
+        let queries = asks.iter().map(|ask| {
+            let only = if has_heirs(ask.table, work) { "ONLY" } else { "" };
+            let condition = self.one_of(ask, &mut slots);
+            (
+                format!(
+                    "SELECT * FROM {only} {} WHERE {condition} LIMIT {most}",
+                    stored(ask.table)
+                ),
+                Role::List,
+            )
+        });
+        let queries = queries.collect();
+        self.fill(&slots);
+        Ok(self.collect(queries, Collector::default(), work).await?.lists)
     }
 }

@@ -8,7 +8,7 @@ use rusqlite::types::{Value, ValueRef};
 use rusqlite::{Connection, Error};
 use sha2::{Digest, Sha256};
 
-use super::handle::{Meter, to_value};
+use super::handle::Meter;
 
 /// The names of a function, and the function.
 type Named<F> = (&'static str, F);
@@ -142,7 +142,7 @@ fn register_slots(
 
 fn register_meters(db: &Connection, meter: &Arc<Meter>) -> rusqlite::Result<()> {
     let flags = FunctionFlags::SQLITE_UTF8;
-    let [visits, changes, old_rows] = [(); 3].map(|()| meter.clone());
+    let [visits, values, rows] = [(); 3].map(|()| meter.clone());
     db.create_scalar_function("leine_visit", 2, flags, move |context| {
         let table = context.get::<u32>(0)? as usize;
         if visits
@@ -157,21 +157,14 @@ fn register_meters(db: &Connection, meter: &Arc<Meter>) -> rusqlite::Result<()> 
         *visits.exceeded.lock() = Some(table);
         Err(Error::UserFunctionError("too many rows".into()))
     })?;
-    db.create_scalar_function("leine_count", 2, flags, move |context| {
-        let (table, verb) = (context.get::<u32>(0)? as usize, context.get::<u32>(1)? as usize);
-        Ok(changes
-            .changes
-            .lock()
-            .get_mut(table)
-            .and_then(|counts| counts.get_mut(verb))
-            .map(|count| *count += 1)
-            .is_some())
+    db.create_scalar_function("leine_values", -1, flags, move |context| {
+        values.capture.lock().add_values(context).map(|()| true)
     })?;
-    db.create_scalar_function("leine_keep", -1, flags, move |context| {
-        old_rows
-            .old_rows
-            .lock()
-            .push((0..context.len()).map(|at| to_value(context.get_raw(at))).collect());
-        Ok(true)
+    db.create_scalar_function("leine_row", 2, flags, move |context| {
+        let [table, key_length] = [context.get::<u32>(0)?, context.get(1)?].map(|it| it as usize);
+        match rows.capture.lock().end_row(table, key_length) {
+            true => Ok(true),
+            false => Err(Error::UserFunctionError("too many rows".into())),
+        }
     })
 }

@@ -12,6 +12,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 use serde_json::Value;
 
+use super::capture::Capture;
 use super::collations;
 use crate::rows::{Cell, CellKind, Sink};
 
@@ -32,10 +33,7 @@ pub struct Meter {
     pub rows_left: Mutex<Vec<u64>>,
     /// The large table that ran out.
     pub exceeded: Mutex<Option<usize>>,
-    /// For each counted table, its inserts, updates and deletes.
-    pub changes: Mutex<Vec<[u64; 3]>>,
-    /// The key and the old values of each row about to be updated.
-    pub old_rows: Mutex<Vec<Vec<Value>>>,
+    pub capture: Mutex<Capture>,
     /// What `leine_slot` reads.
     pub slots: Mutex<Vec<String>>,
 }
@@ -152,9 +150,9 @@ fn spell(value: ValueRef<'_>, most: usize) -> (CellKind, std::borrow::Cow<'_, st
     }
 }
 
-pub fn to_value(value: ValueRef<'_>) -> Value {
+pub fn spell_exactly(value: ValueRef<'_>) -> (CellKind, std::borrow::Cow<'_, str>) {
     let (kind, text, _) = spell(value, usize::MAX);
-    Cell::new(kind, &text).to_value()
+    (kind, text)
 }
 
 pub fn fetch(statement: &mut rusqlite::Statement, mut sink: Sink) -> Result<Sink, Failure> {

@@ -1,6 +1,7 @@
 //! SQLite, on a thread of its own for each step, through a read-only handle unless it changes rows.
 
 mod authorizer;
+mod capture;
 mod catalog;
 mod collations;
 mod functions;
@@ -15,12 +16,14 @@ use std::os::unix::fs::MetadataExt;
 use async_trait::async_trait;
 use leine_policy::Result;
 use leine_policy::config::{DatabaseUrl, Dialect, Limits};
-use leine_policy::proposal::{Outcome, RowChange};
-use leine_policy::sql::{Catalog, Change, ColumnPattern, Names, ReadPermit, Relation, WritePermit};
+use leine_policy::proposal::Outcome;
+use leine_policy::sql::{Catalog, ColumnPattern, Names, ReadPermit, Relation, WritePermit};
 
 use crate::catalog::{Entries, Stamp};
+use crate::change::code::Code;
+use crate::change::trace::{Spread, Trace, Work};
 use crate::rows::Sink;
-use crate::session::{Session, Tally, Triggers};
+use crate::session::Session;
 use handle::Handle;
 
 const SCHEMA: &str = "main";
@@ -36,8 +39,8 @@ pub struct Sqlite {
     parked: Option<Handle>,
     /// Whether each table is above `scan_rows`, and the data version and limit for which that holds.
     large: (HashMap<String, bool>, (i64, u64)),
-    /// The tables that the open transaction counts changes in.
-    counted: Vec<String>,
+    /// What the changes of the proposal at hand set off.
+    effects: write::Effects,
 }
 
 fn inode(path: &str) -> std::io::Result<u64> {
@@ -58,7 +61,7 @@ impl Sqlite {
             handle,
             parked: None,
             large: Default::default(),
-            counted: Vec::new(),
+            effects: write::Effects::default(),
         })
     }
 
@@ -124,21 +127,16 @@ impl Session for Sqlite {
         self.end_read().await.and(plan)
     }
 
-    async fn begin(&mut self, permit: &WritePermit<'_>) -> Result<Triggers> {
-        self.begin_write(permit).await
+    async fn spread(&mut self, permit: &WritePermit<'_>) -> Result<Spread> {
+        self.find_spread(permit).await
     }
 
-    async fn apply(
-        &mut self,
-        permit: &WritePermit<'_>,
-        change: &Change<'_>,
-        most: u64,
-    ) -> Result<Vec<RowChange>> {
-        self.apply_change(permit, change, most).await
+    async fn begin(&mut self, work: &Work<'_>) -> Result<Code> {
+        self.begin_write(work).await
     }
 
-    async fn tally(&mut self, _: &WritePermit<'_>) -> Result<Vec<Tally>> {
-        Ok(self.tallies())
+    async fn apply<'a>(&mut self, work: &Work<'a>) -> Result<Trace<'a>> {
+        self.apply_changes(work).await
     }
 
     async fn roll_back(&mut self) -> Result<()> {

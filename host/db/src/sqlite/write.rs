@@ -1,88 +1,127 @@
-//! Changes on SQLite. Temporary triggers count what they touch and keep each row's old values.
+//! Changes on SQLite. A rollback restores its counters too, so a change runs until it has gone too far.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use leine_policy::config::Dialect;
-use leine_policy::proposal::{RowChange, SideEffect};
-use leine_policy::sql::{Change, Name, Relation, Verb, WritePermit, quote};
+use leine_policy::proposal::Cause;
+use leine_policy::sql::{Kind, Name, Relation, WritePermit, lex_own};
 use leine_policy::{Result, Rule};
 use rusqlite::{Connection, ffi};
 
 use super::authorizer::{self, Action};
+use super::capture::{self, Capture};
 use super::handle::{Failure, Handle};
 use super::{SCHEMA, Sqlite, catalog};
+use crate::change::cascade::{self, Reference};
+use crate::change::code::{Code, words};
+use crate::change::collector::{Collector, Role};
+use crate::change::trace::{Spread, Touched, Trace, Work, unobservable};
 use crate::rows::Sink;
-use crate::session::{Tally, Triggers, words};
+use crate::session::schema_changed;
 
-fn name(name: &str) -> String {
-    quote(name, Dialect::Sqlite)
+/// What a proposal's statements set off.
+#[derive(Default, PartialEq)]
+pub struct Effects {
+    /// The plain tables that are written to, and whether a trigger does that.
+    tables: BTreeMap<String, bool>,
+    writes_virtual_table: bool,
+    triggers: Vec<String>,
 }
 
-/// The columns that tell a table's rows apart, and then all its columns, each behind a prefix.
-fn key_and_columns(table: &Relation, key_prefix: &str, prefix: &str) -> (usize, String) {
-    let keys = if table.stored_by.is_empty() {
-        vec!["_rowid_".to_owned()]
-    } else {
-        table.stored_by.iter().map(|key| name(key)).collect()
-    };
-    let columns = table.columns.iter().map(|column| format!("{prefix}{}", name(&column.name)));
-    (
-        keys.len(),
-        keys.iter()
-            .map(|key| format!("{key_prefix}{key}"))
-            .chain(columns)
-            .collect::<Vec<_>>()
-            .join(", "),
-    )
+fn in_main(name: &str) -> Name {
+    Name { schema: SCHEMA.into(), name: name.into() }
 }
 
-/// Finds the tables that the statements write to, sets up their counting, and reads their triggers.
-fn watch(db: &mut Connection, statements: &[String]) -> Result<(Vec<String>, Triggers), Failure> {
-    let (mut written, mut triggers) = (BTreeSet::new(), Triggers::default());
-    let mut accessors = BTreeSet::new();
-    for statement in statements {
-        for request in authorizer::record(db, statement)? {
-            accessors.extend(request.accessor);
-            if let Action::Write { table } = request.action {
-                written.insert(table);
+fn has_words(text: &str, pairs: &[[&str; 2]]) -> bool {
+    words(text).collect::<Vec<_>>().windows(2).any(|run| pairs.iter().any(|pair| run == pair))
+}
+
+impl Effects {
+    /// Compiles the statements, which takes in their cascades and triggers.
+    fn of(db: &mut Connection, statements: &[String]) -> Result<Self, Failure> {
+        let (mut effects, mut accessors, mut written) =
+            (Self::default(), BTreeSet::new(), BTreeMap::new());
+        for statement in statements {
+            for request in authorizer::record_own(db, statement)? {
+                if let Action::Write { table } = request.action {
+                    *written.entry(table).or_default() |= request.accessor.is_some();
+                }
+                accessors.extend(request.accessor);
             }
         }
-    }
-    for accessor in accessors {
-        let texts =
-            "SELECT sql FROM sqlite_schema WHERE type = 'trigger' AND name = ?1 COLLATE NOCASE";
-        catalog::all(db, texts, &accessor, |row| row.get::<_, String>(0))?
-            .iter()
-            .for_each(|text| triggers.add(text));
-    }
-    let mut counted = Vec::new();
-    for table in written {
-        let kind = catalog::all(db, "SELECT type FROM pragma_table_list(?1)", &table, |row| {
-            row.get::<_, String>(0)
-        })?;
-        if kind != ["table"] || table.starts_with("sqlite_") {
-            continue;
+        let text = |row: &rusqlite::Row| row.get::<_, String>(0);
+        for accessor in accessors {
+            let texts =
+                "SELECT sql FROM sqlite_schema WHERE type = 'trigger' AND name = ?1 COLLATE NOCASE";
+            effects.triggers.extend(catalog::all(db, texts, &accessor, text)?);
         }
-        if words(&catalog::create_text(db, &table)?)
-            .collect::<Vec<_>>()
-            .windows(2)
-            .any(|run| run == ["conflict", "replace"])
-        {
-            let message = "a table that this changes replaces conflicting rows by itself, which cannot be previewed";
-            return Err(Rule::DryRun
-                .refuse(message, "a person must make this change by other means")
-                .into());
+        for (table, is_by_trigger) in written {
+            let kind = catalog::all(db, "SELECT type FROM pragma_table_list(?1)", &table, text)?;
+            effects.writes_virtual_table |= kind == ["virtual"];
+            if kind != ["table"] || table.starts_with("sqlite_") {
+                continue;
+            } else if has_words(&catalog::create_text(db, &table)?, &[["conflict", "replace"]]) {
+                let message = "a table that this changes replaces conflicting rows by itself, which cannot be previewed";
+                return Err(Rule::DryRun
+                    .refuse(message, "a person must make this change by other means")
+                    .into());
+            }
+            effects.tables.insert(table, is_by_trigger);
         }
-        for (verb, event) in ["INSERT", "UPDATE", "DELETE"].iter().enumerate() {
-            let at = counted.len();
-            db.execute_batch(&format!(
-                "CREATE TEMP TRIGGER leine_{at}_{verb} AFTER {event} ON main.{} BEGIN SELECT leine_count({at}, {verb}); END",
-                name(&table)
-            ))?;
-        }
-        counted.push(table);
+        Ok(effects)
     }
-    Ok((counted, triggers))
+
+    fn caveats(&self) -> Vec<String> {
+        let replaces =
+            self.triggers.iter().any(|it| has_words(it, &[["or", "replace"], ["replace", "into"]]));
+        let caveats = [
+            (replaces, "a trigger may replace rows, whose old values are not shown"),
+            (
+                self.writes_virtual_table,
+                "a trigger writes to a virtual table, whose rows are not shown",
+            ),
+        ];
+        caveats
+            .into_iter()
+            .filter(|(applies, _)| *applies)
+            .map(|(_, text)| text.to_owned())
+            .collect()
+    }
+}
+
+/// The statements in a trigger's body, without what they do on a conflict.
+fn body_of(trigger: &str) -> Vec<String> {
+    let tokens = lex_own(trigger, Dialect::Sqlite).unwrap_or_default();
+    let start = tokens.iter().position(|token| token.is("begin")).map_or(0, |at| at + 1);
+    let statements = tokens[start..].split(|token| token.kind == Kind::Semicolon);
+    let plain = statements.filter_map(|tokens| {
+        let (verb, rest) = match tokens {
+            [verb, or, _, rest @ ..] if or.is("or") => (verb.text, rest),
+            [verb, rest @ ..] => (if verb.is("replace") { "INSERT" } else { verb.text }, rest),
+            [] => return None,
+        };
+        Some(format!("{verb} {}", &trigger[rest.first()?.start..rest.last()?.end()]))
+    });
+    plain.collect()
+}
+
+/// Every foreign key of the database.
+fn references(db: &Connection) -> Result<Vec<Reference>, Failure> {
+    let query = "SELECT t.name, k.id, p.name, k.\"from\", \
+        coalesce(k.\"to\", (SELECT name FROM pragma_table_info(p.name) WHERE pk = k.seq + 1), ''), k.on_delete, k.on_update \
+        FROM sqlite_schema t, pragma_foreign_key_list(t.name) k, sqlite_schema p \
+        WHERE t.type = ?1 AND t.rootpage > 0 AND p.type = ?1 AND p.name = k.\"table\" COLLATE NOCASE ORDER BY 1, 2, k.seq";
+    let parts: Vec<(String, i64, String, String, String, String, String)> =
+        catalog::all(db, query, "table", |row| row.try_into())?;
+    let keys = parts.chunk_by(|a, b| (&a.0, a.1) == (&b.0, b.1)).map(|key| Reference {
+        child: in_main(&key[0].0),
+        parent: in_main(&key[0].2),
+        columns: key.iter().map(|part| part.3.clone()).collect(),
+        references: key.iter().map(|part| part.4.clone()).collect(),
+        on_delete: cascade::Action::named(&key[0].5),
+        on_update: cascade::Action::named(&key[0].6),
+    });
+    Ok(keys.collect())
 }
 
 /// SQLite checks deferred constraints only on `COMMIT`, before it asks the hook that stops it.
@@ -103,8 +142,12 @@ pub fn try_commit_and_roll_back(db: &mut Connection) -> Result<(), Failure> {
     }
 }
 
+fn statements(permit: &WritePermit) -> Vec<String> {
+    permit.changes.iter().map(|change| change.sql.clone()).collect()
+}
+
 impl Sqlite {
-    pub(super) async fn begin_write(&mut self, permit: &WritePermit<'_>) -> Result<Triggers> {
+    pub(super) async fn find_spread(&mut self, permit: &WritePermit<'_>) -> Result<Spread> {
         let writer = Handle::open(&self.path, true).await?;
         self.parked = Some(std::mem::replace(&mut self.handle, writer));
         self.handle.meter.slots.lock().clone_from(&permit.slots.texts);
@@ -115,74 +158,96 @@ impl Sqlite {
             let requests = self.handle.run(move |db| authorizer::record_own(db, &sql)).await?;
             authorizer::judge(&requests, &change.sql, &permit.reach, true)?;
         }
-        let statements: Vec<_> = permit.changes.iter().map(|change| change.sql.clone()).collect();
-        let watched = self.handle.run(move |db| {
-            db.execute_batch(
-                "PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; BEGIN IMMEDIATE",
-            )?;
-            watch(db, &statements)
+        let statements = statements(permit);
+        let found = self.handle.run(move |db| {
+            db.execute_batch("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL")?;
+            Ok((Effects::of(db, &statements)?, references(db)?))
         });
-        let triggers;
-        (self.counted, triggers) = watched.await?;
-        *self.handle.meter.changes.lock() = vec![[0; 3]; self.counted.len()];
-        Ok(triggers)
+        let references;
+        (self.effects, references) = found.await?;
+        let tables: Vec<_> = self.effects.tables.keys().map(|name| in_main(name)).collect();
+        Ok(Spread { references: cascade::reachable(references, tables.clone()), tables })
     }
 
-    pub(super) async fn apply_change(
-        &mut self,
-        permit: &WritePermit<'_>,
-        change: &Change<'_>,
-        most: u64,
-    ) -> Result<Vec<RowChange>> {
-        let (reach, table) = (&permit.reach, change.table);
-        // The table that a statement changes cannot be counted through a subquery, but its twin query can.
-        if let Some(matching) = &change.matching {
-            let shaped = self.shape(matching, reach, false).await?;
-            self.run_shaped(&shaped, reach, Sink::Count(0)).await?;
-        }
-        let keep = format!(
-            "DROP TRIGGER IF EXISTS temp.leine_old; \
-             CREATE TEMP TRIGGER leine_old BEFORE UPDATE ON main.{} BEGIN SELECT leine_keep({}); END",
-            name(&table.name),
-            key_and_columns(table, "new.", "old.").1,
-        );
-        self.handle.run(move |db| Ok(db.execute_batch(&keep)?)).await?;
-        let (keys, returned) = key_and_columns(table, "", "");
-        let mut shaped = self.shape(&change.sql, reach, false).await?;
-        shaped.text += &format!(" RETURNING {returned}");
-        let rows = self.run_shaped(&shaped, reach, Sink::values(most)).await?.into_values();
-        let old_rows = std::mem::take(&mut *self.handle.meter.old_rows.lock());
-        // The statement's own update of a row comes before any that its triggers make.
-        let mut old_by_key = std::collections::HashMap::new();
-        for mut old in
-            old_rows.into_iter().filter(|_| change.verb == Verb::Update || change.is_upsert)
-        {
-            let values = old.split_off(keys);
-            old_by_key.entry(serde_json::Value::from(old).to_string()).or_insert(values);
-        }
-        let changes = rows.into_iter().map(|mut row| {
-            let values = row.split_off(keys);
-            match change.verb {
-                Verb::Delete => RowChange { before: Some(values), after: None },
-                _ => RowChange {
-                    before: old_by_key.remove(&serde_json::Value::from(row).to_string()),
-                    after: Some(values),
-                },
-            }
-        });
-        Ok(changes.collect())
+    fn watched<'a>(&self, work: &Work<'a>) -> Result<Vec<&'a Relation>> {
+        self.effects
+            .tables
+            .keys()
+            .map(|name| work.table(&in_main(name)).ok_or_else(schema_changed))
+            .collect()
     }
 
-    pub(super) fn tallies(&self) -> Vec<Tally> {
-        let counts = self.handle.meter.changes.lock();
-        let tally = |(table, [inserted, updated, deleted]): (&String, [u64; 3])| {
-            let table = Name { schema: SCHEMA.into(), name: table.clone() };
-            Tally {
-                root: table.clone(),
-                table,
-                counts: SideEffect { table: String::new(), inserted, updated, deleted },
+    pub(super) async fn begin_write(&mut self, work: &Work<'_>) -> Result<Code> {
+        let watched = self.watched(work)?.into_iter().enumerate();
+        let triggers: String = watched.map(|(at, table)| capture::triggers(at, table)).collect();
+        let statements = statements(work.permit);
+        let effects = self.handle.run(move |db| {
+            db.execute_batch("BEGIN IMMEDIATE")?;
+            let effects = Effects::of(db, &statements)?;
+            db.execute_batch(&triggers)?;
+            Ok(effects)
+        });
+        if effects.await? != self.effects {
+            return Err(schema_changed());
+        }
+        let mut code = Code::default();
+        for trigger in &self.effects.triggers {
+            code.words.extend(words(trigger));
+            code.statements.extend(body_of(trigger));
+        }
+        Ok(code)
+    }
+
+    pub(super) async fn apply_changes<'a>(&mut self, work: &Work<'a>) -> Result<Trace<'a>> {
+        let (reach, watched) = (&work.permit.reach, self.watched(work)?);
+        let mut trace = Trace::new(work);
+        trace.caveats = self.effects.caveats();
+        for (at, change) in work.permit.changes.iter().enumerate() {
+            // The table that a statement changes cannot be counted through a subquery, but its twin query can.
+            if let Some(matching) = &change.matching {
+                let shaped = self.shape(matching, reach, false).await?;
+                let most = if change.from.is_empty() { trace.too_many() } else { u64::MAX };
+                let (_, matched) =
+                    self.run_shaped(&shaped, reach, Sink::sample(0, most)).await?.into_sample();
+                trace.require_room(if matched == most { matched as usize } else { 0 })?;
             }
-        };
-        self.counted.iter().zip(counts.iter().copied()).map(tally).collect()
+            let mut shaped = self.shape(&change.sql, reach, false).await?;
+            shaped.text += &format!(" RETURNING {}", capture::stored_key(change.table).join(", "));
+            let mut collector = Collector::default();
+            collector.expect(vec![Role::List]);
+            self.handle.meter.capture.lock().too_many = trace.too_many();
+            let counted = self.handle.run(|db| Ok(db.total_changes())).await?;
+            let returned = self.run_shaped(&shaped, reach, Sink::Images(Box::new(collector))).await;
+            let Capture { events, reports, .. } =
+                std::mem::take(&mut *self.handle.meter.capture.lock());
+            trace.require_room(events.len())?;
+            let own: HashSet<_> = returned?.into_collector().lists.into_iter().flatten().collect();
+            let counted = self.handle.run(|db| Ok(db.total_changes())).await? - counted;
+            if counted > reports && !self.effects.writes_virtual_table {
+                return Err(unobservable(change.table, reach));
+            }
+            let mut tables =
+                vec![Touched { table: change.table, change: at, cause: None, rows: Vec::new() }];
+            for event in
+                events.into_iter().filter(|it| it.row.before.is_some() || it.row.has_after())
+            {
+                let table = watched[event.table];
+                let is_by_trigger = self.effects.tables[&table.name] || event.row.before.is_none();
+                let is_own = table.is(change.table) && own.contains(&event.key);
+                let cause = (!is_own).then_some(if is_by_trigger {
+                    Cause::Trigger
+                } else {
+                    Cause::Cascade
+                });
+                match tables.iter_mut().find(|it| it.table.is(table) && it.cause == cause) {
+                    Some(touched) => touched.rows.push(event.row),
+                    None => {
+                        tables.push(Touched { table, change: at, cause, rows: vec![event.row] })
+                    }
+                }
+            }
+            tables.into_iter().try_for_each(|touched| trace.add(touched))?;
+        }
+        Ok(trace)
     }
 }

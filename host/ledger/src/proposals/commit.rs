@@ -72,9 +72,12 @@ impl Transaction<'_> {
         proposal: &Proposal,
         limits: ProposalLimits,
     ) -> Result<()> {
-        let sql = "SELECT recipient, sent FROM proposals WHERE scope = $1 AND sent > $2";
-        let sent: Vec<(String, i64)> =
-            self.connection.fetch(sql, params![&proposal.scope, self.now - HOUR]).await?;
+        let sql =
+            "SELECT recipient, sent FROM proposals WHERE scope = $1 AND sent > $2 AND sent < $3";
+        let sent: Vec<(String, i64)> = self
+            .connection
+            .fetch(sql, params![&proposal.scope, self.now - HOUR, self.now + HOUR])
+            .await?;
         let all = sent.iter().map(|(_, at)| at + HOUR).collect();
         require_room("proposals_per_hour", limits.per_hour, all, 1, self.now, "")?;
         let Some(recipient) = &proposal.recipient else { return Ok(()) };

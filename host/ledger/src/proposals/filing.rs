@@ -87,15 +87,18 @@ impl Transaction<'_> {
     }
 
     /// Pending proposals count however old they are, or a backlog could be sent in one burst.
+    /// Those from far ahead, made by a clock that has since been corrected, do not.
     async fn require_room_to_file(
         &mut self,
         new: &NewProposal,
         limits: ProposalLimits,
     ) -> Result<()> {
         let sql = "SELECT state, recipient, created, expires, sent FROM proposals \
-            WHERE scope = $1 AND (state = 'pending' OR created > $2 OR sent > $2)";
-        let rows: Vec<(String, String, i64, i64, i64)> =
-            self.connection.fetch(sql, params![&new.scope, self.now - HOUR]).await?;
+            WHERE scope = $1 AND (state = 'pending' OR created > $2 OR sent > $2) AND created < $3 AND sent < $3";
+        let rows: Vec<(String, String, i64, i64, i64)> = self
+            .connection
+            .fetch(sql, params![&new.scope, self.now - HOUR, self.now + HOUR])
+            .await?;
         let (mut all, mut to_recipient) = (Vec::new(), Vec::new());
         let mut hint = "";
         for (state, recipient, created, expires, sent) in rows {

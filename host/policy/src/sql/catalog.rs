@@ -132,6 +132,8 @@ pub struct Column {
     pub generated: Option<String>,
     /// Whether the database numbers new rows in it.
     pub serial: bool,
+    /// Whether each update of its row sets it to the present time.
+    pub stamped_on_update: bool,
     pub comment: Option<String>,
     /// The labels of an enum.
     pub values: Vec<String>,
@@ -276,6 +278,10 @@ impl Relation {
         } else {
             format!("{}.{}", self.schema, self.name)
         }
+    }
+
+    pub fn full_name(&self) -> Name {
+        Name { schema: self.schema.clone(), name: self.name.clone() }
     }
 
     pub fn is_view(&self) -> bool {

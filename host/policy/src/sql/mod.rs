@@ -6,7 +6,7 @@
 
 mod allowed;
 mod analysis;
-mod assigned;
+
 mod barrier;
 mod captures;
 mod catalog;
@@ -16,6 +16,7 @@ mod describe;
 mod dialect;
 mod doubtful;
 mod failing;
+mod flow;
 mod functions;
 mod grouping;
 mod inherited;
@@ -51,13 +52,13 @@ mod unions;
 mod uses;
 mod write;
 
-pub use assigned::is_varying_word;
 pub use catalog::{
     Caller, Catalog, Column, Family, ForeignKey, Function, Habits, IMPLICIT, Index, Name, Names,
     Origin, Relation, RelationKind, ValueType,
 };
 pub use compared::{compared_literals, tables_by_tokens};
 pub use describe::{describe, list_tables, split_table_name};
+pub use flow::{Flow, Flows, is_fresh_word};
 pub use functions::Called;
 pub use key_lookup::KeyLookup;
 pub use lexer::{Kind, Token, could_be, lex, lex_own, outermost};
@@ -71,7 +72,7 @@ pub use splice::{literal, quote};
 pub use stand_ins::{Issued, Slots, StandIns};
 pub use syntax::{Explain, Script, Verb};
 pub use types::ABSENT;
-pub use write::{Change, WritePermit};
+pub use write::{Change, Source, WritePermit};
 
 use crate::{Error, Rule};
 

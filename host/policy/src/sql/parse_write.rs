@@ -70,6 +70,7 @@ impl Parser<'_, '_> {
             target_span: target_start..span.start,
             columns: Vec::new(),
             source: None,
+            source_span: 0..0,
             assignments: Vec::new(),
             assignments_span: 0..0,
             conflict_columns: 0..0,
@@ -165,6 +166,7 @@ impl Parser<'_, '_> {
         } else if self.grammar().mysql_writes && self.starts_with(&source, &["set"]) {
             self.insert_by_assignments(source)?;
         } else {
+            write.source_span = source.clone();
             write.source = Some(self.query(source)?);
         }
         let conflict = self.take_until(&mut span, |at| self.is(at, "update"));

@@ -71,6 +71,19 @@ pub struct Slots {
     pub texts: Vec<String>,
 }
 
+impl Slots {
+    /// For values that the host has read and asks about again, in statements of its own.
+    pub fn for_host() -> Self {
+        Self { name: format!("{SLOT_PREFIX}_host"), texts: Vec::new() }
+    }
+
+    /// An expression for `text`.
+    pub fn add(&mut self, text: String, dialect: Dialect) -> String {
+        self.texts.push(text);
+        (dialect.rules().hiding.slot)(&self.name, self.texts.len() - 1)
+    }
+}
+
 /// Writes the expressions that need slots, and collects what goes into them.
 pub(super) struct Binder<'a> {
     pub stand_ins: &'a StandIns,
@@ -90,8 +103,7 @@ impl<'a> Binder<'a> {
         if self.slots.texts.is_empty() {
             self.slots.name = self.stand_ins.slot_name();
         }
-        self.slots.texts.push(text.to_owned());
-        (self.dialect.rules().hiding.slot)(&self.slots.name, self.slots.texts.len() - 1)
+        self.slots.add(text.to_owned(), self.dialect)
     }
 
     /// Expressions of which one equals a column's value if that reads as `text`. `typed_as` is the

@@ -222,6 +222,7 @@ pub struct Write {
     /// The column list of an `INSERT`.
     pub columns: Vec<usize>,
     pub source: Option<Query>,
+    pub source_span: Span,
     /// `SET`, also that of an upsert.
     pub assignments: Vec<Assignment>,
     pub assignments_span: Span,

@@ -2,15 +2,17 @@
 
 use super::MASKED;
 use super::analysis::{Analysis, Mode, Traced};
-use super::assigned::assigned_columns;
-use super::catalog::{Catalog, Relation, RelationKind};
-use super::lexer::{Kind, fold};
+use super::catalog::{Catalog, Name, Relation, RelationKind};
+use super::flow::Flows;
+use super::functions::listed;
+use super::lexer::{Kind, lex_own};
+use super::parse::Parser;
 use super::protection::mentions;
 use super::reach::Reach;
-use super::scope::{Scope, Shape, Source};
+use super::scope::{self, Scope, Shape};
 use super::splice::Splices;
 use super::stand_ins::{Slots, StandIns};
-use super::syntax::{Clause, Script, Span, Statement, Verb, Write};
+use super::syntax::{Branch, Clause, Script, Span, Statement, Verb, Write};
 use crate::rights::{Access, Standing};
 use crate::stand_in::find_tokens;
 use crate::{Error, Result, Rule};
@@ -47,12 +49,23 @@ pub struct Change<'a> {
     pub matching: Option<String>,
     /// The same query as the agent could have written it.
     pub matching_query: Option<String>,
-    /// For each column of the table, whether the statement gives it a value.
-    pub assigned: Vec<bool>,
-    /// For each column, whether that value or its default depends on the moment.
-    pub varying: Vec<bool>,
+    /// For an insert, the rows that it brings.
+    pub source: Option<Source>,
+    pub flows: Flows,
     /// Whether the statement's mere success could say something about protected or unreadable values.
     pub is_blind: bool,
+}
+
+#[non_exhaustive]
+pub struct Source {
+    /// The statement before the query for the rows, that query, and what follows it.
+    pub head: String,
+    pub query: String,
+    pub tail: String,
+    /// How many they are, if the statement lists them.
+    pub rows: Option<usize>,
+    /// Whether a `LIMIT` can be put on the query.
+    pub takes_limit: bool,
 }
 
 impl Script<'_> {
@@ -118,10 +131,41 @@ impl<'a> WritePermit<'a> {
         for (write, table) in writes.into_iter().zip(tables) {
             script.check_target(write, table, &reach, &rewritten.splices)?;
             parts.refuse_placeholders(write)?;
-            changes.push(parts.change(write, table, &changes));
+            changes.push(parts.change(write, table));
         }
+        refuse_unsteady(script, &reach, &changes)?;
         Ok(Self { reach, changes, slots: rewritten.slots, lookups: rewritten.lookups })
     }
+
+    /// The tables in which it may change or delete rows that are there.
+    pub fn altered_tables(&self) -> Vec<Name> {
+        let altering = self.changes.iter().filter(|it| it.verb != Verb::Insert || it.is_upsert);
+        let names: std::collections::BTreeSet<_> =
+            altering.map(|it| it.table.full_name()).collect();
+        names.into_iter().collect()
+    }
+}
+
+/// Refuses what would hold locks for nothing, and what no two runs would agree on.
+fn refuse_unsteady(script: &Script, reach: &Reach, changes: &[Change]) -> Result<()> {
+    let views = reach.relations.iter().filter(|it| it.kind == RelationKind::View);
+    let views = views.filter_map(|view| lex_own(view.definition.as_ref()?, script.dialect).ok());
+    let waiting = script.dialect.rules().calls.waiting;
+    let waits = |tokens: &[super::Token]| {
+        let is_called = |at: usize| super::functions::may_call(tokens, at, script.dialect);
+        (0..tokens.len()).any(|at| listed(waiting, &tokens[at].name) && is_called(at))
+    };
+    if waits(&script.tokens) || { views }.any(|tokens| waits(&tokens)) {
+        let message = "a proposal cannot sleep, since others would wait for its locks";
+        return Err(Rule::Function.refuse(message, "leave that function out"));
+    }
+    if changes.iter().any(|change| change.flows.picks_by_chance) {
+        return Err(Rule::DryRun.refuse(
+            "the statement picks its rows by chance, so no preview would hold for the commit",
+            "select the rows first and name their keys; for the time, use now()",
+        ));
+    }
+    Ok(())
 }
 
 fn check_target(table: &Relation, write: &Write, catalog: &Catalog, access: &Access) -> Result<()> {
@@ -157,11 +201,11 @@ impl Analysis<'_> {
         let mut scope = Scope::within(Some(&inserted));
         scope.add(self.table(write.target)?);
         if write.is_upsert {
-            scope.add(Source {
+            scope.add(scope::Source {
                 name: "excluded".into(),
                 qualifier: "excluded".into(),
                 shape: Shape::unknown(),
-                ..Source::default()
+                ..scope::Source::default()
             });
         }
         self.from(&write.from, &mut scope)?;
@@ -204,25 +248,41 @@ impl Parts<'_> {
         }
     }
 
-    fn change<'c>(&self, write: &Write, table: &'c Relation, earlier: &[Change]) -> Change<'c> {
+    fn source(&self, write: &Write) -> Source {
+        let (script, span) = (self.script, &write.source_span);
+        let render = |span: Span| self.splices.render(script, span);
+        let rows = match write.source.as_ref().map(|query| &query.branches[..]) {
+            None => Some(1),
+            Some([Branch::Values(rows)]) => {
+                Some(Parser::new(&script.tokens, script.dialect).commas(rows.span.clone()).len())
+            }
+            Some(_) => None,
+        };
+        let has_limit =
+            span.clone().any(|at| script.is(at, script.dialect.rules().grammar.limit_words));
+        match rows {
+            _ if span.is_empty() => Source {
+                head: String::new(),
+                query: String::new(),
+                tail: String::new(),
+                rows,
+                takes_limit: false,
+            },
+            _ => Source {
+                head: render(write.span.start..span.start),
+                query: render(span.clone()),
+                tail: render(span.end..write.span.end),
+                rows,
+                takes_limit: rows.is_none() && !has_limit,
+            },
+        }
+    }
+
+    fn change<'c>(&self, write: &Write, table: &'c Relation) -> Change<'c> {
         let script = self.script;
         let render = |span: &Span| self.splices.render(script, span.clone());
-        let names = |name: &str| {
-            let name = fold(name, script.dialect);
-            script.tokens[write.span.clone()].iter().any(|token| token.name == name)
-        };
-        let follows_varying =
-            earlier.iter().filter(|change| names(&change.table.name)).any(|change| {
-                change
-                    .table
-                    .columns
-                    .iter()
-                    .zip(&change.varying)
-                    .any(|(column, varies)| *varies && names(&column.name))
-            });
-        let (assigned, varying) =
-            assigned_columns(script, write, table, self.reach, follows_varying);
-        let given = table.columns.iter().zip(&assigned).filter(|(_, assigned)| **assigned);
+        let flows = Flows::of(script, write, table);
+        let given = table.columns.iter().zip(&flows.assigned).filter(|(_, assigned)| **assigned);
         let given: Vec<_> = given.map(|(column, _)| &column.name).collect();
         let parts = self.reach.catalog.reach([table], |table| table.children.iter());
         let target = &script.tables[write.target];
@@ -259,8 +319,8 @@ impl Parts<'_> {
             qualifier,
             is_blind: !self.reach.is_readable(table)
                 || parts.iter().any(|part| self.tests_protected(write, part, &given)),
-            assigned,
-            varying,
+            source: (write.verb == Verb::Insert).then(|| self.source(write)),
+            flows,
         }
     }
 

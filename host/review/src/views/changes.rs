@@ -1,6 +1,6 @@
 //! Rows before and after.
 
-use leine_policy::proposal::{RowChange, TableChange};
+use leine_policy::proposal::{ColumnSummary, RowChange, TableChange};
 use serde_json::Value;
 
 use crate::html::{Html, each, html};
@@ -13,28 +13,34 @@ pub fn table(change: &TableChange) -> Html {
                 .iter()
                 .any(|row| matches!(sides(row, column), (Some(a), Some(b)) if a != b))
     };
-    // The first column usually names the row. Changed ones follow, so that none is out of view.
+    // The key names the row. Changed columns follow, so that none is out of view.
     let mut order: Vec<_> = (0..change.columns.len()).map(|at| (at, is_changed(at))).collect();
-    order.sort_by_key(|(at, changed)| (*at != 0, !changed));
+    order.sort_by_key(|(at, changed)| (!change.key.contains(&change.columns[*at]), !changed));
     let head = each(&order, |(at, _)| html!(r#"<th scope="col">{}</th>"#, change.columns[*at]));
     let rows = each(&change.rows, |row| {
-        let verb = match (&row.before, &row.after) {
-            (None, _) => "insert",
-            (_, None) => "delete",
-            _ => "update",
-        };
         let cells =
             each(&order, |(at, _)| cell(row, *at, change.assigned.contains(&change.columns[*at])));
-        html!(r#"<tr><th scope="row">{}</th>{}</tr>"#, verb, cells)
+        html!(r#"<tr><th scope="row">{}</th>{}</tr>"#, row.verb(), cells)
     });
+    let summary = each(&change.summary, |ColumnSummary { column, rows, before, after }| {
+        let (before, after) = (
+            (!before.is_empty()).then(|| html!("<del>{}</del>", before)),
+            (!after.is_empty()).then(|| html!("<ins>{}</ins>", after)),
+        );
+        html!("<dt>{}</dt><dd>{} rows: {}{}</dd>", column, rows.to_string(), before, after)
+    });
+    let others = change.counts().total() - change.rows.len() as u64;
     html!(
-        r#"<h2>{} {} in <code>{}</code></h2><div class="scroll" tabindex="0"><table class="rows">
-        <thead><tr><td></td>{}</tr></thead><tbody>{}</tbody></table></div>"#,
-        change.rows.len().to_string(),
-        if change.rows.len() == 1 { "row" } else { "rows" },
-        change.table,
-        head,
-        rows,
+        "<h2>{}</h2>{}{}",
+        change.headline(),
+        (!change.summary.is_empty()).then(|| html!("<dl>{}</dl>", summary)),
+        (!change.rows.is_empty()).then(|| html!(
+            r#"<div class="scroll" tabindex="0"><table class="rows"><thead><tr><td></td>{}</tr></thead>
+            <tbody>{}</tbody></table></div>{}"#,
+            head,
+            rows,
+            (others > 0).then(|| html!(r#"<p class="quiet">And {} more.</p>"#, others.to_string())),
+        )),
     )
 }
 

@@ -1,6 +1,6 @@
 //! One proposal, with everything that bears on the decision above the buttons.
 
-use leine_policy::proposal::{Preview, SideEffect, State};
+use leine_policy::proposal::{Preview, State};
 
 use super::{Tone, ago, changes, field, heading, notice, time_left};
 use crate::html::{Attribute, Html, each, html};
@@ -11,7 +11,7 @@ pub fn proposal(inspection: &Inspection) -> Html {
         &inspection.proposal;
     html!(
         r#"<article data-tab="inbox" data-item="proposal {}">
-        <p class="quiet">Proposal <code>{}</code> · {} · expires in {}</p>{}{}{}<footer>{}
+        <p class="quiet">Proposal <code>{}</code> · {} · expires in {}</p>{}{}{}{}<footer>{}
         <form data-call="reject" class="wide">{}
         <input name="reason" data-key="r" aria-label="Reason for rejecting" placeholder="Why not? The agent reads this." maxlength="2000" autocomplete="off">
         <button>Reject</button></form></footer></article>"#,
@@ -22,6 +22,7 @@ pub fn proposal(inspection: &Inspection) -> Html {
         heading(summary, connection, target, agent.as_deref(), reason),
         warnings(inspection),
         effect(&inspection.preview, inspection.budget),
+        pages(inspection),
         commit(inspection),
         field("id", id),
     )
@@ -51,7 +52,11 @@ fn warnings(inspection: &Inspection) -> Html {
     let differs =
         html!("The data has changed since this was proposed. Below is what it would do now.");
     html!(
-        "{}{}{}{}",
+        "{}{}{}{}{}",
+        each(&inspection.preview.caveats, |caveat| notice(
+            Tone::Warn,
+            html!("Not shown: {}", caveat)
+        )),
         inspection.problem.as_ref().map(problem),
         inspection.differs.then(|| notice(Tone::Warn, differs)),
         inspection.repeats.as_ref().map(|earlier| related("This repeats proposal", earlier)),
@@ -60,7 +65,7 @@ fn warnings(inspection: &Inspection) -> Html {
 }
 
 fn effect(preview: &Preview, budget: Option<Budget>) -> Html {
-    let Preview { statements, changes, side_effects, recipient, text, details, notes } = preview;
+    let Preview { statements, recipient, text, details, notes, .. } = preview;
     let budget = budget.map(|Budget { left, per_hour }| {
         html!(r#" <span class="tag">{} of {} messages left this hour</span>"#, left, per_hour)
     });
@@ -69,7 +74,7 @@ fn effect(preview: &Preview, budget: Option<Budget>) -> Html {
     });
     let statements = each(statements, |statement| html!("<pre><code>{}</code></pre>", statement));
     html!(
-        "{}{}{}{}{}{}{}",
+        "{}{}{}{}{}{}",
         section(
             "Recipient",
             each(recipient, |to| html!(r#"<p><code class="to">{}</code>{}</p>"#, to, budget))
@@ -80,8 +85,7 @@ fn effect(preview: &Preview, budget: Option<Budget>) -> Html {
         ),
         section("Exactly this runs", statements),
         (!details.0.is_empty()).then(|| html!("<h2>Details</h2><dl>{}</dl>", details)),
-        each(changes, changes::table),
-        section("Cascades and triggers", each(side_effects, side_effect)),
+        each(preview.tables(), changes::table),
         section("Notes", each(notes, |note| html!(r#"<p class="text">{}</p>"#, note))),
     )
 }
@@ -90,11 +94,29 @@ fn section(title: &'static str, content: Html) -> Option<Html> {
     (!content.0.is_empty()).then(|| html!("<h2>{}</h2>{}", title, content))
 }
 
-fn side_effect(effect: &SideEffect) -> Html {
-    let counts =
-        [(effect.inserted, "inserted"), (effect.updated, "updated"), (effect.deleted, "deleted")];
-    let tags = each(counts.into_iter().filter(|(rows, _)| *rows > 0), |(rows, what)| {
-        html!(r#" <span class="tag warn">{} {}</span>"#, rows, what)
-    });
-    html!("<p><code>{}</code>{}</p>", effect.table, tags)
+/// The buttons that lead through all the rows of a large change.
+fn pages(inspection: &Inspection) -> Html {
+    let (last, id) = (inspection.preview.pages, &inspection.proposal.id);
+    let button = |page: usize, label: &str| {
+        html!(
+            r#"<form data-call="proposal">{}{}<button>{}</button></form>"#,
+            field("id", id),
+            field("page", &page.to_string()),
+            label
+        )
+    };
+    match inspection.page {
+        None if inspection.preview.truncated => {
+            html!(r#"<div class="pages">{}</div>"#, button(1, "Page through all rows"))
+        }
+        None => html!(""),
+        Some(page) => html!(
+            r#"<div class="pages">{}{}<span>Page {} of {}</span>{}</div>"#,
+            button(0, "Overview"),
+            (page > 1).then(|| button(page - 1, "Previous")),
+            page.to_string(),
+            last.to_string(),
+            (page < last).then(|| button(page + 1, "Next")),
+        ),
+    }
 }

@@ -108,8 +108,8 @@ async fn write(agent: &mut Agent, guard: &Arc<Guard>, approver: &Approver) -> an
 
     heading("A person runs `leine approve`, reads this and types the passphrase");
     let proposal = guard.host.local.proposal(&id).await?;
-    let inspection = desk::inspect(guard, &proposal, None).await?;
-    let shown = preview::heading(&proposal) + &preview::body(&inspection.preview);
+    let inspection = desk::inspect(guard, &proposal, None, None).await?;
+    let shown = preview::heading(&proposal) + &preview::overview(&id, &inspection.preview);
     shown.lines().for_each(|line| say(format!("  {line}")));
     match desk::approve(guard, &proposal, &inspection.shown.unwrap_or_default(), approver).await? {
         Approval::Done(done) => {

@@ -115,6 +115,8 @@ pub enum SharedColumns {
 pub struct Calls {
     /// The engine's own functions that write, lock or read beyond the granted tables.
     pub prying: &'static [&'static str],
+    /// Those that only let time pass.
+    pub waiting: &'static [&'static str],
     /// Whether operators and casts may call a user's functions, and the engine says which it will.
     pub overloading: bool,
     /// Whether a virtual table can be called like a function.

@@ -72,6 +72,7 @@ pub const RULES: Rules = Rules {
     },
     calls: Calls {
         prying: PRYING,
+        waiting: &["sleep", "benchmark"],
         overloading: false,
         callable_tables: false,
         quotes_stored_functions: true,

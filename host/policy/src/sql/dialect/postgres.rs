@@ -56,6 +56,7 @@ pub const RULES: Rules = Rules {
     },
     calls: Calls {
         prying: PRYING,
+        waiting: &["pg_sleep*"],
         overloading: true,
         callable_tables: false,
         quotes_stored_functions: false,

@@ -58,6 +58,7 @@ pub const RULES: Rules = Rules {
     },
     calls: Calls {
         prying: PRYING,
+        waiting: &[],
         overloading: false,
         callable_tables: true,
         quotes_stored_functions: false,

@@ -1,0 +1,217 @@
+//! Tells the values that the commit must repeat from those that it gets anew, and hashes the former.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use leine_policy::sql::{Flow, Flows, mentions};
+use sha2::{Digest, Sha256};
+
+use super::code::Code;
+use super::image::{Image, RowImages};
+use super::trace::{Touched, Trace, Work};
+use crate::rows::{Cell, CellKind};
+
+/// Up to this many fresh values of a column are looked for inside a value that builds on it.
+const MOST_SEARCHED: usize = 64;
+/// A time may be given as its date alone.
+const SHORTEST_START: usize = 8;
+/// No value's text holds a NUL and is of this kind.
+const UNPINNED: Cell = Cell { kind: CellKind::Null, text: "\0", length: 1 };
+
+/// Marks the fresh values in `trace`, and returns a hash of everything else that it changes.
+pub fn pin(trace: &mut Trace, work: &Work, code: &Code) -> String {
+    let mut seen = Seen::default();
+    let mut whole = Sha256::new();
+    // Engines differ from run to run in which cascade they follow first.
+    let mut tables = Vec::new();
+    let count = trace.touched.len();
+    for (at, touched) in trace.touched.iter_mut().enumerate() {
+        let sources = Sources::new(touched, work, code);
+        let mut rows: Vec<_> =
+            touched.rows.iter_mut().map(|row| sources.mark(row, &seen)).collect();
+        rows.sort_unstable();
+        let name = serde_json::json!([
+            touched.change,
+            touched.cause,
+            touched.table.schema,
+            touched.table.name
+        ]);
+        tables.push(
+            Sha256::new().chain_update(name.to_string()).chain_update(rows.concat()).finalize(),
+        );
+        if at + 1 < count {
+            seen.add(touched);
+        }
+    }
+    tables.sort_unstable();
+    tables.iter().for_each(|table| whole.update(table));
+    let statements: Vec<_> = work.permit.changes.iter().map(|change| &change.written).collect();
+    let mut unshown: Vec<_> =
+        trace.unshown.iter().map(|(table, counts)| (&table.schema, &table.name, counts)).collect();
+    unshown.sort_unstable();
+    whole.update(serde_json::json!([statements, unshown, trace.caveats]).to_string());
+    hex::encode(whole.finalize())
+}
+
+/// The fresh values of this run so far, by their column's name in lower case and then their table's.
+#[derive(Default)]
+struct Seen(HashMap<String, HashMap<String, HashSet<String>>>);
+
+impl Seen {
+    fn add(&mut self, touched: &Touched) {
+        for row in touched.rows.iter().filter(|row| !row.fresh[1].is_empty()) {
+            let [_, Some(after)] = row.sides() else { continue };
+            for at in &row.fresh[1] {
+                let column =
+                    self.0.entry(touched.table.columns[*at].name.to_lowercase()).or_default();
+                column
+                    .entry(touched.table.name.to_lowercase())
+                    .or_default()
+                    .insert(after[*at].text.to_owned());
+            }
+        }
+    }
+
+    fn is_in(&self, table: &str, column: &str, cell: Cell) -> bool {
+        let values = self.0.get(column).and_then(|tables| tables.get(table));
+        values.is_some_and(|values| values.contains(cell.text))
+    }
+
+    /// Whether `cell` is one of the values that `flow` reads in `tables`, or is made of one.
+    fn flows_into(&self, cell: Cell, flow: &Flow, tables: &dyn Fn(&str) -> bool) -> bool {
+        let columns = self
+            .0
+            .iter()
+            .filter(|(name, _)| flow.names.contains(*name) || flow.names.contains("*"));
+        columns.flat_map(|(_, by_table)| by_table).filter(|(table, _)| tables(table)).any(
+            |(_, values)| {
+                values.contains(cell.text)
+                    || (flow.is_built
+                        && values.len() <= MOST_SEARCHED
+                        && values.iter().any(|it| cell.text.contains(it)))
+            },
+        )
+    }
+}
+
+/// Where the values of one table's rows come from.
+struct Sources {
+    /// The table's name and those of its columns, in lower case.
+    names: (String, Vec<String>),
+    /// For an inserted row and for an updated one, each column's flow and whether code may set it afresh.
+    columns: [Vec<(Flow, bool)>; 2],
+    /// For each generated column, those that it builds on.
+    generated: Vec<(usize, Vec<usize>)>,
+    /// The statement, if the rows are its own.
+    statement: Option<String>,
+}
+
+impl Sources {
+    fn new(touched: &Touched, work: &Work, code: &Code) -> Self {
+        let (table, dialect) = (touched.table, work.permit.reach.catalog.dialect);
+        let own = touched.cause.is_none().then(|| &work.permit.changes[touched.change]);
+        let of_triggers: Vec<_> =
+            code.statements.iter().filter_map(|sql| Flows::of_own(sql, table, dialect)).collect();
+        let names: Vec<_> = table.columns.iter().map(|column| column.name.to_lowercase()).collect();
+        let flow = |is_update: bool, at: usize| {
+            let of = |flows: &Flows| {
+                if is_update { &flows.on_update[at] } else { &flows.on_insert[at] }.clone()
+            };
+            let mut flow = match own {
+                Some(change) => return of(&change.flows),
+                None if is_update && of_triggers.is_empty() => Flow::of_any_column(),
+                None => Flow::default(),
+            };
+            let is_inserting = |flows: &&Flows| is_update || flows.inserts;
+            of_triggers.iter().filter(is_inserting).for_each(|flows| flow.join(&of(flows)));
+            flow
+        };
+        let fresh_functions = code.fresh_names(BTreeSet::new());
+        let columns = [false, true].map(|is_update| {
+            let mut flows: Vec<_> = (0..names.len()).map(|at| flow(is_update, at)).collect();
+            flows.iter_mut().for_each(|it| it.is_fresh |= !it.calls.is_disjoint(&fresh_functions));
+            let fresh: BTreeSet<_> = names
+                .iter()
+                .zip(&flows)
+                .filter(|it| it.1.is_fresh)
+                .map(|it| it.0.clone())
+                .collect();
+            let stamped =
+                code.fresh_names(fresh.iter().map(|name| format!("new.{name}")).collect());
+            let is_stamped = |at: usize| {
+                let is_assigned = own.is_some_and(|change| change.flows.updated[at]);
+                let mut later = of_triggers.iter().map(|flows| &flows.on_update[at]);
+                stamped.contains(&format!("new.{}", names[at]))
+                    || later.any(|it| it.is_fresh || !it.names.is_disjoint(&fresh))
+                    || (is_update && table.columns[at].stamped_on_update && !is_assigned)
+            };
+            flows.into_iter().enumerate().map(|(at, flow)| (flow, is_stamped(at))).collect()
+        });
+        let builds_on = |text: &str| {
+            (0..names.len())
+                .filter(|at| mentions(text, &table.columns[*at].name, dialect))
+                .collect()
+        };
+        let generated = table
+            .columns
+            .iter()
+            .enumerate()
+            .filter_map(|(at, it)| Some((at, builds_on(it.generated.as_ref()?))));
+        Self {
+            generated: generated.collect(),
+            names: (table.name.to_lowercase(), names),
+            columns,
+            statement: own.map(|change| change.written.to_lowercase()),
+        }
+    }
+
+    /// Returns the hash of what the commit must repeat of the row.
+    fn mark(&self, row: &mut RowImages, seen: &Seen) -> [u8; 32] {
+        let [mut before, mut after] = row.sides();
+        let (table, names) = &self.names;
+        let is_known = |at: usize, cell: Cell| {
+            cell.kind != CellKind::Null && seen.is_in(table, &names[at], cell)
+        };
+        let old = before.iter().flatten().enumerate().filter(|(at, cell)| is_known(*at, **cell));
+        let old: Vec<_> = old.map(|(at, _)| at).collect();
+        let (mut new, mut unpinned) = (Vec::new(), Vec::new());
+        let may_read = |table: &str| self.statement.as_ref().is_none_or(|sql| sql.contains(table));
+        for (at, cell) in
+            after.iter().flatten().enumerate().filter(|(_, it)| it.kind != CellKind::Null)
+        {
+            let (flow, is_stamped) = &self.columns[usize::from(before.is_some())][at];
+            let is_kept = before.as_ref().is_some_and(|before| before[at] == *cell);
+            let is_given = |it: &String| {
+                cell.text == it || (it.len() >= SHORTEST_START && cell.text.starts_with(it))
+            };
+            if flow.literals.iter().any(is_given) && !cell.text.eq_ignore_ascii_case("now") {
+                continue;
+            } else if flow.is_fresh || (*is_stamped && !is_kept) || (is_kept && old.contains(&at)) {
+                new.push(at);
+            } else if *is_stamped {
+                // Within the same second, a new time reads like the old one.
+                unpinned.push(at);
+            } else if !is_kept && !flow.names.is_empty() && seen.flows_into(*cell, flow, &may_read)
+            {
+                new.push(at);
+            }
+        }
+        for (at, sources) in self.generated.iter().filter(|_| after.is_some()) {
+            if sources.iter().any(|it| new.contains(it)) {
+                new.push(*at);
+            } else if sources.iter().any(|it| unpinned.contains(it)) {
+                unpinned.push(*at);
+            }
+        }
+        before.iter_mut().for_each(|cells| old.iter().for_each(|at| cells[*at] = UNPINNED));
+        after
+            .iter_mut()
+            .for_each(|cells| new.iter().chain(&unpinned).for_each(|at| cells[*at] = UNPINNED));
+        let mut hash = Sha256::new();
+        for side in [before, after] {
+            hash.update([u8::from(side.is_some())]);
+            hash.update(Image::new(side.unwrap_or_default()).bytes());
+        }
+        row.fresh = [old, new];
+        hash.finalize().into()
+    }
+}

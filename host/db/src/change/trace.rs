@@ -1,0 +1,197 @@
+//! What an engine needs to run a proposal's changes, and all that it saw them do.
+
+use std::time::{Duration, Instant};
+
+use leine_policy::proposal::{Cause, Counts};
+use leine_policy::sql::{Change, Name, Reach, Relation, Verb, WritePermit};
+use leine_policy::{Error, Result, Rule};
+
+use super::cascade::{Action, Reference};
+use super::image::{RowImages, positions};
+
+/// Where a proposal's changes can spread.
+#[derive(Default)]
+pub struct Spread {
+    /// The foreign keys that refer to a table whose rows may change.
+    pub references: Vec<Reference>,
+    /// The tables that triggers write to, where the engine can show their rows.
+    pub tables: Vec<Name>,
+}
+
+pub struct Work<'a> {
+    pub permit: &'a WritePermit<'a>,
+    pub references: &'a [Reference],
+    /// Has the tables of the [`Spread`], unless the permit has them all.
+    pub related: Option<&'a Reach<'a>>,
+    pub deadline: Instant,
+}
+
+impl<'a> Work<'a> {
+    pub fn table(&self, name: &Name) -> Option<&'a Relation> {
+        self.permit
+            .reach
+            .catalog
+            .get(name)
+            .filter(|it| self.is_in_permit(it))
+            .or_else(|| self.related?.catalog.get(name))
+    }
+
+    fn is_in_permit(&self, table: &Relation) -> bool {
+        self.permit.reach.relations.iter().any(|it| it.is(table))
+    }
+
+    /// What knows how `table` is protected.
+    pub fn reach_of(&self, table: &Relation) -> &'a Reach<'a> {
+        self.related.filter(|_| !self.is_in_permit(table)).unwrap_or(&self.permit.reach)
+    }
+
+    pub fn is_protected(&self, table: &Relation, column: usize) -> bool {
+        self.reach_of(table).shield(table).is_some_and(|shield| shield.columns[column].is_some())
+    }
+
+    pub fn time_left(&self) -> Duration {
+        self.deadline.saturating_duration_since(Instant::now()).max(Duration::from_millis(1))
+    }
+
+    /// The foreign keys that notice if rows of `table` are deleted, or `changed` in these columns.
+    pub fn references_to(
+        &self,
+        table: &Relation,
+        changed: Option<&[usize]>,
+    ) -> Vec<(&'a Reference, Action)> {
+        let own = self.references.iter().filter(|it| it.parent == table.full_name());
+        let noticing = own.filter_map(|reference| match changed {
+            None => Some((reference, reference.on_delete)),
+            Some(changed) => {
+                let key = positions(table, &reference.references)?;
+                key.iter()
+                    .any(|at| changed.contains(at))
+                    .then_some((reference, reference.on_update))
+            }
+        });
+        noticing.collect()
+    }
+
+    /// Whether a foreign key would compare protected values, so that a count or an error could tell which are equal.
+    pub fn follows_protected(&self, change: &Change) -> bool {
+        let (mut waiting, mut seen) = (vec![(change.table, changed_columns(change))], Vec::new());
+        while let Some((table, changed)) = waiting.pop() {
+            for (reference, action) in self.references_to(table, changed.as_deref()) {
+                let Some(child) = self.table(&reference.child) else { continue };
+                let columns = positions(child, &reference.columns).unwrap_or_default();
+                let key = positions(table, &reference.references).unwrap_or_default();
+                if columns.iter().any(|at| self.is_protected(child, *at))
+                    || key.iter().any(|at| self.is_protected(table, *at))
+                {
+                    return true;
+                }
+                let next = (std::ptr::from_ref(reference), action.deletes(changed.is_none()));
+                if action != Action::Nothing && !seen.contains(&next) {
+                    seen.push(next);
+                    waiting.push((child, (!next.1).then_some(columns)));
+                }
+            }
+        }
+        false
+    }
+}
+
+/// The columns that a change may alter in rows that are there. None if it deletes them.
+pub fn changed_columns(change: &Change) -> Option<Vec<usize>> {
+    let columns = 0..change.table.columns.len();
+    (change.verb != Verb::Delete).then(|| columns.filter(|at| change.flows.updated[*at]).collect())
+}
+
+/// The rows of one table that one statement changed.
+pub struct Touched<'a> {
+    pub table: &'a Relation,
+    /// The statement's position.
+    pub change: usize,
+    /// None for the statement's own rows.
+    pub cause: Option<Cause>,
+    pub rows: Vec<RowImages>,
+}
+
+impl Touched<'_> {
+    pub fn counts(&self) -> Counts {
+        let mut counts = Counts::default();
+        self.rows.iter().for_each(|row| counts.add_row(row.before.is_some(), row.has_after()));
+        counts
+    }
+}
+
+pub struct Trace<'a> {
+    /// In the order of the statements, each one's own rows first.
+    pub touched: Vec<Touched<'a>>,
+    /// What the server counted beyond those.
+    pub unshown: Vec<(Name, Counts)>,
+    pub caveats: Vec<String>,
+    pub rows: u64,
+    limit: u64,
+}
+
+impl<'a> Trace<'a> {
+    pub fn new(work: &Work) -> Self {
+        let limit = work.permit.reach.connection().limits.write_rows;
+        Self { touched: Vec::new(), unshown: Vec::new(), caveats: Vec::new(), rows: 0, limit }
+    }
+
+    /// One more than the rows that may still change, so that a query for this many shows an excess.
+    pub fn too_many(&self) -> u64 {
+        (self.limit - self.rows).saturating_add(1).min(i64::MAX as u64)
+    }
+
+    pub fn require_room(&self, rows: usize) -> Result<()> {
+        within(self.rows.saturating_add(rows as u64), self.limit)
+    }
+
+    pub fn add(&mut self, touched: Touched<'a>) -> Result<()> {
+        self.require_room(touched.rows.len())?;
+        self.rows += touched.rows.len() as u64;
+        if touched.cause.is_none() || !touched.rows.is_empty() {
+            self.touched.push(touched);
+        }
+        Ok(())
+    }
+
+    pub fn add_unshown(&mut self, table: Name, counts: Counts) -> Result<()> {
+        self.require_room(counts.total() as usize)?;
+        self.rows += counts.total();
+        self.unshown.extend((counts.total() > 0).then_some((table, counts)));
+        Ok(())
+    }
+}
+
+pub fn within(rows: u64, limit: u64) -> Result<()> {
+    if rows <= limit {
+        return Ok(());
+    }
+    Err(Rule::WriteLimit.refuse(
+        format!("the proposal would write more than {limit} rows, cascades and triggers included"),
+        "narrow it or split it up, or have `limits.write_rows` raised in guard.toml; \
+         an insert counts every row that it brings, also one that would conflict",
+    ))
+}
+
+/// The refusal for rows that do not add up to what the server reports.
+pub fn unobservable(table: &Relation, reach: &Reach) -> Error {
+    let table = reach
+        .public_label(table)
+        .map_or("a table that is not granted".into(), |it| format!("`{it}`"));
+    Rule::DryRun.refuse(
+        format!("the rows that this changes in {table} cannot be told apart, so there is no preview"),
+        "give each row's primary key as a plain value and change each row once; a large table needs a primary key",
+    )
+}
+
+/// The refusal for a cascade into a table that the login cannot read.
+pub fn unreadable(table: &Name, reach: &Reach) -> Error {
+    let table = match reach.may_know(&table.schema, &table.name) {
+        true => format!("`{}`", table.name),
+        false => "a table that is not granted".into(),
+    };
+    Rule::DryRun.refuse(
+        format!("a foreign key changes rows of {table} that the login cannot see, so there is no preview"),
+        "a person can grant the `writer` login SELECT on each table that a cascade reaches",
+    )
+}
