@@ -1,6 +1,6 @@
 //! The person gets the unmasked file, and the agent a row count.
 
-use leine_testkit::{Answer, Engine, files};
+use leine_testkit::{Answer, Engine, PASSPHRASE, Terminal, files};
 use serde_json::json;
 
 use super::shop::{ADA_EMAIL, SECRET, Shop, numbers};
@@ -9,6 +9,7 @@ on_every_engine!(
     an_approved_export_is_whole_and_unmasked,
     cells_stay_text_in_a_spreadsheet,
     an_export_obeys_the_guards_of_reads,
+    an_interrupted_export_leaves_no_file,
 );
 
 fn shop(engine: Engine) -> Shop {
@@ -57,4 +58,14 @@ fn an_export_obeys_the_guards_of_reads(engine: Engine) {
     propose(&shop, "DELETE FROM customers").refused("read-only");
     // The row count would give the answer away.
     propose(&shop, "SELECT id FROM customers WHERE email LIKE 'a%'").refused("masked-column");
+}
+
+fn an_interrupted_export_leaves_no_file(engine: Engine) {
+    let shop = shop(engine).writable();
+    let id = propose(&shop, "SELECT * FROM customers").proposal();
+    let mut command = shop.project.command(&["approve", &id]);
+    // By then every row is written.
+    command.env("LEINE_TEST_HOOKS", "die-before-intent");
+    assert!(!Terminal::start(command).confirm(PASSPHRASE).status.success());
+    assert_eq!(approve(&shop, &id).len(), 5);
 }

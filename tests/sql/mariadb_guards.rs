@@ -4,7 +4,7 @@ use leine_testkit::{Database, Engine, MySql, Variant};
 use serde_json::{Value, json};
 
 use super::connecting::{PASSWORD, login, use_reader};
-use super::shop::{MASKED, Shop, numbers, trigger};
+use super::shop::{Shop, numbers, trigger};
 
 on_variants! {
     mysql: [

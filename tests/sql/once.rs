@@ -16,6 +16,7 @@ on_variants! {
     base: [
         a_dedupe_key_repeats_on_purpose,
         one_projects_shop_is_not_anothers,
+        a_moved_project_keeps_its_proposals,
         eight_servers_on_one_key_file_one_proposal,
         racing_approvers_commit_once,
         a_killed_approver_never_commits_twice,
@@ -45,6 +46,8 @@ fn a_repeated_call_finds_its_proposal(engine: Engine) {
     assert_repeats("pending");
     shop.project.approve(&id).ok();
     assert_repeats("committed");
+    shop.propose(RAISE).has("nothing ran now").has("dedupe_key").lacks("changes");
+
     assert_eq!(shop.total(1), 31);
 
     // Its dry run would fail by now, and the agent must still learn that it is done.
@@ -72,6 +75,19 @@ fn one_projects_shop_is_not_anothers(engine: Engine) {
     assert_ne!(theirs.project.serve().propose(RAISE).proposal(), id);
     theirs.project.approve(&id).ok();
     assert_eq!([ours.total(1), theirs.total(1)], [31, 30]);
+}
+
+fn a_moved_project_keeps_its_proposals(engine: Engine) {
+    let shop = Shop::new(engine).writable();
+    let id = shop.propose(RAISE).proposal();
+    let moved = shop.project.folder().with_file_name("moved");
+    std::fs::rename(shop.project.folder(), &moved).unwrap();
+    for arguments in [&["accept"][..], &["approve", &id]] {
+        let mut command = shop.project.command(arguments);
+        command.current_dir(&moved);
+        Terminal::start(command).confirm(PASSPHRASE).ok();
+    }
+    assert_eq!(shop.total(1), 31);
 }
 
 fn eight_servers_on_one_key_file_one_proposal(engine: Engine) {

@@ -19,8 +19,12 @@ on_variants! {
     base: [
         every_attempt_counts_against_the_hourly_limit,
             equal_proposals_at_once_count_as_one,
-        proposals_need_a_passphrase_to_be_set,
+                proposals_need_a_passphrase_to_be_set,
+                a_clock_that_was_ahead_blocks_no_proposals,
     ],
+    postgres: [an_attempt_that_reaches_no_database_is_free],
+    mysql: [an_attempt_that_reaches_no_database_is_free],
+
 }
 
 fn changed_rows(shop: &Shop, sql: &str) -> Value {
@@ -220,4 +224,24 @@ fn proposals_need_a_passphrase_to_be_set(engine: Engine) {
     shop.propose("DELETE FROM orders").refused("no-passphrase").has("leine passphrase");
     shop.project.set_passphrase();
     shop.propose("DELETE FROM orders").ok();
+}
+
+fn a_clock_that_was_ahead_blocks_no_proposals(engine: Engine) {
+    let mut shop = Shop::new(engine).with("limits.proposals_per_hour = 1").writable();
+    shop.project.env("LEINE_TEST_HOOKS", "shift-ledger-seconds=31536000");
+    shop.project.serve().propose("DELETE FROM orders WHERE id = 1").ok();
+    shop.project.env("LEINE_TEST_HOOKS", "");
+    shop.propose("DELETE FROM orders WHERE id = 2").ok();
+    shop.propose("DELETE FROM orders WHERE id = 3").refused("rate-limit");
+}
+
+fn an_attempt_that_reaches_no_database_is_free(engine: Engine) {
+    let (shop, relay) = Shop::new(engine).with("limits.proposals_per_hour = 1").relayed();
+    let shop = shop.writable();
+    relay.set_down(true);
+    for _ in 0..3 {
+        shop.propose("DELETE FROM orders WHERE id = 1").failed();
+    }
+    relay.set_down(false);
+    shop.propose("DELETE FROM orders WHERE id = 1").ok();
 }

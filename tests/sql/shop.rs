@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::{LazyLock, OnceLock};
 
-use leine_testkit::{Answer, Client, Database, Engine, Project, files, same_rows};
+use leine_testkit::{Answer, Client, Database, Engine, Project, Relay, files, same_rows};
 use serde_json::{Value, json};
 
 /// Part of every masked value, and of nothing else.
@@ -100,6 +100,15 @@ impl Shop {
         self
     }
 
+    /// Leads the login that writes through a relay.
+    pub fn relayed(mut self) -> (Self, Relay) {
+        let relay = Relay::to(self.db.port());
+        let key = if self.keys.contains_key("writer") { "writer" } else { "url" };
+        let [direct, relayed] = [self.db.port(), relay.port()].map(|port| format!(":{port}/"));
+        self.set(&format!("{key} = {}", self.keys[key].replace(&direct, &relayed)));
+        (self, relay)
+    }
+
     /// Asserts that `db_query` and a direct run give the same rows, in any order.
     #[track_caller]
     pub fn assert_reads(&self, queries: &[&str]) {
@@ -183,6 +192,20 @@ impl Shop {
     /// An order's total, read directly.
     pub fn total(&self, order: u32) -> Value {
         self.db.value(&format!("SELECT total FROM orders WHERE id = {order}"))
+    }
+
+    /// How far the numbering of a table's `id` has come.
+    pub fn counter(&self, table: &str) -> u64 {
+        let sql = self.db.engine.pick(
+            format!("SELECT seq FROM sqlite_sequence WHERE name = '{table}'"),
+            format!("SELECT last_value FROM {table}_id_seq"),
+            // MySQL's catalog would answer from a cache.
+            format!("SHOW CREATE TABLE {table}"),
+        );
+        let text = self.db.rows(&sql).to_string();
+        let digits =
+            text.rsplit("AUTO_INCREMENT=").next().unwrap().split(|c: char| !c.is_ascii_digit());
+        digits.filter_map(|number| number.parse().ok()).next().unwrap()
     }
 
     /// Every customer and order, read directly.

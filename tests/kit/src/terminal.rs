@@ -114,6 +114,10 @@ impl Terminal {
         self.screen.text().replace('\r', "")
     }
 
+    pub fn has_ended(&self) -> bool {
+        self.screen.is_over()
+    }
+
     /// Waits for the first of `texts` to appear, and gives which; `None` if the command ends first.
     #[track_caller]
     pub fn wait_for_any(&mut self, texts: &[&str]) -> Option<usize> {

@@ -106,6 +106,9 @@ fn run_round(
         for case in cases.iter().filter(|case| case.stage == stage) {
             let calls = twins.each_ref().map(|twin| (twin, twin.begin(case)));
             let answers = calls.map(|(twin, id)| twin.shop.answer(id));
+            // Both twins would answer alike if the statement had crashed their server.
+            answers[0].lacks("was lost");
+
             if let Err((fault, detail)) = judge::judge(setup, &twins, case, &answers) {
                 let report =
                     format!("seed {}: {:.1600}\n{detail}", case.seed, answers[0].to_string());

@@ -44,9 +44,19 @@ impl MySql {
         self.settled = None;
         let idle = left.as_secs() + IDLE_GRACE;
         format!(
-            "SET wait_timeout = {idle}, net_write_timeout = {idle}, {}",
+            "SET wait_timeout = {idle}, net_write_timeout = {idle}{}, {}",
+            self.idle_limit(idle),
             self.statement_limit(left + GRACE)
         )
+    }
+
+    /// Inside a transaction, MariaDB goes by this in place of `wait_timeout`.
+    pub(super) fn idle_limit(&self, seconds: u64) -> String {
+        if self.is_mariadb {
+            format!(", idle_transaction_timeout = {seconds}")
+        } else {
+            String::new()
+        }
     }
 
     /// Returns how many rows each statement affected.

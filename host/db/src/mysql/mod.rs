@@ -53,6 +53,9 @@ const FOREIGN_MODES: &[&str] = &[
     "POSTGRESQL",
 ];
 
+/// MariaDB ends a transaction that is left alone for this long.
+const USUAL_IDLE_SECONDS: u64 = 60;
+
 /// Ends any transaction, and undoes what one statement may have set.
 const RESET: &str = "ROLLBACK; \
     SET sql_select_limit = 18446744073709551615, max_join_size = 18446744073709551615, \
@@ -110,7 +113,7 @@ impl MySql {
         };
         let modes: Vec<_> = modes.split(',').filter(|mode| !FOREIGN_MODES.contains(mode)).collect();
         let own = if is_mariadb {
-            "idle_transaction_timeout = 60, max_error_count = 65535"
+            &format!("idle_transaction_timeout = {USUAL_IDLE_SECONDS}, max_error_count = 65535")
         } else {
             "information_schema_stats_expiry = 0"
         };
@@ -178,7 +181,8 @@ impl MySql {
 
     /// Ends the transaction, and leaves nothing of it in the session.
     fn reset(&self) -> String {
-        format!("{RESET}, {}{}", self.usual_tables, self.slots.clearing())
+        let idle = self.idle_limit(USUAL_IDLE_SECONDS);
+        format!("{RESET}{idle}, {}{}", self.usual_tables, self.slots.clearing())
     }
 }
 

@@ -1,0 +1,109 @@
+//! A preview is the truth, and short enough to be read.
+
+use leine_testkit::{Engine, PASSPHRASE};
+use serde_json::json;
+
+use super::shop::{Shop, numbers};
+
+on_variants! {
+    all: [
+        all_that_was_shown_is_pinned,
+        a_cascade_does_not_tell_which_masked_values_are_equal,
+        the_headline_names_every_kind_of_change,
+    ],
+    base: [many_rows_get_a_summary_and_pages_and_are_pinned_whole],
+}
+
+/// Asserts that nothing is committed if `meanwhile` runs while the person reads.
+#[track_caller]
+fn assert_stops(shop: &Shop, proposed: &str, meanwhile: &str) {
+    let id = shop.propose(proposed).proposal();
+    let mut terminal = shop.project.terminal(&["approve", &id]);
+    terminal.expect_passphrase_prompt();
+    shop.db.execute(meanwhile);
+    terminal.type_secret(PASSPHRASE);
+    terminal.finish().fails().has("changed while you read");
+    shop.assert_state(&id, "pending");
+}
+
+fn all_that_was_shown_is_pinned(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after("CREATE TABLE claims (id integer PRIMARY KEY, amount integer, due date)")
+        .after("INSERT INTO claims VALUES (2, 40, '2020-01-01')")
+        .writable();
+    let refund = "INSERT INTO salaries SELECT id, amount FROM claims WHERE due < CURRENT_DATE";
+    shop.propose(refund).has("[2,40]").lacks("set at commit");
+    assert_stops(&shop, refund, "UPDATE claims SET amount = 4000");
+
+    let delete = "DELETE FROM customers WHERE id = 2";
+    assert_eq!(
+        shop.propose(delete).json()["indirect"][0]["rows"][0]["before"],
+        json!([3, 2, 10, null])
+    );
+    assert_stops(&shop, delete, "UPDATE orders SET total = 11 WHERE id = 3");
+    assert_stops(
+        &shop,
+        delete,
+        "DELETE FROM orders WHERE id = 3; INSERT INTO orders VALUES (6, 2, 11, NULL)",
+    );
+}
+
+fn a_cascade_does_not_tell_which_masked_values_are_equal(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after(
+            "CREATE TABLE cards (id integer PRIMARY KEY, number varchar(20) UNIQUE);
+             CREATE TABLE charges (id integer PRIMARY KEY, card varchar(20),
+                 FOREIGN KEY (card) REFERENCES cards (number) ON DELETE CASCADE);
+             INSERT INTO cards VALUES (1, 'a.s3cr3t'), (2, 'b.s3cr3t');
+             INSERT INTO charges VALUES (7, 'a.s3cr3t')",
+        )
+        .with(r#"mask = ["customers.email", "cards.number", "charges.card"]"#)
+        .writable();
+    let answer = shop.propose("DELETE FROM cards WHERE id = 1");
+    answer.has("only the reviewer").lacks("charges");
+    shop.project.run(&["proposals", &answer.proposal()]).ok().lacks("charges");
+    shop.project.approve(&answer.proposal()).ok().has("delete 1 row in charges by cascade");
+}
+
+fn the_headline_names_every_kind_of_change(engine: Engine) {
+    let shop = Shop::new(engine).writable();
+    let on_conflict = "ON CONFLICT (id) DO UPDATE SET total = 1";
+    let on_conflict = engine.pick(on_conflict, on_conflict, "ON DUPLICATE KEY UPDATE total = 1");
+    let updates: String =
+        (1..=5).map(|id| format!("UPDATE orders SET total = 0 WHERE id = {id}; ")).collect();
+    for (sql, headline) in [
+        (
+            format!(
+                "INSERT INTO orders (id, customer_id, total) VALUES (1, 1, 1), (2, 1, 1), (3, 1, 1), (9, 1, 1) {on_conflict}"
+            ),
+            "update 3 rows in orders, insert 1 row in orders",
+        ),
+        (updates + "DELETE FROM salaries", "delete 1 row in salaries, update 5 rows in orders"),
+        (
+            "DELETE FROM customers WHERE id = 1".into(),
+            "delete 1 row in customers, delete 3 rows in orders by cascade",
+        ),
+    ] {
+        assert_eq!(shop.propose(&sql).json()["summary"], headline);
+    }
+    let id = shop.propose("DELETE FROM orders WHERE note = 'gift'").proposal();
+    shop.db.execute("UPDATE orders SET note = 'gift'");
+    shop.project.approve(&id).ok().has("delete 5 rows in orders").lacks("delete 1 row");
+}
+
+fn many_rows_get_a_summary_and_pages_and_are_pinned_whole(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after("CREATE TABLE prices (id integer PRIMARY KEY, cents integer, label text)")
+        .after(&format!("INSERT INTO prices SELECT i, i, 'unchanged' FROM {}", numbers(2000)))
+        .with("limits.write_rows = 2000")
+        .writable();
+    let raise = "UPDATE prices SET cents = cents + 100000";
+    let answer = shop.propose(raise);
+    assert!(answer.has("update 2000 rows").has("102000").lacks("unchanged").ok().len() <= 4096);
+    let id = answer.proposal();
+    shop.project.run(&["proposals", &id, "--page", "2"]).ok().has("--page 3");
+    assert_stops(&shop, raise, "UPDATE prices SET cents = 1235 WHERE id = 1234");
+    let approval = shop.project.approve(&id);
+    assert!(approval.ok().has("--page 1").text().lines().count() < 100, "{approval:?}");
+    assert_eq!(shop.db.value("SELECT min(cents) FROM prices"), 100_001);
+}
