@@ -30,6 +30,8 @@ pub struct Entry {
     /// The MCP client, or the command that a person ran.
     pub client: String,
     pub tool: String,
+    pub is_for_person: bool,
+
     /// Whether a statement has got as far as a database's catalog.
     pub has_reached_database: AtomicBool,
 }
@@ -49,6 +51,7 @@ impl Parsed<'_> {
             script: &self.script,
             stand_ins: &self.stand_ins,
             witness: self.entry,
+            is_repeat: self.entry.is_for_person,
         }
     }
 }
@@ -65,6 +68,8 @@ impl Entry {
             controls,
             client: "leine".into(),
             tool: command.into(),
+            is_for_person: true,
+
             has_reached_database: false.into(),
         })
     }

@@ -116,7 +116,9 @@ fn many_statements_take_one_round_trip_each(engine: Engine) {
 }
 
 fn a_trigger_that_hides_its_statements_is_refused(engine: Engine) {
-    for body in ["EXECUTE 'SELECT ' || 1", "PERFORM pg_sleep(50)", "LOCK TABLE salaries"] {
+    for body in
+        ["EXECUTE 'SELECT ' || 1", "PERFORM pg_sleep(50)", "LOCK TABLE salaries", "LOCK salaries"]
+    {
         let shop = Shop::new(engine)
             .after(&trigger(engine, "odd", "AFTER UPDATE ON orders", body))
             .writable();

@@ -86,6 +86,7 @@ mod rights_over_time;
 mod runaways;
 mod scans;
 mod server_logs;
+mod set_off;
 pub mod shop;
 mod spellings;
 mod sqlite;

@@ -3,11 +3,14 @@
 use leine_testkit::{Engine, PASSPHRASE};
 use serde_json::json;
 
-use super::shop::{Shop, numbers};
+use super::shop::{Shop, numbers, trigger};
 
 on_variants! {
     all: [
-        all_that_was_shown_is_pinned,
+                all_that_was_shown_is_pinned,
+        data_beside_the_clock_is_shown_and_pinned,
+        a_trigger_that_only_may_stamp_leaves_data_pinned,
+
         a_cascade_does_not_tell_which_masked_values_are_equal,
         the_headline_names_every_kind_of_change,
     ],
@@ -46,6 +49,79 @@ fn all_that_was_shown_is_pinned(engine: Engine) {
         delete,
         "DELETE FROM orders WHERE id = 3; INSERT INTO orders VALUES (6, 2, 11, NULL)",
     );
+}
+
+const FRESH: &str = "[set at commit]";
+
+/// Also returns the engine's words for the present time.
+fn with_payments(engine: Engine) -> (Shop, &'static str) {
+    let time = engine.pick("text", "timestamp", "datetime");
+    let shop = Shop::new(engine).after(&format!(
+        "CREATE TABLE payments (id integer PRIMARY KEY, paid {time}, seen {time}, note text, cents integer);
+         INSERT INTO payments (id, paid) VALUES (1, '2020-05-05 10:00:00'), (2, NULL), (3, NULL)"
+    ));
+    (
+        shop.with("limits.calls_per_minute = 1_000_000"),
+        engine.pick("datetime('now')", "now()", "now()"),
+    )
+}
+
+/// Commits once the clock shows another second than at the review.
+#[track_caller]
+fn commit_later(shop: &Shop, sql: &str) {
+    let mut terminal = shop.project.terminal(&["approve", &shop.propose(sql).proposal()]);
+    terminal.expect_passphrase_prompt();
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    terminal.type_secret(PASSPHRASE);
+    terminal.finish().ok();
+}
+
+const EARLIER: &str = "(SELECT paid FROM (SELECT paid FROM payments WHERE id = 1) AS earlier)";
+const BACKDATE: &str = "UPDATE payments SET paid = '1999-01-01 00:00:00' WHERE id = 1";
+
+fn data_beside_the_clock_is_shown_and_pinned(engine: Engine) {
+    let (shop, now) = with_payments(engine);
+    let shop = shop.writable();
+    let keep = format!("UPDATE payments SET paid = coalesce(paid, {now}) WHERE id < 3");
+    shop.propose(&keep).has(r#""after":[1,"2020-05-05"#).has(FRESH);
+    commit_later(&shop, &keep);
+
+    let copy = format!("UPDATE payments SET paid = coalesce({EARLIER}, {now}) WHERE id = 3");
+    shop.propose(&copy).lacks(FRESH);
+    assert_stops(&shop, &copy, BACKDATE);
+
+    let note = format!(
+        "UPDATE payments SET note = concat((SELECT amount FROM salaries), ' at ', {now}) WHERE id = 3"
+    );
+    shop.propose(&note).has("987654 at [set at commit]");
+    assert_stops(&shop, &note, "UPDATE salaries SET amount = 1");
+    commit_later(&shop, &note);
+}
+
+fn a_trigger_that_only_may_stamp_leaves_data_pinned(engine: Engine) {
+    let (shop, now) = with_payments(engine);
+    let price = format!("(SELECT amount FROM salaries WHERE {now} IS NOT NULL)");
+    let body = engine.pick(
+        format!(
+            "UPDATE payments SET paid = {now} WHERE id = NEW.id AND paid IS NULL;
+             UPDATE payments SET seen = datetime(\"now\"), cents = {price} WHERE id = NEW.id"
+        ),
+        format!(
+            "IF NEW.paid IS NULL THEN NEW.paid := now(); END IF; -- it's a stamp
+             NEW.seen = now(); NEW.cents := {price}"
+        ),
+        format!(
+            "IF NEW.paid IS NULL THEN SET NEW.paid = now(); END IF;
+             /* a stamp */ SET NEW.seen = now(), NEW.cents = {price}"
+        ),
+    );
+    let when = engine.pick("AFTER", "BEFORE", "BEFORE").to_owned() + " UPDATE ON payments";
+    let shop = shop.after(&trigger(engine, "stamping", &when, &body)).writable();
+    let copy = format!("UPDATE payments SET paid = {EARLIER} WHERE id = 3");
+    shop.propose(&copy).has("2020-05-05").has("987654").has(FRESH);
+    assert_stops(&shop, &copy, BACKDATE);
+    assert_stops(&shop, &copy, "UPDATE salaries SET amount = 1");
+    commit_later(&shop, "UPDATE payments SET paid = NULL WHERE id = 2");
 }
 
 fn a_cascade_does_not_tell_which_masked_values_are_equal(engine: Engine) {
@@ -96,7 +172,11 @@ fn many_rows_get_a_summary_and_pages_and_are_pinned_whole(engine: Engine) {
         .after("CREATE TABLE prices (id integer PRIMARY KEY, cents integer, label text)")
         .after(&format!("INSERT INTO prices SELECT i, i, 'unchanged' FROM {}", numbers(2000)))
         .with("limits.write_rows = 2000")
+        // The dead rows of its own dry runs must not make the table too large to scan.
+        .with("limits.scan_rows = 3000")
         .writable();
+    shop.analyze("prices");
+
     let raise = "UPDATE prices SET cents = cents + 100000";
     let answer = shop.propose(raise);
     assert!(answer.has("update 2000 rows").has("102000").lacks("unchanged").ok().len() <= 4096);

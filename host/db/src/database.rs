@@ -24,6 +24,8 @@ pub struct Job<'a> {
     pub script: &'a Script<'a>,
     pub stand_ins: &'a StandIns,
     pub witness: &'a dyn Witness,
+    /// Whether the script is a proposal's, and has had a dry run before.
+    pub is_repeat: bool,
 }
 
 /// What the host must learn of a script before it runs.

@@ -198,6 +198,7 @@ async fn admit(
         controls,
         client: request.client.into(),
         tool: request.tool.into(),
+        is_for_person: false,
         has_reached_database: false.into(),
     };
     let doors = Arc::new(CallDoors {

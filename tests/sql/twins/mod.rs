@@ -107,7 +107,7 @@ fn run_round(
             let calls = twins.each_ref().map(|twin| (twin, twin.begin(case)));
             let answers = calls.map(|(twin, id)| twin.shop.answer(id));
             // Both twins would answer alike if the statement had crashed their server.
-            answers[0].lacks("was lost");
+            answers[0].lacks("was lost").lacks("Connection refused");
 
             if let Err((fault, detail)) = judge::judge(setup, &twins, case, &answers) {
                 let report =

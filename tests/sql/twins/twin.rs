@@ -66,8 +66,11 @@ impl Twin {
     /// The rows of a direct run, unless it fails.
     pub fn directly(&self, case: &Case) -> Option<Value> {
         let sql = self.swap(&case.sql, |one| (&one.placeholder, &one.email));
-        let table = self.shop.db.try_query(&data::in_schema(&sql, &self.shop.db)).ok()?;
-        Some(table.rows.into())
+        let table = self.shop.db.try_query(&data::in_schema(&sql, &self.shop.db));
+        let is_lost =
+            table.as_ref().is_err_and(|error| error.to_string().contains("communicating"));
+        assert!(!is_lost, "the server did not survive a direct run of {sql}");
+        Some(table.ok()?.rows.into())
     }
 
     /// The answer with real values in place of tokens.

@@ -2,7 +2,7 @@
 //!
 //! They are read before the statement, level by level, and those that stay are read again after it.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use async_trait::async_trait;
 use leine_policy::Result;
@@ -122,6 +122,8 @@ impl<'a> Wave<'a> {
 #[derive(Default)]
 pub struct Cascades<'a> {
     reached: Vec<Reached<'a>>,
+    asked: BTreeSet<Name>,
+
     /// By table, how often a row is updated again, or before it is deleted. The server counts that too.
     pub repeats: BTreeMap<Name, u64>,
     /// Tables that a cascade may reach, but that the login cannot read.
@@ -131,6 +133,19 @@ pub struct Cascades<'a> {
 pub fn has_cascades(change: &Change, work: &Work) -> bool {
     let references = work.references_to(change.table, changed_columns(change).as_deref());
     references.iter().any(|(_, action)| *action != Action::Nothing)
+}
+
+/// The tables to which `own` rows cascade by a key that the statement itself does not assign.
+/// Those rows cannot be read beforehand. Nor can any for an upsert that `is_blind`.
+pub fn unforeseen(own: &Touched, change: &Change, is_blind: bool, work: &Work) -> Vec<Name> {
+    let mut changed = BTreeSet::new();
+    for [before, after] in own.rows.iter().map(RowImages::sides) {
+        let Some((before, after)) = before.zip(after) else { continue };
+        changed.extend((0..before.len()).filter(|at| before[*at] != after[*at]));
+    }
+    changed.retain(|at| is_blind || !change.flows.updated[*at]);
+    let references = work.references_to(own.table, Some(&Vec::from_iter(changed)));
+    references.iter().filter(|it| it.1 != Action::Nothing).map(|it| it.0.child.clone()).collect()
 }
 
 fn identity(table: &Relation, key: &[usize], row: &Image) -> (usize, Image) {
@@ -147,7 +162,18 @@ impl<'a> Cascades<'a> {
         trace: &Trace<'_>,
     ) -> Result<Self> {
         let mut first = Wave::new(change.table, changed_columns(change), work);
-        parents.iter().for_each(|row| first.add(row));
+        let changed = first.changed.clone().unwrap_or_default();
+        let references =
+            first.values.iter().filter_map(|it| positions(change.table, &it.0.references));
+        let assigned: Vec<_> = references.flatten().filter(|at| changed.contains(at)).collect();
+        // Some programs assign every column, also a key that stays as it is.
+        let keeps_keys = |row: &Image| {
+            let is_kept =
+                |at: &usize| change.flows.on_update[*at].literals.contains(row.cells()[*at].text);
+            !assigned.is_empty() && assigned.iter().all(is_kept)
+        };
+        parents.iter().filter(|row| !keeps_keys(row)).for_each(|row| first.add(row));
+
         let key = key_of(change.table);
         let deleted = parents.iter().filter(|_| first.changed.is_none());
         let own: HashSet<_> = deleted.map(|row| identity(change.table, &key, row)).collect();
@@ -207,6 +233,11 @@ impl<'a> Cascades<'a> {
         Ok(found)
     }
 
+    /// Whether a cascade may reach `table`.
+    pub fn has_asked(&self, table: &Name) -> bool {
+        self.asked.contains(table)
+    }
+
     /// What to read for `waves`, and for each request its foreign key, its action, and whether that deletes.
     fn asks(
         &mut self,
@@ -228,6 +259,7 @@ impl<'a> Cascades<'a> {
                 let key = positions(parent, &reference.references).unwrap_or_default();
                 let is_secret = key.iter().any(|at| work.is_protected(parent, *at))
                     || columns.iter().any(|at| work.is_protected(table, *at));
+                self.asked.insert(reference.child.clone());
                 asks.push(Ask { table, columns, values: values.into_iter().collect(), is_secret });
                 causes.push((reference, action, action.deletes(changed.is_none())));
             }

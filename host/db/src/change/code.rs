@@ -2,10 +2,12 @@
 //!
 //! A body may be in any language and may hold SQL in strings, so it is read by its words.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use leine_policy::sql::{WritePermit, is_fresh_word};
+use leine_policy::sql::{Freshness, WritePermit, is_choice};
 use leine_policy::{Result, Rule};
+
+use super::present::Clock;
 
 /// Words after which an assignment can start.
 const LEADS: &[&str] = &["begin", "declare", "do", "else", "loop", "set", "then"];
@@ -16,62 +18,174 @@ pub struct Code {
     pub words: BTreeSet<String>,
     /// The statements of triggers, where those are plain SQL.
     pub statements: Vec<String>,
-    /// What it sets, be that `new.column`, a variable or a function's result, and the names that it takes that from.
-    assignments: Vec<(String, BTreeSet<String>)>,
+    /// What other code may read or update rows of.
+    pub tables: BTreeSet<String>,
+    /// Whether it uses a changed row without naming its columns.
+    pub takes_whole_rows: bool,
+    pub clock: Clock,
+    assignments: Vec<Assignment>,
+}
+
+struct Assignment {
+    /// `new.column`, a variable, or a function whose result this is.
+    target: String,
+    sources: BTreeSet<String>,
+    /// Whether it computes on those.
+    is_built: bool,
+}
+
+impl Assignment {
+    fn new(target: &str, value: &str) -> Self {
+        let value = without_conditions(value);
+        let mut heads: Vec<_> = value.split('(').collect();
+        heads.pop();
+        let computes = |name: String| {
+            !is_choice(&name)
+                && name != "timezone"
+                && Freshness::of_word(&name) == Freshness::Steady
+        };
+        let mut calls = heads.iter().filter(|head| head.ends_with(char::is_alphanumeric));
+        let is_built =
+            value.split('\'').step_by(2).any(|it| it.contains(['+', '-', '*', '/', '|']))
+                || calls.any(|head| words(head).last().is_some_and(computes));
+        Self { target: target.to_owned(), sources: paths(&value).collect(), is_built }
+    }
 }
 
 impl Code {
     /// `name` is that of the function whose body this is, if it is one.
     pub fn add(&mut self, name: &str, source: &str) {
-        let source = source.to_lowercase().replace(['"', '`'], "");
-        self.words.extend(words(&source));
-        self.assignments.push((name.to_lowercase(), paths(&source).collect()));
+        self.words.extend(words(source));
+        let source = without_comments(source).to_lowercase().replace(['"', '`'], "");
+        // A function's result may come from any part of it.
+        self.assignments.push(Assignment::new(&name.to_lowercase(), &source));
         for statement in source.split(';') {
-            let starts: Vec<_> = statement
-                .match_indices('=')
-                .filter_map(|(at, _)| Some((at, assigned(&statement[..at])?)))
-                .collect();
-            let ends = starts
-                .iter()
-                .skip(1)
-                .map(|(at, target)| statement[..*at].rfind(target).unwrap_or(*at));
-            for ((at, target), end) in starts.iter().zip(ends.chain([statement.len()])) {
-                self.assignments.push((
-                    target.clone(),
-                    paths(statement.get(*at..end).unwrap_or_default()).collect(),
-                ));
-            }
-            // `SELECT now() INTO v` and `DECLARE v timestamp DEFAULT now()`.
-            let all: Vec<_> = paths(statement).collect();
-            let after = |keyword: &str| {
-                all.iter().position(|word| word == keyword).and_then(|at| all.get(at + 1))
-            };
-            let is_query =
-                all.iter().any(|word| word == "select") && all.iter().all(|word| word != "insert");
-            let target = after("into")
-                .filter(|_| is_query)
-                .or(after("declare").filter(|_| after("default").is_some()));
-            self.assignments
-                .extend(target.map(|target| (target.clone(), all.iter().cloned().collect())));
+            self.add_assignments(statement);
+            self.add_row_uses(statement);
         }
     }
 
-    /// `fresh`, and everything that the code sets from that or from the clock, chance or a sequence.
-    pub fn fresh_names(&self, mut fresh: BTreeSet<String>) -> BTreeSet<String> {
-        let is_fresh = |fresh: &BTreeSet<String>, path: &String| {
-            let last = path.rsplit('.').next().unwrap_or_default();
-            fresh.contains(path)
-                || (!path.starts_with("new.")
-                    && !path.starts_with("old.")
-                    && (fresh.contains(last) || is_fresh_word(last)))
-        };
-        while let Some((target, _)) = self.assignments.iter().find(|(target, sources)| {
-            !fresh.contains(target) && sources.iter().any(|path| is_fresh(&fresh, path))
-        }) {
-            fresh.insert(target.clone());
+    fn add_assignments(&mut self, statement: &str) {
+        let starts: Vec<_> = statement
+            .match_indices('=')
+            .filter_map(|(at, _)| Some((at, assigned(&statement[..at])?)))
+            .collect();
+        let ends =
+            starts.iter().skip(1).map(|(at, target)| statement[..*at].rfind(target).unwrap_or(*at));
+        for ((at, target), end) in starts.iter().zip(ends.chain([statement.len()])) {
+            self.assignments
+                .push(Assignment::new(target, statement.get(*at..end).unwrap_or_default()));
         }
-        fresh
+        // `SELECT now() INTO v` and `DECLARE v timestamp DEFAULT now()`.
+        let all: Vec<_> = paths(statement).collect();
+        let after = |keyword: &str| {
+            all.iter().position(|word| word == keyword).and_then(|at| all.get(at + 1))
+        };
+        let is_query = after("select").is_some() && after("insert").is_none();
+        let target = after("into")
+            .filter(|_| is_query)
+            .or(after("declare").filter(|_| after("default").is_some()));
+        self.assignments.extend(target.map(|target| Assignment::new(target, statement)));
     }
+
+    fn add_row_uses(&mut self, statement: &str) {
+        let all: Vec<_> = paths(statement).collect();
+        let word = |at: usize| all.get(at).map_or("", String::as_str);
+        let is_row = |at: usize| ["new", "old"].contains(&word(at).trim_end_matches('.'));
+        for at in 0..all.len() {
+            let before = |back: usize| word(at.wrapping_sub(back));
+            let is_source = ["from", "join", "update", "table", "using"].contains(&before(1))
+                && !["distinct", "epoch", "for"].contains(&before(2));
+            if is_source || (before(1) == "into" && statement.contains(" update")) {
+                // More tables may follow, after commas.
+                let list = all[at..]
+                    .iter()
+                    .take_while(|it| !["set", "where", "on", "select", "values"].contains(&&***it));
+                self.tables.extend(list.filter_map(|it| it.rsplit('.').next()).map(str::to_owned));
+            }
+            let is_compared = before(2) == "distinct" || word(at + 1) == "is";
+            let is_returned =
+                all[..at].iter().rev().find(|it| !["coalesce", "new", "old"].contains(&&***it));
+            // `'NEW'` is a status more often than a row.
+            let is_text = statement.contains(&format!("'{}'", word(at)))
+                && statement.matches(word(at)).count()
+                    == statement.matches(&format!("{}.", word(at))).count() + 1;
+            self.takes_whole_rows |= is_row(at)
+                && !is_compared
+                && !is_text
+                && is_returned.is_none_or(|it| it != "return");
+        }
+    }
+
+    /// Whether it may set this column of the row at hand.
+    pub fn sets(&self, column: &str) -> bool {
+        let path = format!("new.{}", column.to_lowercase());
+        self.assignments.iter().any(|it| it.target == path)
+    }
+
+    /// `fresh`, and everything that the code sets from that or from the clock, chance or a sequence.
+    pub fn fresh_names(
+        &self,
+        mut fresh: BTreeMap<String, Freshness>,
+    ) -> BTreeMap<String, Freshness> {
+        loop {
+            let of_name = |name: &str| fresh.get(name).copied().unwrap_or_default();
+            let of_path = |path: &String| match path.rsplit_once('.') {
+                Some(("new" | "old", _)) => of_name(path),
+                last => {
+                    let last = last.map_or(&**path, |it| it.1);
+                    of_name(last).max(Freshness::of_word(last))
+                }
+            };
+            let raised =
+                self.assignments.iter().find_map(|Assignment { target, sources, is_built }| {
+                    let level =
+                        sources.iter().map(of_path).max()?.within(*is_built, sources.len() > 1);
+                    (level > of_name(target)).then(|| (target.clone(), level))
+                });
+            let Some((target, level)) = raised else { return fresh };
+            fresh.insert(target, level);
+        }
+    }
+}
+
+/// It goes by single quotes alone to tell where a string is.
+pub fn without_comments(source: &str) -> String {
+    let (mut kept, mut rest) = (String::new(), source);
+    while let Some(first) = rest.chars().next() {
+        let until = |end: &str| rest[1..].find(end).map_or(rest.len(), |at| 1 + at + end.len());
+        let (length, is_kept) = match rest.as_bytes() {
+            [b'\'', ..] => (until("'"), true),
+            [b'/', b'*', next, ..] if !b"!M".contains(next) => (until("*/"), false),
+            [b'-', b'-', ..] | [b'#', b' ', ..] => (until("\n"), false),
+            _ => (first.len_utf8(), true),
+        };
+        kept += if is_kept { &rest[..length] } else { " " };
+        rest = &rest[length..];
+    }
+    kept
+}
+
+/// An expression without the parts of its queries that only pick rows.
+fn without_conditions(value: &str) -> String {
+    let (mut kept, mut depth, mut skipped_depth) = (String::new(), 0, None);
+    for piece in value.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_') {
+        if ["where", "join", "order"]
+            .contains(&piece.trim_end_matches([' ', '\n', '\r', '\t', '(']))
+        {
+            skipped_depth = skipped_depth.or(Some(depth));
+        }
+        depth += i32::from(piece.ends_with('(')) - i32::from(piece.ends_with(')'));
+        match skipped_depth {
+            None => kept += piece,
+            Some(start) if depth < start || piece.ends_with(';') => {
+                kept += " ";
+                skipped_depth = None;
+            }
+            Some(_) => {}
+        }
+    }
+    kept
 }
 
 /// What the `=` after `text` assigns to, unless it compares.

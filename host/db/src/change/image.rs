@@ -89,6 +89,8 @@ pub struct RowImages {
     after: Option<Image>,
     /// For each side, the columns whose values the commit will get anew from a clock, chance or a sequence.
     pub fresh: [Vec<usize>; 2],
+    /// New values that hold the present time among steady parts, each as it is shown.
+    pub partly_fresh: Vec<(usize, String)>,
 }
 
 impl RowImages {
@@ -102,7 +104,7 @@ impl RowImages {
                     .map(|(at, cell)| Some(*cell).filter(|it| old.get(at) != Some(it))),
             )
         });
-        Self { before, after, fresh: Default::default() }
+        Self { before, after, fresh: Default::default(), partly_fresh: Vec::new() }
     }
 
     pub fn has_after(&self) -> bool {

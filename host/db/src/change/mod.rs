@@ -8,8 +8,10 @@ pub mod code;
 pub mod collector;
 pub mod image;
 mod pin;
+pub mod present;
 mod preview;
 mod summary;
+mod telling;
 pub mod trace;
 
 use std::time::{Duration, Instant};
@@ -18,9 +20,7 @@ use async_trait::async_trait;
 use leine_policy::Result;
 use leine_policy::proposal::{Outcome, Preview};
 use leine_policy::refusal::time_limit;
-use leine_policy::sql::{
-    ColumnPattern, Names, Purpose, Reach, ReadPermit, Script, Verb, WritePermit,
-};
+use leine_policy::sql::{Names, Purpose, Reach, ReadPermit, Script, Verb, WritePermit};
 use serde_json::{Value, json};
 
 use self::preview::View;
@@ -162,14 +162,11 @@ impl<'a> Trial<'a> {
             references: &references,
             related: related.as_ref(),
             deadline: self.deadline,
+            is_repeat: self.job.is_repeat,
         };
 
         let code = session.begin(work).await?;
-        let code_reads_protected = ColumnPattern::all(connection)
-            .any(|pattern| code.words.iter().any(|word| pattern.names_column(word)));
-        let is_blind =
-            permit.changes.iter().any(|change| change.is_blind || work.follows_protected(change));
-        if self.view.is_some_and(|view| !view.reveals) && (code_reads_protected || is_blind) {
+        if self.view.is_some_and(|view| !view.reveals) && telling::is_telling(work, &code) {
             return Ok(None);
         }
         let mut trace = session.apply(work).await?;

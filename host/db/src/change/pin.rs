@@ -1,12 +1,13 @@
 //! Tells the values that the commit must repeat from those that it gets anew, and hashes the former.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use leine_policy::sql::{Flow, Flows, mentions};
+use leine_policy::sql::{Flow, Flows, Freshness, mentions};
 use sha2::{Digest, Sha256};
 
 use super::code::Code;
 use super::image::{Image, RowImages};
+use super::present::{Present, SET_AT_COMMIT};
 use super::trace::{Touched, Trace, Work};
 use crate::rows::{Cell, CellKind};
 
@@ -19,7 +20,8 @@ const UNPINNED: Cell = Cell { kind: CellKind::Null, text: "\0", length: 1 };
 
 /// Marks the fresh values in `trace`, and returns a hash of everything else that it changes.
 pub fn pin(trace: &mut Trace, work: &Work, code: &Code) -> String {
-    let mut seen = Seen::default();
+    let (mut seen, present) = (Seen::default(), code.clock.present());
+
     let mut whole = Sha256::new();
     // Engines differ from run to run in which cascade they follow first.
     let mut tables = Vec::new();
@@ -27,7 +29,7 @@ pub fn pin(trace: &mut Trace, work: &Work, code: &Code) -> String {
     for (at, touched) in trace.touched.iter_mut().enumerate() {
         let sources = Sources::new(touched, work, code);
         let mut rows: Vec<_> =
-            touched.rows.iter_mut().map(|row| sources.mark(row, &seen)).collect();
+            touched.rows.iter_mut().map(|row| sources.mark(row, &seen, &present)).collect();
         rows.sort_unstable();
         let name = serde_json::json!([
             touched.change,
@@ -58,9 +60,13 @@ struct Seen(HashMap<String, HashMap<String, HashSet<String>>>);
 
 impl Seen {
     fn add(&mut self, touched: &Touched) {
-        for row in touched.rows.iter().filter(|row| !row.fresh[1].is_empty()) {
+        for row in touched
+            .rows
+            .iter()
+            .filter(|row| !row.fresh[1].is_empty() || !row.partly_fresh.is_empty())
+        {
             let [_, Some(after)] = row.sides() else { continue };
-            for at in &row.fresh[1] {
+            for at in row.fresh[1].iter().chain(row.partly_fresh.iter().map(|it| &it.0)) {
                 let column =
                     self.0.entry(touched.table.columns[*at].name.to_lowercase()).or_default();
                 column
@@ -87,18 +93,27 @@ impl Seen {
                 values.contains(cell.text)
                     || (flow.is_built
                         && values.len() <= MOST_SEARCHED
-                        && values.iter().any(|it| cell.text.contains(it)))
+                        && values.iter().any(|it| has_part(cell.text, it)))
             },
         )
     }
+}
+
+/// Whether `part` is in `text`, and is no piece of a longer number there. Zeros may pad it.
+fn has_part(text: &str, part: &str) -> bool {
+    let is_digit = |c: char| c.is_ascii_digit();
+    text.match_indices(part).any(|(at, _)| {
+        !text[..at].trim_end_matches('0').ends_with(is_digit)
+            && !text[at + part.len()..].starts_with(is_digit)
+    })
 }
 
 /// Where the values of one table's rows come from.
 struct Sources {
     /// The table's name and those of its columns, in lower case.
     names: (String, Vec<String>),
-    /// For an inserted row and for an updated one, each column's flow and whether code may set it afresh.
-    columns: [Vec<(Flow, bool)>; 2],
+    /// For an inserted row and for an updated one, each column's flow and how code may set it afresh.
+    columns: [Vec<(Flow, Freshness)>; 2],
     /// For each generated column, those that it builds on.
     generated: Vec<(usize, Vec<usize>)>,
     /// The statement, if the rows are its own.
@@ -125,26 +140,38 @@ impl Sources {
             of_triggers.iter().filter(is_inserting).for_each(|flows| flow.join(&of(flows)));
             flow
         };
-        let fresh_functions = code.fresh_names(BTreeSet::new());
+        let fresh_functions = code.fresh_names(BTreeMap::new());
         let columns = [false, true].map(|is_update| {
             let mut flows: Vec<_> = (0..names.len()).map(|at| flow(is_update, at)).collect();
-            flows.iter_mut().for_each(|it| it.is_fresh |= !it.calls.is_disjoint(&fresh_functions));
-            let fresh: BTreeSet<_> = names
+            for flow in &mut flows {
+                let called = flow.calls.iter().filter_map(|name| fresh_functions.get(name));
+                flow.source = called.fold(flow.source, |most, it| most.max(*it));
+            }
+            let levels = names
                 .iter()
                 .zip(&flows)
-                .filter(|it| it.1.is_fresh)
-                .map(|it| it.0.clone())
-                .collect();
-            let stamped =
-                code.fresh_names(fresh.iter().map(|name| format!("new.{name}")).collect());
-            let is_stamped = |at: usize| {
-                let is_assigned = own.is_some_and(|change| change.flows.updated[at]);
-                let mut later = of_triggers.iter().map(|flows| &flows.on_update[at]);
-                stamped.contains(&format!("new.{}", names[at]))
-                    || later.any(|it| it.is_fresh || !it.names.is_disjoint(&fresh))
-                    || (is_update && table.columns[at].stamped_on_update && !is_assigned)
+                .map(|(name, flow)| (format!("new.{name}"), flow.freshness()));
+            let given: BTreeMap<_, _> = levels.collect();
+            let stamped = code.fresh_names(given.clone());
+            let stamp = |at: usize| {
+                let of_given = |name: &String| given.get(&format!("new.{name}")).copied();
+                let later = of_triggers.iter().map(|flows| &flows.on_update[at]).map(|flow| {
+                    let source = flow.names.iter().filter_map(of_given).fold(flow.source, Ord::max);
+                    Flow { source, ..flow.clone() }.freshness()
+                });
+                let path = format!("new.{}", names[at]);
+                let of_code = Some(stamped[&path]).filter(|level| *level > given[&path]);
+                let level = later.chain(of_code).max().unwrap_or_default();
+                let is_assigned = own.is_some_and(|change| {
+                    if is_update { change.flows.updated[at] } else { change.flows.assigned[at] }
+                });
+                if is_update && table.columns[at].stamped_on_update && !is_assigned {
+                    return level.max(Freshness::Clock);
+                }
+                // The trigger may leave the statement's value alone.
+                level.within(false, is_assigned)
             };
-            flows.into_iter().enumerate().map(|(at, flow)| (flow, is_stamped(at))).collect()
+            flows.into_iter().enumerate().map(|(at, flow)| (flow, stamp(at))).collect()
         });
         let builds_on = |text: &str| {
             (0..names.len())
@@ -165,7 +192,7 @@ impl Sources {
     }
 
     /// Returns the hash of what the commit must repeat of the row.
-    fn mark(&self, row: &mut RowImages, seen: &Seen) -> [u8; 32] {
+    fn mark(&self, row: &mut RowImages, seen: &Seen, present: &Present) -> [u8; 32] {
         let [mut before, mut after] = row.sides();
         let (table, names) = &self.names;
         let is_known = |at: usize, cell: Cell| {
@@ -173,34 +200,57 @@ impl Sources {
         };
         let old = before.iter().flatten().enumerate().filter(|(at, cell)| is_known(*at, **cell));
         let old: Vec<_> = old.map(|(at, _)| at).collect();
-        let (mut new, mut unpinned) = (Vec::new(), Vec::new());
+        let (mut new, mut partly, mut unpinned) = (Vec::new(), Vec::new(), Vec::new());
         let may_read = |table: &str| self.statement.as_ref().is_none_or(|sql| sql.contains(table));
         for (at, cell) in
             after.iter().flatten().enumerate().filter(|(_, it)| it.kind != CellKind::Null)
         {
-            let (flow, is_stamped) = &self.columns[usize::from(before.is_some())][at];
+            let (flow, stamp) = &self.columns[usize::from(before.is_some())][at];
             let is_kept = before.as_ref().is_some_and(|before| before[at] == *cell);
             let is_given = |it: &String| {
                 cell.text == it || (it.len() >= SHORTEST_START && cell.text.starts_with(it))
             };
-            if flow.literals.iter().any(is_given) && !cell.text.eq_ignore_ascii_case("now") {
+            let is_literal =
+                flow.literals.iter().any(is_given) && !cell.text.eq_ignore_ascii_case("now");
+            let keeps_own = is_kept && flow.has_choice && flow.names.contains(&names[at]);
+            let level = if keeps_own { *stamp } else { flow.freshness().max(*stamp) };
+            let is_copy =
+                || !is_kept && !flow.names.is_empty() && seen.flows_into(*cell, flow, &may_read);
+            // Only the time is left out of a value that also holds data.
+            let blanked = || match level {
+                Freshness::Maybe => present.blank(cell.text, false),
+                Freshness::Computed => present.blank(cell.text, true),
+                _ => None,
+            };
+            if is_literal {
                 continue;
-            } else if flow.is_fresh || (*is_stamped && !is_kept) || (is_kept && old.contains(&at)) {
+            } else if (is_kept && old.contains(&at)) || is_copy() {
                 new.push(at);
-            } else if *is_stamped {
+            } else if is_kept && flow.source == Freshness::Steady && level != Freshness::Steady {
                 // Within the same second, a new time reads like the old one.
                 unpinned.push(at);
-            } else if !is_kept && !flow.names.is_empty() && seen.flows_into(*cell, flow, &may_read)
+            } else if let Some(text) = blanked().filter(|it| it != SET_AT_COMMIT) {
+                partly.push((at, text));
+            } else if level != Freshness::Steady
+                && (level != Freshness::Maybe || blanked().is_some())
             {
                 new.push(at);
             }
         }
-        for (at, sources) in self.generated.iter().filter(|_| after.is_some()) {
-            if sources.iter().any(|it| new.contains(it)) {
+        // One generated column may build on another.
+        for (at, sources) in self.generated.iter().cycle().take(self.generated.len().pow(2)) {
+            let is_new =
+                |column: &usize| new.contains(column) || partly.iter().any(|it| it.0 == *column);
+            if after.is_none() || is_new(at) {
+                continue;
+            } else if sources.iter().any(is_new) {
                 new.push(*at);
-            } else if sources.iter().any(|it| unpinned.contains(it)) {
+            } else if !unpinned.contains(at) && sources.iter().any(|it| unpinned.contains(it)) {
                 unpinned.push(*at);
             }
+        }
+        for (at, text) in &partly {
+            after.iter_mut().for_each(|cells| cells[*at] = Cell::new(CellKind::Null, text));
         }
         before.iter_mut().for_each(|cells| old.iter().for_each(|at| cells[*at] = UNPINNED));
         after
@@ -211,7 +261,8 @@ impl Sources {
             hash.update([u8::from(side.is_some())]);
             hash.update(Image::new(side.unwrap_or_default()).bytes());
         }
-        row.fresh = [old, new];
+        (row.fresh, row.partly_fresh) = ([old, new], partly);
+
         hash.finalize().into()
     }
 }

@@ -8,11 +8,11 @@ use leine_policy::sql::{Cover, MASKED, Relation};
 use serde_json::Value;
 
 use super::image::{Image, RowImages, key_of};
+use super::present::SET_AT_COMMIT;
 use super::summary::{Sortable, Summary};
 use super::trace::{Trace, Work};
 use crate::rows::{Cell, CellKind, shortened};
 
-const SET_AT_COMMIT: Cell = Cell { kind: CellKind::Text, text: "[set at commit]", length: 15 };
 const HIDDEN_TABLE: &str = "(a table that is not granted)";
 /// Of a longer value the masked overview, which is stored, keeps only the start.
 const CELL_BYTES: usize = 2000;
@@ -163,9 +163,13 @@ impl Group<'_> {
     /// A row's sides as they may be shown.
     fn visible<'r>(&self, row: &'r RowImages) -> [Option<Vec<Cell<'r>>>; 2] {
         let mut sides = row.sides();
+        for (at, text) in &row.partly_fresh {
+            sides[1].iter_mut().for_each(|after| after[*at] = Cell::new(CellKind::Text, text));
+        }
+
         for (cells, fresh) in sides.iter_mut().zip(&row.fresh) {
             let Some(cells) = cells else { continue };
-            fresh.iter().for_each(|at| cells[*at] = SET_AT_COMMIT);
+            fresh.iter().for_each(|at| cells[*at] = Cell::new(CellKind::Text, SET_AT_COMMIT));
             cells
                 .iter_mut()
                 .zip(&self.covers)

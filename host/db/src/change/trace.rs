@@ -14,7 +14,7 @@ use super::image::{RowImages, positions};
 pub struct Spread {
     /// The foreign keys that refer to a table whose rows may change.
     pub references: Vec<Reference>,
-    /// The tables that triggers write to, where the engine can show their rows.
+    /// The tables that triggers read and write, where the engine can show their rows.
     pub tables: Vec<Name>,
 }
 
@@ -24,6 +24,8 @@ pub struct Work<'a> {
     /// Has the tables of the [`Spread`], unless the permit has them all.
     pub related: Option<&'a Reach<'a>>,
     pub deadline: Instant,
+    /// Whether the changes have had a dry run before.
+    pub is_repeat: bool,
 }
 
 impl<'a> Work<'a> {
@@ -70,29 +72,6 @@ impl<'a> Work<'a> {
             }
         });
         noticing.collect()
-    }
-
-    /// Whether a foreign key would compare protected values, so that a count or an error could tell which are equal.
-    pub fn follows_protected(&self, change: &Change) -> bool {
-        let (mut waiting, mut seen) = (vec![(change.table, changed_columns(change))], Vec::new());
-        while let Some((table, changed)) = waiting.pop() {
-            for (reference, action) in self.references_to(table, changed.as_deref()) {
-                let Some(child) = self.table(&reference.child) else { continue };
-                let columns = positions(child, &reference.columns).unwrap_or_default();
-                let key = positions(table, &reference.references).unwrap_or_default();
-                if columns.iter().any(|at| self.is_protected(child, *at))
-                    || key.iter().any(|at| self.is_protected(table, *at))
-                {
-                    return true;
-                }
-                let next = (std::ptr::from_ref(reference), action.deletes(changed.is_none()));
-                if action != Action::Nothing && !seen.contains(&next) {
-                    seen.push(next);
-                    waiting.push((child, (!next.1).then_some(columns)));
-                }
-            }
-        }
-        false
     }
 }
 

@@ -4,13 +4,14 @@
 //! and read again. A small table without a usable key is read whole.
 
 use leine_policy::config::Dialect;
-use leine_policy::sql::{Change, Relation, Verb, mentions};
+use leine_policy::sql::{Change, Freshness, Relation, Verb, mentions};
 use leine_policy::{Result, Rule};
 
 use super::batch::Batch;
 use super::statement::Statement;
 use super::target::{all_columns, exactly, one_of, select, stored};
 use super::value::{list, literal, quote};
+use crate::change::code::words;
 use crate::change::collector::Role;
 use crate::change::image::{Image, key_of, positions};
 use crate::change::trace::{Work, unobservable};
@@ -71,14 +72,23 @@ impl<'a> Observer<'a> {
             _ => key.iter().copied().chain(serial).collect(),
         };
         let is_known = |at: &usize| {
-            flows.assigned[*at] && (!flows.on_insert[*at].is_fresh || serial == Some(*at))
+            let (flow, column) = (&flows.on_insert[*at], &table.columns[*at]);
+            let is_steady = flow.source == Freshness::Steady;
+            // The look runs after the statement before, and so sees the same last number.
+            let is_last_number = flow.calls.iter().eq(["last_insert_id"]) && !flow.by_chance;
+            match flows.assigned[*at] {
+                true => is_steady || is_last_number || serial == Some(*at),
+                false => is_steady && column.not_null && column.default.is_some(),
+            }
         };
         let unique = table
             .indexes
             .iter()
             .filter(|index| index.unique)
             .filter_map(|it| positions(table, &it.columns));
-        let known: Vec<_> = unique.filter(|key| key.iter().all(is_known)).collect();
+        let known: Vec<_> = unique
+            .filter(|key| key.iter().all(is_known) && key.iter().any(|at| flows.assigned[*at]))
+            .collect();
         let way = match change.verb {
             Verb::Insert if is_mariadb && !change.is_upsert => Way::Returning,
             _ if key.is_empty() => Way::Whole,
@@ -238,19 +248,23 @@ impl<'a> Observer<'a> {
             number.is_some_and(|number| number < next + found.rows.len() as i128)
         };
         let keeps_own = |(column, value): &(String, &str)| {
-            let mut words = crate::change::code::words(value)
-                .filter(|word| !["last_insert_id", "values"].contains(&&**word));
+            let value = value.to_lowercase().replace(['`', ' '], "");
+            let inner = ["last_insert_id(", "values("]
+                .iter()
+                .find_map(|call| value.strip_prefix(call)?.strip_suffix(')'));
+            let own = format!("{}.{column}", self.table().name.to_lowercase());
             *column != name.to_lowercase()
-                || (words.all(|word| word == *column)
-                    && !value.contains(['+', '*', '-', '~', '<', '|']))
+                || [column, &own].iter().any(|it| *it == inner.unwrap_or(&value))
         };
-        let is_foreseen = match self.change.verb {
-            Verb::Insert => {
-                !flows.on_insert[serial].by_chance
-                    && self.statement.assignments().iter().all(keeps_own)
-            }
-            _ => !flows.on_update[serial].by_chance,
-        };
+        let is_insert = self.change.verb == Verb::Insert;
+        let flow = if is_insert { &flows.on_insert[serial] } else { &flows.on_update[serial] };
+        // The look and the change each compute the number, and must get the same.
+        let may_differ = words(&self.change.sql).any(|word| {
+            Freshness::of_word(&word) != Freshness::Steady || word.ends_with("row_count")
+        });
+        let is_foreseen = !(may_differ && (flow.is_built || flow.has_choice))
+            && !flow.by_chance
+            && (!is_insert || self.statement.assignments().iter().all(keeps_own));
         if is_foreseen && self.given_numbers(found).into_iter().flatten().all(is_small) {
             return Ok(());
         }
@@ -282,10 +296,17 @@ impl<'a> Observer<'a> {
     /// The condition that finds the rows which have an insert's values in one of `keys`.
     fn same_values(&self, keys: &[Vec<usize>], found: &Found) -> String {
         let terms = keys.iter().filter_map(|key| {
+            let (key, defaults): (Vec<usize>, Vec<_>) =
+                key.iter().partition(|at| self.change.flows.assigned[**at]);
+            let default = |at: &usize| {
+                format!(" AND {0} = DEFAULT({0})", quote(&self.table().columns[*at].name))
+            };
             let at: Vec<_> =
                 key.iter().map(|column| self.position(*column)).collect::<Option<_>>()?;
             let rows = found.rows.iter().filter(|row| at.iter().all(|at| *at < row.cells().len()));
-            Some(one_of(self.table(), key, &rows.map(|row| row.pick(&at)).collect::<Vec<_>>()))
+            let given =
+                one_of(self.table(), &key, &rows.map(|row| row.pick(&at)).collect::<Vec<_>>());
+            Some(given + &defaults.iter().map(default).collect::<String>())
         });
         terms.chain(["FALSE".to_owned()]).collect::<Vec<_>>().join(" OR ")
     }

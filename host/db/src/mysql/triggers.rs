@@ -17,6 +17,9 @@ use crate::change::trace::Work;
 
 const UNDOING_ENGINES: &[&str] = &["InnoDB", "ROCKSDB"];
 
+const MOVES_COUNTER: &str =
+    "gives an AUTO_INCREMENT column a number of its own, which a rollback does not take back";
+
 const WAITING: &[&str] = &["benchmark", "get_lock", "sleep"];
 /// Types and keywords that brackets may follow, and that the server would also take for a function's name.
 const NO_CALLS: &[&str] = &[
@@ -84,7 +87,7 @@ fn effects(statement: &[String]) -> Vec<(Effect, usize)> {
     found
 }
 
-/// A body without its strings and comments. Double quotes may hold a name, so they stay.
+/// A body without its strings and comments. Double quotes may hold a name, so most of them stay.
 fn bare(body: &str) -> String {
     let (mut kept, mut rest) = (String::new(), body);
     while let Some(first) = rest.chars().next() {
@@ -99,7 +102,9 @@ fn bare(body: &str) -> String {
                     // It was written under other rules for backslashes, so nothing can be left out.
                     return body.to_owned();
                 }
-                (end + 2, *quote != b'\'')
+                let is_verb = *quote == b'"'
+                    && !effects(&words(&rest[..end + 2]).collect::<Vec<_>>()).is_empty();
+                (end + 2, *quote != b'\'' && !is_verb)
             }
             [b'/', b'*', next, ..] if !b"!M".contains(next) => (until("*/"), false),
             [b'#', ..] | [b'-', b'-', ..=b' ', ..] => (until("\n"), false),
@@ -197,6 +202,16 @@ impl MySql {
         Ok(self.link.rows(&sql).await?.iter().map(code).collect())
     }
 
+    async fn serial_column(&mut self, table: &Name) -> Result<Option<String>, Failure> {
+        let sql = format!(
+            "SELECT column_name FROM information_schema.columns \
+             WHERE table_schema = {} AND table_name = {} AND extra LIKE '%auto_increment%'",
+            literal(&table.schema),
+            literal(&table.name)
+        );
+        Ok(self.link.rows(&sql).await?.concat().pop().map(|name| name.text()))
+    }
+
     async fn require_undoing(&mut self, change: &Change<'_>) -> Result<(), Failure> {
         let sql = format!(
             "SELECT engine FROM information_schema.tables WHERE table_schema = {} AND table_name = {}",
@@ -286,7 +301,17 @@ impl MySql {
                 }
             }
             self.require_seen(&code, &named, permit).await?;
+            if change.table.columns.iter().any(|it| it.serial && all.sets(&it.name)) {
+                require_inside(permit, &code.name, MOVES_COUNTER)?;
+            }
             for (table, effect) in written_by(&code, &named, &self.trial.references, permit)? {
+                if effect == Effect::Inserted {
+                    let serial = self.serial_column(&table).await?;
+                    if serial.is_some_and(|it| passes_number(&code.text, &table.name, &it)) {
+                        require_inside(permit, &code.name, MOVES_COUNTER)?;
+                    }
+                }
+
                 if writes.entry(effect).or_default().insert(table.clone()) {
                     events.push((table, effect));
                 }
@@ -377,8 +402,8 @@ fn written_by(
                 } else if !UNDOING_ENGINES.contains(&&*table[1].text()) {
                     admit("writes to a table whose engine cannot roll back")?;
                 }
-                let changed = (effect == Effect::Updated).then(|| assigned(rest));
-                let follows = |it: &Reference| match changed {
+                let changed = (effect == Effect::Updated).then(|| assigned(text));
+                let follows = |it: &Reference| match &changed {
                     None => it.on_delete != Action::Nothing,
                     Some(words) => {
                         it.on_update != Action::Nothing
@@ -397,7 +422,37 @@ fn written_by(
     Ok(written)
 }
 
-/// The words of an update that may be assigned columns.
-fn assigned(update: &[String]) -> &[String] {
-    &update[..update.iter().rposition(|word| word == "where").unwrap_or(update.len())]
+/// The words of an update that may be assigned columns: those before an `=`, outside its conditions.
+fn assigned(update: &str) -> Vec<String> {
+    let column = |head: &str| {
+        let before =
+            head.trim_end().trim_end_matches(|c: char| c.is_alphanumeric() || "_$.`\"".contains(c));
+        let is_compared = words(before)
+            .last()
+            .is_some_and(|it| ["where", "and", "or", "on", "when", "if"].contains(&&*it));
+        words(head).last().filter(|_| !is_compared || before.trim_end().ends_with(','))
+    };
+    update.split_inclusive('=').filter_map(|it| column(it.strip_suffix('=')?)).collect()
+}
+
+/// Whether `body` inserts into `table` with a value of the new row in its `serial` column.
+/// Without a list of columns, that is taken to be the first.
+fn passes_number(body: &str, table: &str, serial: &str) -> bool {
+    bare(body).split(';').any(|statement| {
+        let all: Vec<_> = words(statement).collect();
+        let Some(into) = all.iter().position(|word| word == "into") else { return false };
+        let rest = &all[into + 1..];
+        let start =
+            rest.iter().position(|word| ["values", "value", "select", "set"].contains(&&**word));
+        let (head, values) = rest.split_at(start.unwrap_or(rest.len()));
+        let Some(at) = position(head, table) else { return false };
+        let listed = &head[at + words(table).count()..];
+        let is_given = match values {
+            _ if !listed.is_empty() => listed.contains(&serial.to_lowercase()),
+            [set, ..] if set == "set" => assigned(statement).contains(&serial.to_lowercase()),
+            [_, first, ..] => !["null", "default", "0"].contains(&&**first),
+            _ => false,
+        };
+        is_given && values.iter().any(|word| word == "new")
+    })
 }

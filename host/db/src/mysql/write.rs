@@ -14,17 +14,17 @@ use super::shape::Shaper;
 use super::statement::Statement;
 use super::target::difference;
 use super::triggers::Writes;
-use crate::change::cascade::{Cascades, Reference, has_cascades, reachable};
+use crate::change::cascade::{Cascades, Reference, has_cascades, reachable, unforeseen};
 use crate::change::code::{Code, require_inside};
 use crate::change::collector::{Collector, Role};
 use crate::change::image::{Image, RowImages, key_of};
-use crate::change::trace::{
-    Spread, Touched, Trace, Work, changed_columns, unobservable, unreadable,
-};
+use crate::change::present::Clock;
+use crate::change::trace::{Spread, Touched, Trace, Work, unobservable, unreadable};
 
 const COUNTERS: &str = "SHOW SESSION STATUS \
     WHERE variable_name IN ('Handler_write', 'Handler_update', 'Handler_delete')";
 const LOGGING: &str = "SHOW VARIABLES WHERE variable_name IN ('binlog_format', 'log_bin')";
+const TIME: &str = "SELECT 'time', UNIX_TIMESTAMP()";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effect {
@@ -76,9 +76,12 @@ impl MySql {
 
     pub(super) async fn begin_write(&mut self, work: &Work<'_>) -> Result<Code, Failure> {
         let permit = work.permit;
+        let asked = std::time::Instant::now();
         // At a higher level, a statement also locks the rows that it only reads, and the gaps between them.
-        let logging: Vec<_> =
-            self.link.rows(LOGGING).await?.iter().map(|row| row[1].text()).collect();
+        let rows = self.link.rows(&format!("{LOGGING}; {TIME}")).await?;
+        let mut logging: Vec<_> = rows.iter().map(|row| row[1].text()).collect();
+        let clock = Clock::new(&logging.pop().unwrap_or_default(), asked);
+
         let logs_statements = logging.iter().all(|value| ["STATEMENT", "ON"].contains(&&**value));
         let level = if logs_statements { "REPEATABLE READ" } else { "READ COMMITTED" };
         let start = format!(
@@ -87,7 +90,9 @@ impl MySql {
         );
         self.start_transaction(&start, &permit.slots).await?;
         let (mut code, mut followed) = (Code::default(), BTreeMap::new());
+        code.clock = clock;
         let shaped = self.check_changes(permit).await?;
+
         for (change, shaped) in permit.changes.iter().zip(shaped) {
             let kind = (change.table.full_name(), change.verb as u8, change.is_upsert);
             if !followed.contains_key(&kind) {
@@ -204,10 +209,15 @@ impl MySql {
                 std::mem::replace(&mut found, next),
                 &mut collector,
             );
-            if observer.way != Way::Returning && !adds_up(change, &rows, affected, work) {
+            if observer.way != Way::Returning && !adds_up(change, &rows, affected) {
                 return Err(unobservable(change.table, reach).into());
             }
             let own = Touched { table: change.table, change: at, cause: None, rows };
+            let is_blind = observer.way == Way::Whole && change.is_upsert;
+            if !unforeseen(&own, change, is_blind, work).is_empty() {
+                return Err(unobservable(change.table, reach).into());
+            }
+
             if let (Some(writes), [earlier, later]) = (writes, &collector.lists[..]) {
                 let changed = own
                     .rows
@@ -218,6 +228,12 @@ impl MySql {
                 let own = [inserted as u64, changed.count() as u64, deleted];
                 let (earlier, later) = (counters(earlier), counters(later));
                 let others = [0, 1, 2].map(|at| later[at].saturating_sub(earlier[at] + own[at]));
+                // The rows of a cascade were read before the triggers ran.
+                let mut written = writes.iter().filter(|(effect, _)| others[**effect as usize] > 0);
+                if written.any(|(_, tables)| tables.iter().any(|it| cascades.has_asked(it))) {
+                    let why = "sets off triggers that change the rows of its cascades";
+                    require_inside(work.permit, &change.table.name, why)?;
+                }
                 self.count_triggers(others, writes, change, work, &mut trace)?;
             }
             let followed = cascades.settle(self, &own, work).await?;
@@ -281,21 +297,12 @@ fn own_rows(change: &Change, way: &Way, found: Found, collector: &mut Collector)
 }
 
 /// Whether `rows` are of the statement's kind, and as many as the server reports.
-fn adds_up(change: &Change, rows: &[RowImages], affected: u64, work: &Work) -> bool {
-    let walked = work.references_to(change.table, changed_columns(change).as_deref()).len();
+fn adds_up(change: &Change, rows: &[RowImages], affected: u64) -> bool {
     let mut counted = 0;
     for row in rows.iter().filter(|row| !row.is_unchanged()) {
         counted += match (row.sides(), change.verb) {
             ([None, _], Verb::Insert) | ([_, None], Verb::Delete) => 1,
-            ([Some(before), Some(after)], verb) if verb == Verb::Update || change.is_upsert => {
-                // A trigger may change a key that the statement leaves alone.
-                let changed = (0..before.len())
-                    .filter(|at| before[*at] != after[*at] || change.flows.updated[*at]);
-                if work.references_to(change.table, Some(&changed.collect::<Vec<_>>())).len()
-                    > walked
-                {
-                    return false;
-                }
+            ([Some(_), Some(_)], verb) if verb == Verb::Update || change.is_upsert => {
                 1 + u64::from(change.is_upsert)
             }
             _ => return false,

@@ -8,7 +8,7 @@ use leine_policy::sql::Name;
 
 use super::Postgres;
 use super::wire::Texts;
-use crate::change::cascade::Cascades;
+use crate::change::cascade::{Action, Cascades, Reference};
 use crate::change::trace::{Trace, Work, unobservable, unreadable};
 
 /// What the transaction has done so far to each table, and the table that this is a partition of.
@@ -24,6 +24,8 @@ pub struct Counters {
     at_start: Texts,
     repeats: BTreeMap<Name, u64>,
     unreadable: Vec<Name>,
+    /// Tables to which a cascade may have gone unread.
+    unforeseen: Vec<Name>,
 }
 
 impl Counters {
@@ -33,10 +35,13 @@ impl Counters {
             at_start: session.last_rows(false).await?,
             repeats: BTreeMap::new(),
             unreadable: Vec::new(),
+            unforeseen: Vec::new(),
         })
     }
 
-    pub fn note(&mut self, cascades: &Cascades) {
+    pub fn note(&mut self, cascades: &Cascades, unforeseen: Vec<Name>) {
+        self.unforeseen.extend(unforeseen);
+
         cascades
             .repeats
             .iter()
@@ -108,15 +113,19 @@ impl Counters {
                 deleted,
                 updated: counted.updated.saturating_sub(seen.updated + repeats),
             };
-            if counts.updated + counts.deleted > 0 && self.unreadable.contains(&table) {
+            let cascades_here = |it: &Reference| {
+                it.child == table && [it.on_delete, it.on_update] != [Action::Nothing; 2]
+            };
+            let may_hide_rows =
+                !relation.policies.is_empty() && work.references.iter().any(cascades_here);
+            if counts.updated + counts.deleted > 0
+                && (may_hide_rows || self.unreadable.contains(&table))
+            {
                 return Err(unreadable(&table, reach));
-            } else if counts.total() > 0 && !session.runs_code {
-                let is_child = work.references.iter().any(|it| it.child == table);
-                return Err(if is_child && !relation.policies.is_empty() {
-                    unreadable(&table, reach)
-                } else {
-                    unobservable(relation, reach)
-                });
+            } else if (counts.total() > 0 && !session.runs_code)
+                || (counts.updated > 0 && self.unforeseen.contains(&table))
+            {
+                return Err(unobservable(relation, reach));
             }
             trace.add_unshown(table, counts)?;
         }

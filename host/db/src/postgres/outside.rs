@@ -8,7 +8,7 @@ use leine_policy::text::wildcard;
 
 use super::{Postgres, array};
 
-use crate::change::code::{Code, require_inside, words};
+use crate::change::code::{Code, require_inside, without_comments, words};
 
 /// Bits of `pg_trigger.tgtype`.
 const INSERT: u8 = 4;
@@ -17,7 +17,6 @@ const UPDATE: u8 = 16;
 
 const REACHES_OUTSIDE: &[&str] = &[
     "dblink*",
-    "http",
     "http_*",
     "pg_advisory_lock*",
     "pg_try_advisory_lock",
@@ -32,22 +31,41 @@ const REACHES_OUTSIDE: &[&str] = &[
     "pg_logical_emit_message",
     "amqp_*",
     "pg_sleep*",
-    "program",
-    "truncate",
 ];
 
-/// For the tables `$1` under the events `$2`, and the functions `$3`: a kind, a name and two details.
+/// Runs of words that do harm in code, and mean nothing in a string or as a column's name.
+const HARMFUL: &[(&[&str], &str)] = &[
+    (&["execute"], "runs SQL that it puts together"),
+    (&["http"], "runs code that uses `http`"),
+    (&["from", "program"], "runs a program"),
+    (&["to", "program"], "runs a program"),
+    (&["truncate"], "empties a table"),
+    (&["lock", "table"], "locks a whole table"),
+    (&["begin", "lock"], "locks a whole table"),
+    (&["then", "lock"], "locks a whole table"),
+    (&[";", "lock"], "locks a whole table"),
+    (&["refresh", "materialized"], "locks a whole view"),
+    (&["alter", "table"], "locks a whole table"),
+];
+
+/// For the tables `$1` under the events `$2`, and the functions and views `$3`: a kind, a name and two details.
 const NEXT: &str = "WITH written AS (SELECT * FROM pg_class WHERE lower(relname) = ANY ($1::text[]) AND oid >= 16384) \
     SELECT 'foreign', relname::text, '', '' FROM written WHERE relkind = 'f' \
-    UNION ALL SELECT 'table', o.relname, '', '' FROM written w JOIN pg_inherits i ON i.inhparent = w.oid \
+    UNION ALL SELECT 'table', o.relname, w.relkind::text, '' FROM written w JOIN pg_inherits i ON i.inhparent = w.oid \
       JOIN pg_class o ON o.oid = i.inhrelid \
     UNION ALL SELECT 'table', o.relname, '', '' FROM written w JOIN pg_constraint k ON k.confrelid = w.oid \
       JOIN pg_class o ON o.oid = k.conrelid \
       WHERE ($2::int & 8 > 0 AND k.confdeltype IN ('c', 'n', 'd')) OR ($2::int & 16 > 0 AND k.confupdtype IN ('c', 'n', 'd')) \
     UNION ALL SELECT 'default', w.relname, '', pg_get_expr(d.adbin, d.adrelid) FROM written w \
-      JOIN pg_attrdef d ON d.adrelid = w.oid WHERE $2::int & 4 > 0 \
+      JOIN pg_attrdef d ON d.adrelid = w.oid WHERE $2::int & 20 > 0 \
+    UNION ALL SELECT 'default', w.relname, '', string_agg(pg_get_expr(k.conbin, k.conrelid), ' ') FROM written w \
+      JOIN pg_constraint k ON k.conrelid = w.oid WHERE k.contype = 'c' AND $2::int & 20 > 0 AND EXISTS (SELECT FROM pg_depend \
+        WHERE classid = 'pg_constraint'::regclass AND objid = k.oid AND refclassid = 'pg_proc'::regclass) GROUP BY 2 \
+    UNION ALL SELECT 'function', relname, 'sql', pg_get_viewdef(oid) FROM pg_class \
+      WHERE lower(relname) = ANY ($3::text[]) AND oid >= 16384 AND relkind IN ('v', 'm') \
     UNION ALL SELECT 'trigger', t.tgname, p.proname, coalesce(substring(pg_get_triggerdef(t.oid) FROM ' WHEN .*'), '') \
-      || encode(t.tgargs, 'escape') FROM written w JOIN pg_trigger t ON t.tgrelid = w.oid JOIN pg_proc p ON p.oid = t.tgfoid \
+            || CASE WHEN coalesce(t.tgoldtable, t.tgnewtable) IS NULL THEN ' ' ELSE ' new ' END \
+      || replace(encode(t.tgargs, 'escape'), chr(92) || '000', ' ') FROM written w JOIN pg_trigger t ON t.tgrelid = w.oid JOIN pg_proc p ON p.oid = t.tgfoid \
       WHERE NOT t.tgisinternal AND t.tgenabled <> 'D' AND t.tgtype & $2::int > 0 \
     UNION ALL SELECT 'function', p.proname, l.lanname, CASE WHEN p.prosrc = '' THEN pg_get_functiondef(p.oid) ELSE p.prosrc END \
       FROM pg_proc p JOIN pg_language l ON l.oid = p.prolang \
@@ -88,15 +106,17 @@ impl Step {
 
 /// What in a function's body could do anything, or hold up others, without its words saying so.
 fn unseen_reach(source: &str) -> Option<&'static str> {
-    let lines = source.lines().map(|line| line.split("--").next().unwrap_or_default());
-    let code: String =
-        lines.flat_map(|line| line.split('\'').step_by(2)).flat_map(|it| [it, " "]).collect();
-    let words: Vec<_> = words(&code).collect();
-    if words.iter().any(|word| word == "execute") {
-        Some("runs SQL that it puts together")
-    } else {
-        words.windows(2).any(|run| run == ["lock", "table"]).then_some("locks a whole table")
-    }
+    let code = without_comments(source)
+        .to_lowercase()
+        .replace(';', " ; ")
+        .replace("new.", "_")
+        .replace("old.", "_");
+    let pieces = code.split('\'').step_by(2);
+    let is_gap = |c: char| !c.is_alphanumeric() && !['_', ';'].contains(&c);
+    let words: Vec<_> =
+        pieces.flat_map(|it| it.split(is_gap)).filter(|it| !it.is_empty()).collect();
+    let found = HARMFUL.iter().find(|(run, _)| words.windows(run.len()).any(|it| it == *run));
+    found.map(|(_, what)| *what)
 }
 
 impl Postgres {
@@ -153,6 +173,9 @@ impl Postgres {
                     "foreign" => require_inside(permit, &name, "is a foreign table")?,
                     "table" => {
                         further.tables.insert(name.to_lowercase());
+                        // A row that moves to another partition is deleted and inserted.
+                        let may_move = detail == "p" && step.events & UPDATE > 0;
+                        further.events |= if may_move { INSERT | DELETE } else { 0 };
                         // A delete may set a referring column to NULL.
                         further.events |= if step.events & DELETE > 0 { UPDATE } else { 0 };
                     }
@@ -160,15 +183,17 @@ impl Postgres {
                         steps.push(Step::after(name, &source))
                     }
                     "trigger" => {
-                        code.add("", &format!("{detail} {source}"));
+                        code.add(
+                            "",
+                            &format!("{detail} {}", source.replace("EXECUTE FUNCTION", ";")),
+                        );
                         // It is written in C, and sets the column that it is given.
-                        if let Some(column) =
-                            source.rsplit([' ', ')']).next().filter(|_| detail == "moddatetime")
+                        if let Some(column) = source
+                            .split_whitespace()
+                            .next_back()
+                            .filter(|_| detail == "moddatetime")
                         {
-                            code.add(
-                                "",
-                                &format!("new.{} := now()", column.trim_end_matches("\\000")),
-                            );
+                            code.add("", &format!("new.{} := now()", column));
                         }
                         steps.push(Step::after(name, &format!("{detail} {source}")));
                     }

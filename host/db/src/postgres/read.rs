@@ -43,7 +43,12 @@ impl Postgres {
     }
 
     /// Like [`Self::check`] for statements that run under the same settings, mostly in one round trip.
-    pub(super) async fn check_all(&mut self, texts: &[String], reach: &Reach<'_>) -> Result<()> {
+    pub(super) async fn check_all(
+        &mut self,
+        texts: &[String],
+        reach: &Reach<'_>,
+        dead_rows: u64,
+    ) -> Result<()> {
         for is_last in [false, false, true] {
             self.queue_planner_settings(reach);
             texts.iter().for_each(|text| self.queue_explain(text));
@@ -58,7 +63,9 @@ impl Postgres {
                 let tells = !plan::telling_settings(&plan, reach).is_empty();
                 if tells && is_last {
                     return Err(telling_order());
-                } else if tells || Scans::new(reach, &sizes).check(&plan).is_err() {
+                } else if tells
+                    || Scans::new(reach, &sizes).allowing(dead_rows).check(&plan).is_err()
+                {
                     self.check(text, reach).await?.scans?;
                     // What steers this plan also steers those that have passed.
                     is_steady = false;

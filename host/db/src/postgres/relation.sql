@@ -29,7 +29,8 @@ jsonb_build_object(
               AND NOT EXISTS (SELECT FROM pg_opclass WHERE opcintype = e.oid AND opcdefault AND opcmethod = 403)))),
       'type', format_type(a.atttypid, a.atttypmod),
       'not_null', a.attnotnull,
-      CASE a.attgenerated WHEN '' THEN 'default' ELSE 'generated' END, pg_get_expr(d.adbin, d.adrelid),
+      CASE a.attgenerated WHEN '' THEN 'default' ELSE 'generated' END,
+        coalesce(pg_get_expr(d.adbin, d.adrelid), pg_get_expr(t.typdefaultbin, 0)),
       'serial', a.attidentity <> '' OR pg_get_expr(d.adbin, d.adrelid) LIKE 'nextval(%',
       'comment', CASE WHEN {WITH_COMMENTS} THEN col_description(c.oid, a.attnum) END,
       'values', (

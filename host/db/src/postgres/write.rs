@@ -10,10 +10,11 @@ use leine_policy::{Result, Rule};
 
 use super::counters::Counters;
 use super::{Postgres, array, record, scalar};
-use crate::change::cascade::{Ask, Cascades, RowSource, has_cascades};
+use crate::change::cascade::{Ask, Cascades, RowSource, has_cascades, unforeseen};
 use crate::change::code::Code;
 use crate::change::collector::{Collector, Role};
 use crate::change::image::{Image, key_of, positions};
+use crate::change::present::Clock;
 use crate::change::trace::{Touched, Trace, Work, unobservable};
 use crate::rows::Sink;
 
@@ -22,8 +23,11 @@ const DEADLINE: &str = "SELECT set_config('statement_timeout', $1, true), \
     set_config('idle_in_transaction_session_timeout', $2, true), set_config('tcp_user_timeout', $2, true)";
 /// How much longer than its statements the server waits for the host.
 const IDLE_GRACE_MS: u128 = 2000;
-/// A stricter choice of the database's stays, such as waiting for a standby.
-const SETTINGS: &str = "SELECT current_setting('track_counts'), set_config('lock_timeout', '2s', true), \
+/// Each dry run leaves dead rows, which the planner takes for growth. Those of this many runs are allowed for.
+const MOST_REPEATS: u64 = 20;
+/// Gives the time, if the server counts rows. A stricter choice of the database's stays, such as waiting for a standby.
+const SETTINGS: &str = "SELECT CASE current_setting('track_counts') WHEN 'on' THEN extract(epoch FROM now()) END, \
+    set_config('lock_timeout', '2s', true), \
     CASE current_setting('synchronous_commit') WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END";
 
 fn name(name: &str) -> String {
@@ -128,7 +132,16 @@ fn same_row(change: &Change) -> String {
     let keys = table.indexes.iter().filter(|it| {
         it.unique && it.predicate.is_none() && positions(table, &it.columns).is_some()
     });
-    let same_key = keys.map(|key| {
+    // A value that the statement changes may have been another row's.
+    let is_steady = |name: &String| {
+        change.conflict_columns.contains(name)
+            || positions(table, std::slice::from_ref(name))
+                .is_some_and(|at| !change.flows.updated[at[0]])
+    };
+    let (steady, others): (Vec<_>, Vec<_>) =
+        keys.partition(|key| key.columns.iter().all(is_steady));
+    let keys = if steady.is_empty() { others } else { steady };
+    let same_key = keys.into_iter().map(|key| {
         let equal = key
             .columns
             .iter()
@@ -156,13 +169,15 @@ impl Postgres {
         self.fill(&permit.slots);
         self.queue_deadline(work.time_left());
         self.wire.rerun(SETTINGS, &[]);
-        if scalar(self.last_rows(false).await?).as_deref() != Some("on") {
+        let asked = std::time::Instant::now();
+        let Some(time) = scalar(self.last_rows(false).await?) else {
             return Err(Rule::DryRun.refuse(
                 "the server does not count changed rows, so cascades cannot be seen",
                 "have `track_counts` turned on, as it is by default",
             ));
-        }
-        let code = self.follow_triggers(permit).await?;
+        };
+        let mut code = self.follow_triggers(permit).await?;
+        code.clock = Clock::new(&time, asked);
         self.runs_code = !code.words.is_empty();
         let written: Vec<_> = permit.changes.iter().map(|change| &*change.sql).collect();
         self.check_calls(&written, &permit.reach).await?;
@@ -170,7 +185,8 @@ impl Postgres {
         let texts = steps(work)
             .into_iter()
             .flat_map(|step| [Some(step.sql), step.look.map(|look| format!("{look} {most}"))]);
-        self.check_all(&texts.flatten().collect::<Vec<_>>(), &permit.reach).await?;
+        let dead_rows = if work.is_repeat { most.saturating_mul(MOST_REPEATS) } else { 0 };
+        self.check_all(&texts.flatten().collect::<Vec<_>>(), &permit.reach, dead_rows).await?;
         Ok(code)
     }
 
@@ -229,7 +245,7 @@ impl Postgres {
                 return Err(unobservable(change.table, &work.permit.reach));
             }
             let own = Touched { table: change.table, change: at, cause: None, rows };
-            counters.note(&cascades);
+            counters.note(&cascades, unforeseen(&own, change, change.is_upsert, work));
             let followed = cascades.settle(self, &own, work).await?;
             [own].into_iter().chain(followed).try_for_each(|touched| trace.add(touched))?;
         }

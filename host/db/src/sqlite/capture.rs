@@ -1,6 +1,7 @@
 //! Temporary triggers that report every changed row, whichever statement, cascade or trigger changed it.
 
 use std::collections::HashMap;
+use std::hash::BuildHasher;
 
 use leine_policy::config::Dialect;
 use leine_policy::sql::{Relation, quote};
@@ -28,8 +29,11 @@ pub struct Capture {
     /// The old and the new values of the row that is being reported, each with its key in front.
     sides: [Vec<Value>; 2],
     pub events: Vec<Event>,
-    /// By table and present key, the event of each row that is still there.
-    living: HashMap<(usize, Image), usize>,
+    /// By table and present key, the event of each row that is still there, and the hash of its state.
+    living: HashMap<(usize, Image), (usize, u64)>,
+    /// A foreign key acts before its row is reported, so a row's later change can arrive first.
+    /// By the hash of a state that no report has led to: its event, and whether that starts with it.
+    awaited: HashMap<u64, (usize, bool)>,
     /// Every report, also a second one for the same row.
     pub reports: u64,
     /// This many events end the statement.
@@ -101,16 +105,42 @@ impl Capture {
             Some((Image::new(key.iter().copied()), values))
         });
         self.reports += 1;
+        let Some((key, _)) = new.as_ref().or(old.as_ref()) else { return true };
+        let hasher = self.awaited.hasher().clone();
+        let [from, to] = [&old, &new].map(|side| {
+            let state = side.as_ref().map(|(_, values)| Image::new(values.iter().copied()));
+            hasher.hash_one((table, side.as_ref().map_or(key, |it| &it.0), state))
+        });
+        let before = || old.as_ref().map(|(_, values)| Image::new(values.iter().copied()));
         let after = new.as_ref().map(|(_, values)| *values);
-        let earlier = old.as_ref().and_then(|(key, _)| self.living.remove(&(table, key.clone())));
-        if let Some(event) = earlier.map(|at| &mut self.events[at]) {
-            event.row = RowImages::new(event.row.before.take(), after);
-        } else if let Some((key, _)) = new.as_ref().or(old.as_ref()) {
-            let before = old.as_ref().map(|(_, values)| Image::new(values.iter().copied()));
-            self.events.push(Event { table, key: key.clone(), row: RowImages::new(before, after) });
+        let place = old.as_ref().map(|(key, _)| (table, key.clone()));
+        let living = place.as_ref().and_then(|place| self.living.get(place)).copied();
+        let follows = living.is_some_and(|(_, state)| state == from);
+        if let Some((at, is_start)) =
+            self.awaited.remove(&to).filter(|_| !follows && (new.is_some() || living.is_some()))
+        {
+            if is_start {
+                let event = &mut self.events[at];
+                event.row = RowImages::new(before(), event.row.sides()[1].as_deref());
+                event.key = key.clone();
+            }
+            self.awaited.insert(from, (at, is_start));
+        } else {
+            let at = living.map_or(self.events.len(), |it| it.0);
+            match self.events.get_mut(at) {
+                Some(event) => event.row = RowImages::new(event.row.before.take(), after),
+                None => self.events.push(Event {
+                    table,
+                    key: key.clone(),
+                    row: RowImages::new(before(), after),
+                }),
+            }
+            self.awaited.extend((!follows).then_some((from, (at, living.is_none()))));
+            if let Some(place) = place {
+                self.living.remove(&place);
+            }
+            self.living.extend(new.map(|(key, _)| ((table, key), (at, to))));
         }
-        self.living
-            .extend(new.map(|(key, _)| ((table, key), earlier.unwrap_or(self.events.len() - 1))));
         (self.events.len() as u64) < self.too_many
     }
 }

@@ -13,7 +13,7 @@ use super::capture::{self, Capture};
 use super::handle::{Failure, Handle};
 use super::{SCHEMA, Sqlite, catalog};
 use crate::change::cascade::{self, Reference};
-use crate::change::code::{Code, words};
+use crate::change::code::{Code, require_inside, words};
 use crate::change::collector::{Collector, Role};
 use crate::change::trace::{Spread, Touched, Trace, Work, unobservable};
 use crate::rows::Sink;
@@ -25,7 +25,10 @@ pub struct Effects {
     /// The plain tables that are written to, and whether a trigger does that.
     tables: BTreeMap<String, bool>,
     writes_virtual_table: bool,
-    triggers: Vec<String>,
+    /// The text of each trigger, by its name.
+    triggers: BTreeMap<String, String>,
+    /// The tables and columns that triggers read, also through views.
+    reads: BTreeSet<(String, String)>,
 }
 
 fn in_main(name: &str) -> Name {
@@ -36,15 +39,28 @@ fn has_words(text: &str, pairs: &[[&str; 2]]) -> bool {
     words(text).collect::<Vec<_>>().windows(2).any(|run| pairs.iter().any(|pair| run == pair))
 }
 
+/// `NOT NULL ON CONFLICT REPLACE` only fills in a default.
+fn replaces_rows(table: &str) -> bool {
+    let words: Vec<_> = words(table).collect();
+    words.windows(4).any(|run| run[0] != "null" && run[1..] == ["on", "conflict", "replace"])
+}
+
 impl Effects {
     /// Compiles the statements, which takes in their cascades and triggers.
     fn of(db: &mut Connection, statements: &[String]) -> Result<Self, Failure> {
         let (mut effects, mut accessors, mut written) =
             (Self::default(), BTreeSet::new(), BTreeMap::new());
+        let mut reads = BTreeSet::new();
         for statement in statements {
             for request in authorizer::record_own(db, statement)? {
-                if let Action::Write { table } = request.action {
-                    *written.entry(table).or_default() |= request.accessor.is_some();
+                match request.action {
+                    Action::Write { table } => {
+                        *written.entry(table).or_default() |= request.accessor.is_some();
+                    }
+                    Action::Read { table, column } => {
+                        reads.extend(request.accessor.clone().map(|by| (by, table, column)));
+                    }
+                    Action::Other => {}
                 }
                 accessors.extend(request.accessor);
             }
@@ -53,14 +69,23 @@ impl Effects {
         for accessor in accessors {
             let texts =
                 "SELECT sql FROM sqlite_schema WHERE type = 'trigger' AND name = ?1 COLLATE NOCASE";
-            effects.triggers.extend(catalog::all(db, texts, &accessor, text)?);
+            let found = catalog::all(db, texts, &accessor, text)?.pop();
+            effects.triggers.extend(found.map(|text| (accessor, text)));
         }
+        // A view or common table of the statement itself is no trigger's.
+        let own: BTreeSet<_> = statements.iter().flat_map(|it| words(it)).collect();
+        let of_triggers: BTreeSet<_> = effects.triggers.values().flat_map(|it| words(it)).collect();
+        reads.retain(|(by, ..)| {
+            !effects.triggers.is_empty() && (!own.contains(by) || of_triggers.contains(by))
+        });
+        effects.reads = reads.into_iter().map(|(_, table, column)| (table, column)).collect();
+
         for (table, is_by_trigger) in written {
             let kind = catalog::all(db, "SELECT type FROM pragma_table_list(?1)", &table, text)?;
             effects.writes_virtual_table |= kind == ["virtual"];
             if kind != ["table"] || table.starts_with("sqlite_") {
                 continue;
-            } else if has_words(&catalog::create_text(db, &table)?, &[["conflict", "replace"]]) {
+            } else if replaces_rows(&catalog::create_text(db, &table)?) {
                 let message = "a table that this changes replaces conflicting rows by itself, which cannot be previewed";
                 return Err(Rule::DryRun
                     .refuse(message, "a person must make this change by other means")
@@ -71,9 +96,16 @@ impl Effects {
         Ok(effects)
     }
 
+    /// The triggers that may replace rows of a plain table, which no trigger of ours is told of.
+    fn replacing(&self) -> impl Iterator<Item = &String> {
+        let writes_plain_table = self.tables.values().any(|is_by_trigger| *is_by_trigger);
+        let replaces = |text| has_words(text, &[["or", "replace"], ["replace", "into"]]);
+        self.triggers.iter().filter(move |it| writes_plain_table && replaces(it.1)).map(|it| it.0)
+    }
+
     fn caveats(&self) -> Vec<String> {
-        let replaces =
-            self.triggers.iter().any(|it| has_words(it, &[["or", "replace"], ["replace", "into"]]));
+        let replaces = self.replacing().next().is_some();
+
         let caveats = [
             (replaces, "a trigger may replace rows, whose old values are not shown"),
             (
@@ -166,7 +198,13 @@ impl Sqlite {
         let references;
         (self.effects, references) = found.await?;
         let tables: Vec<_> = self.effects.tables.keys().map(|name| in_main(name)).collect();
-        Ok(Spread { references: cascade::reachable(references, tables.clone()), tables })
+        for trigger in self.effects.replacing() {
+            require_inside(permit, trigger, "may replace rows, which SQLite does not report")?;
+        }
+        let references = cascade::reachable(references, tables.clone());
+        let read = self.effects.reads.iter().map(|(table, _)| in_main(table));
+        let tables: BTreeSet<_> = tables.into_iter().chain(read).collect();
+        Ok(Spread { references, tables: tables.into_iter().collect() })
     }
 
     fn watched<'a>(&self, work: &Work<'a>) -> Result<Vec<&'a Relation>> {
@@ -191,7 +229,8 @@ impl Sqlite {
             return Err(schema_changed());
         }
         let mut code = Code::default();
-        for trigger in &self.effects.triggers {
+        code.words.extend(self.effects.reads.iter().flat_map(|(_, column)| words(column)));
+        for trigger in self.effects.triggers.values() {
             code.words.extend(words(trigger));
             code.statements.extend(body_of(trigger));
         }

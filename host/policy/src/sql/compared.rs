@@ -120,13 +120,13 @@ impl Search<'_> {
 
     /// Whether the brackets at `open` hold predicates or a query, rather than values.
     fn stands_alone(&self, open: usize) -> bool {
-        let has = |words| outermost(&self.tokens, self.inside(open)).any(|at| self.is(at, words));
+        let has = |words| outermost(self.tokens, self.inside(open)).any(|at| self.is(at, words));
         has(&["select", "where"]) || (has(CONNECTIVES) && !has(&[",", "case"]))
     }
 
     /// Whether a protected value takes part in the expression.
     fn involves(&self, span: Span) -> bool {
-        outermost(&self.tokens, span).any(|at| {
+        outermost(self.tokens, span).any(|at| {
             let token = &self.tokens[at];
             // `x IN t` compares with a column that it does not name.
             if self.is(at, &["in"]) && !self.is(at + 1, &["("]) && self.quotes_strings {
@@ -145,11 +145,11 @@ impl Search<'_> {
             let inner = self.inside(at);
             if self.is(inner.start, &["select", "with"]) {
                 let mut lists =
-                    outermost(&self.tokens, inner.clone()).filter(|at| self.is(*at, &["select"]));
+                    outermost(self.tokens, inner.clone()).filter(|at| self.is(*at, &["select"]));
                 let is_tested = at > 0 && self.is(at - 1, &["exists"]);
                 return !is_tested
                     && lists.any(|select| {
-                        let end = outermost(&self.tokens, select + 1..inner.end)
+                        let end = outermost(self.tokens, select + 1..inner.end)
                             .find(|at| self.is(*at, CLAUSES));
                         let list = select..end.unwrap_or(inner.end);
                         let is_compared = at > 0 && self.is(at - 1, &["in", "=", "any"]);
@@ -165,7 +165,7 @@ impl Search<'_> {
     fn walk(&mut self, span: Span, is_compared: bool) {
         let (mut start, mut clause) = (span.start, "");
         let (mut awaits_and, mut open_cases) = (false, 0_usize);
-        let ends: Vec<_> = outermost(&self.tokens, span.clone()).chain([span.end]).collect();
+        let ends: Vec<_> = outermost(self.tokens, span.clone()).chain([span.end]).collect();
         for at in ends {
             // `BETWEEN a AND b` and `CASE` each compare across their keywords.
             let joins = open_cases > 0 || (awaits_and && self.is(at, &["and"]));
@@ -198,10 +198,10 @@ impl Search<'_> {
         let is_known = self.is_protected.is_some();
         // A list of column names renames by position, which tokens cannot follow.
         let lists_columns = ["with", "from", "join"].contains(&clause)
-            && outermost(&self.tokens, span.clone()).any(|at| {
+            && outermost(self.tokens, span.clone()).any(|at| {
                 self.is(at, &["("]) && !self.stands_alone(at) && self.involves(self.inside(at))
             });
-        let meets_query = outermost(&self.tokens, span.clone()).any(|at| {
+        let meets_query = outermost(self.tokens, span.clone()).any(|at| {
             self.is(at, &["in", "=", "any"]) && self.is(at + 2, &["select", "with"])
                 || (self.is(at, &["in"]) && !self.is(at + 1, &["("]))
         });
@@ -210,7 +210,7 @@ impl Search<'_> {
         if ["with", "from", "join"].contains(&clause) && is_known {
             self.note_renamed_star(span.clone());
         }
-        for at in outermost(&self.tokens, span).collect::<Vec<_>>() {
+        for at in outermost(self.tokens, span).collect::<Vec<_>>() {
             let token = &self.tokens[at];
             match token.kind {
                 Kind::Text | Kind::Number if is_involved || is_compared => {
@@ -241,7 +241,7 @@ impl Search<'_> {
 
     /// `w(a, b) AS (SELECT * …)` and `(SELECT * …) w(a, b)` can give a protected column any of those names.
     fn note_renamed_star(&mut self, span: Span) {
-        let brackets = outermost(&self.tokens, span).filter(|at| self.is(*at, &["("]));
+        let brackets = outermost(self.tokens, span).filter(|at| self.is(*at, &["("]));
         let (queries, lists): (Vec<_>, Vec<_>) = brackets.partition(|at| self.stands_alone(*at));
         if queries
             .iter()

@@ -53,17 +53,61 @@ const CHANCE: &[&str] = &[
 /// Functions and types that read `'now'` as the clock.
 const TEMPORAL: &[&str] = &["datetime", "time*", "julianday", "strftime", "unixepoch"];
 
-/// Whether a word of a trigger's body, in lower case, stands for the clock, chance or a sequence.
-pub fn is_fresh_word(word: &str) -> bool {
-    [CLOCK, SEQUENCES, CHANCE, &["unix_timestamp"]].iter().any(|words| listed(words, word))
+/// Words that pick one of several values, and leave it as it is.
+const CHOICES: &[&str] = &[
+    "case", "coalesce", "greatest", "if", "ifnull", "iif", "least", "max", "min", "nullif", "nvl",
+    "values",
+];
+
+pub fn is_choice(word: &str) -> bool {
+    CHOICES.contains(&word)
+}
+
+/// How a value may differ from one run to the next. The later ones show less of where it came from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Freshness {
+    #[default]
+    Steady,
+    /// The clock, and nothing else.
+    Clock,
+    /// The clock or something steady, which only the value itself can tell.
+    Maybe,
+    /// Computed from the clock.
+    Computed,
+    /// Chance or a sequence has a part in it.
+    Unforeseen,
+}
+
+impl Freshness {
+    /// That of a word of a trigger's body, in lower case.
+    pub fn of_word(word: &str) -> Self {
+        if listed(SEQUENCES, word) || listed(CHANCE, word) {
+            Self::Unforeseen
+        } else if listed(CLOCK, word) || word == "unix_timestamp" {
+            Self::Clock
+        } else {
+            Self::Steady
+        }
+    }
+
+    /// That of an expression around it, which computes on it or could give something else.
+    pub fn within(self, is_built: bool, has_others: bool) -> Self {
+        match self {
+            Self::Steady => self,
+            _ if is_built => self.max(Self::Computed),
+            _ if has_others => self.max(Self::Maybe),
+            _ => self,
+        }
+    }
 }
 
 /// What goes into one column.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Flow {
-    /// Whether it is the clock, chance or a sequence.
-    pub is_fresh: bool,
+    /// That of its parts. See [`Self::freshness`].
+    pub source: Freshness,
     pub by_chance: bool,
+    pub has_choice: bool,
     /// The columns that it takes its value from. `*` stands for any.
     pub names: BTreeSet<String>,
     /// The functions that it calls, which may be a user's.
@@ -76,12 +120,19 @@ pub struct Flow {
 
 impl Flow {
     pub fn join(&mut self, other: &Self) {
-        self.is_fresh |= other.is_fresh;
+        self.source = self.source.max(other.source);
+        self.has_choice |= other.has_choice;
+
         self.by_chance |= other.by_chance;
         self.is_built |= other.is_built;
         self.names.extend(other.names.iter().cloned());
         self.calls.extend(other.calls.iter().cloned());
         self.literals.extend(other.literals.iter().cloned());
+    }
+
+    pub fn freshness(&self) -> Freshness {
+        let has_others = self.has_choice || !self.names.is_empty() || !self.literals.is_empty();
+        self.source.within(self.is_built, has_others)
     }
 
     pub fn of_any_column() -> Self {
@@ -91,7 +142,8 @@ impl Flow {
     /// What a new row gets in a column that it is given no value for.
     pub fn of_default(column: &Column, dialect: Dialect) -> Self {
         let Some(default) = column.default.as_ref().filter(|_| !column.serial) else {
-            return Self { is_fresh: column.serial, ..Self::default() };
+            let source = if column.serial { Freshness::Unforeseen } else { Freshness::Steady };
+            return Self { source, ..Self::default() };
         };
         let query = format!("SELECT {default}");
         let flow = Script::parse_own(&query, dialect).map(|script| {
@@ -346,7 +398,8 @@ impl<'a> Tracer<'a> {
             _ => {}
         }
         // A date stays the same all day, and so can be shown.
-        let keeps_time = column.is_none_or(|it| !it.type_name.eq_ignore_ascii_case("date"));
+        let keeps_time = script.dialect == Dialect::Sqlite
+            || column.is_none_or(|it| !it.type_name.eq_ignore_ascii_case("date"));
         let reads_now = script.dialect.rules().text.subscripts_and_casts
             && column.is_some_and(|it| it.type_name.starts_with("time"))
             || tokens.iter().any(|it| it.kind == Kind::Word && listed(TEMPORAL, &it.name));
@@ -354,7 +407,9 @@ impl<'a> Tracer<'a> {
         for (at, token) in span.zip(tokens) {
             let (is_call, carries) = (is_call(&script.tokens, at), carried.contains(&at));
             let is_clock = match token.kind {
-                Kind::Text => reads_now && token.unquoted().eq_ignore_ascii_case("now"),
+                Kind::Text | Kind::Quoted => {
+                    reads_now && listed(&["now", "subsec*"], &token.unquoted().to_lowercase())
+                }
                 _ if is_call => {
                     let arguments = script.tokens[at + 1].partner - at - 2;
                     listed(CLOCK, &token.name)
@@ -365,11 +420,18 @@ impl<'a> Tracer<'a> {
                 _ => false,
             };
             flow.by_chance |= is_call && listed(CHANCE, &token.name);
-            flow.is_fresh |= carries
-                && ((is_clock && keeps_time) || (is_call && listed(SEQUENCES, &token.name)));
+            if carries && is_call && listed(SEQUENCES, &token.name) {
+                flow.source = Freshness::Unforeseen;
+            } else if carries && is_clock && keeps_time {
+                flow.source = flow.source.max(Freshness::Clock);
+            }
+            let picks = token.kind == Kind::Word && is_choice(&token.name);
+            // `datetime('now')` only spells the time.
+            let is_spelling = is_call && listed(TEMPORAL, &token.name) && script.is(at + 3, &[")"]);
+            flow.has_choice |= picks;
             flow.is_built |= carries
                 && (token.kind == Kind::Operator
-                    || (is_call && !token.is_any(&["max", "min", "coalesce", "values"])));
+                    || (is_call && !(picks || is_clock || is_spelling)));
             if token.is_name() && !is_reserved(token) && !script.is(at + 1, &["."]) {
                 for source in self.sources_of(at) {
                     flow.by_chance |= source.by_chance;
@@ -381,7 +443,10 @@ impl<'a> Tracer<'a> {
                 names.extend(carries.then(|| token.name.to_lowercase()));
             }
         }
-        flow.is_fresh |= flow.by_chance;
+        if flow.by_chance {
+            flow.source = Freshness::Unforeseen;
+        }
+
         flow
     }
 

@@ -11,6 +11,7 @@ mod barrier;
 mod captures;
 mod catalog;
 mod compared;
+mod constraints;
 mod cover;
 mod describe;
 mod dialect;
@@ -58,7 +59,7 @@ pub use catalog::{
 };
 pub use compared::{compared_literals, tables_by_tokens};
 pub use describe::{describe, list_tables, split_table_name};
-pub use flow::{Flow, Flows, is_fresh_word};
+pub use flow::{Flow, Flows, Freshness, is_choice};
 pub use functions::Called;
 pub use key_lookup::KeyLookup;
 pub use lexer::{Kind, Token, could_be, lex, lex_own, outermost};

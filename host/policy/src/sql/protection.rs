@@ -80,6 +80,10 @@ impl<'a> ColumnPattern<'a> {
         matches(self.table, table) && matches(self.schema, schema)
     }
 
+    pub fn names_table_anywhere(&self, table: &str) -> bool {
+        matches(self.table, table)
+    }
+
     pub fn names_column(&self, column: &str) -> bool {
         matches(self.column, column)
     }

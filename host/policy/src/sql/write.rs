@@ -4,10 +4,10 @@ use super::MASKED;
 use super::analysis::{Analysis, Mode, Traced};
 use super::catalog::{Catalog, Name, Relation, RelationKind};
 use super::flow::Flows;
-use super::functions::listed;
+use super::functions::{is_call, listed};
 use super::lexer::{Kind, lex_own};
 use super::parse::Parser;
-use super::protection::mentions;
+
 use super::reach::Reach;
 use super::scope::{self, Scope, Shape};
 use super::splice::Splices;
@@ -37,7 +37,10 @@ pub struct Change<'a> {
     pub written: String,
     pub sql: String,
     pub is_upsert: bool,
+    /// The names in its `ON CONFLICT (…)`.
+    pub conflict_columns: Vec<String>,
     pub with: String,
+
     pub target: String,
     /// The name that the statement has for its table.
     pub qualifier: String,
@@ -131,6 +134,8 @@ impl<'a> WritePermit<'a> {
         for (write, table) in writes.into_iter().zip(tables) {
             script.check_target(write, table, &reach, &rewritten.splices)?;
             parts.refuse_placeholders(write)?;
+            parts.refuse_uncounted_values(write)?;
+
             changes.push(parts.change(write, table));
         }
         refuse_unsteady(script, &reach, &changes)?;
@@ -248,6 +253,33 @@ impl Parts<'_> {
         }
     }
 
+    /// A list of values is counted by its brackets.
+    fn refuse_uncounted_values(&self, write: &Write) -> Result<()> {
+        let Some([Branch::Values(rows)]) = write.source.as_ref().map(|it| &it.branches[..]) else {
+            return Ok(());
+        };
+        let (tokens, mut at) = (&self.script.tokens, rows.span.start);
+        let parser = Parser::new(tokens, self.script.dialect);
+        while at < rows.span.end {
+            let overloads =
+                self.reach.catalog.functions.get(&*tokens[at].name).filter(|all| !all.is_empty());
+            if is_call(tokens, at)
+                && overloads.is_some_and(|all| all.iter().all(|it| it.returns_set))
+            {
+                return Err(Rule::DryRun.refuse(
+                    format!(
+                        "`{}` makes several rows, which cannot be counted inside VALUES",
+                        tokens[at].name
+                    ),
+                    "write INSERT … SELECT",
+                ));
+            }
+            let is_subquery = tokens[at].kind == Kind::Open && parser.is_subquery(at);
+            at = if is_subquery { tokens[at].partner } else { at + 1 };
+        }
+        Ok(())
+    }
+
     fn source(&self, write: &Write) -> Source {
         let (script, span) = (self.script, &write.source_span);
         let render = |span: Span| self.splices.render(script, span);
@@ -284,7 +316,8 @@ impl Parts<'_> {
         let flows = Flows::of(script, write, table);
         let given = table.columns.iter().zip(&flows.assigned).filter(|(_, assigned)| **assigned);
         let given: Vec<_> = given.map(|(column, _)| &column.name).collect();
-        let parts = self.reach.catalog.reach([table], |table| table.children.iter());
+        let is_update = write.verb == Verb::Update || write.is_upsert;
+
         let target = &script.tables[write.target];
         let qualifier = script.tokens[target.alias.name.unwrap_or(target.name)].text.to_owned();
         let matching = |splices: &Splices| {
@@ -308,6 +341,12 @@ impl Parts<'_> {
             written: script.source(write.span.clone()).into_owned(),
             sql: render(&write.span),
             is_upsert: write.is_upsert,
+            conflict_columns: write
+                .conflict_columns
+                .clone()
+                .filter(|at| script.tokens[*at].is_name())
+                .map(|at| script.column_name(at).into_owned())
+                .collect(),
             with: render(&write.with),
             target: render(&write.target_span),
             assignments: render(&write.assignments_span),
@@ -318,45 +357,9 @@ impl Parts<'_> {
             matching_query: matching(&Splices::default()),
             qualifier,
             is_blind: !self.reach.is_readable(table)
-                || parts.iter().any(|part| self.tests_protected(write, part, &given)),
+                || self.reach.weighs_protected(table, &given, is_update),
             source: (write.verb == Verb::Insert).then(|| self.source(write)),
             flows,
         }
-    }
-
-    /// Whether a constraint would weigh the new values against protected ones.
-    fn tests_protected(&self, write: &Write, table: &Relation, given: &[&String]) -> bool {
-        let dialect = self.script.dialect;
-        let written = || given.iter().copied();
-        let mixes = |texts: &[String]| {
-            texts.iter().any(|text| self.reach.involves_protected(table, text))
-                && texts.iter().any(|text| written().any(|column| mentions(text, column, dialect)))
-        };
-        let unique = table.indexes.iter().filter(|index| index.unique);
-        let mut rules = unique
-            .map(|index| index.columns.iter().chain(&index.predicate).cloned().collect::<Vec<_>>());
-        let mut expressions = table
-            .checks
-            .iter()
-            .chain(table.columns.iter().filter_map(|column| column.generated.as_ref()));
-        let catalog = self.reach.catalog;
-        let refers_to_protected = |key: &&super::ForeignKey| {
-            let parent = catalog.get(&key.table);
-            super::ColumnPattern::all(self.reach.connection()).any(|pattern| {
-                let in_parent = pattern
-                    .names_table(parent.map_or(&key.table.schema, |p| &p.schema), &key.table.name);
-                in_parent && key.references.iter().any(|column| pattern.names_column(column))
-            })
-        };
-        written().any(|column| self.reach.involves_protected(table, column))
-            || table
-                .foreign_keys
-                .iter()
-                .filter(refers_to_protected)
-                .any(|key| written().any(|c| key.columns.contains(c)))
-            || table.foreign_keys.iter().any(|key| mixes(&key.columns))
-            || (write.verb == Verb::Update || write.is_upsert)
-                && (rules.any(|rule| mixes(&rule))
-                    || expressions.any(|text| mixes(std::slice::from_ref(text))))
     }
 }

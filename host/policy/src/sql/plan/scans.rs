@@ -36,6 +36,7 @@ pub struct Scans<'a, 's> {
     read: Vec<(&'a Relation, f64)>,
     /// The most rows that a subquery of the plan could gather into an array.
     longest_array: f64,
+    limit: f64,
 }
 
 /// How often a step runs, and what share of its output is fetched.
@@ -54,7 +55,12 @@ impl<'a, 's> Scans<'a, 's> {
             questions: Vec::new(),
             read: Vec::new(),
             longest_array: 0.0,
+            limit: reach.connection().limits.scan_rows as f64,
         }
+    }
+
+    pub fn allowing(self, more_rows: u64) -> Self {
+        Self { limit: self.limit + more_rows as f64, ..self }
     }
 
     pub fn check(&mut self, plan: &Plan) -> Result<()> {
@@ -67,7 +73,7 @@ impl<'a, 's> Scans<'a, 's> {
         });
         self.longest_array = gathered.fold(0.0, f64::max);
         self.visit(plan.root(), Demand { loops: 1.0, share: 1.0 });
-        let limit = self.reach.connection().limits.scan_rows as f64;
+        let limit = self.limit;
         match self.read.iter().find(|(root, rows)| *rows > limit && self.total(root).rows > limit) {
             Some((root, _)) => Err(self.reach.full_scan(root)),
             None => Ok(()),
@@ -76,7 +82,7 @@ impl<'a, 's> Scans<'a, 's> {
 
     /// The large tables that the last plan reads, each with the ids of its parts and indexes.
     pub fn large_tables(&self) -> Vec<(&'a Relation, Vec<u32>)> {
-        let limit = self.reach.connection().limits.scan_rows as f64;
+        let limit = self.limit;
         let sized = self.read.iter().map(|(root, _)| (*root, self.total(root)));
         sized.filter(|(_, size)| size.rows > limit).map(|(root, size)| (root, size.ids)).collect()
     }

@@ -1,0 +1,209 @@
+//! What a change sets off neither shows nor weighs a masked value, and does no harm in a dry run.
+
+use leine_testkit::Engine;
+use serde_json::json;
+
+use super::shop::{Shop, check_each, trigger};
+
+on_variants! {
+    all: [
+        a_trigger_does_not_hand_out_masked_values,
+        a_constraint_that_is_reached_indirectly_confirms_no_guess,
+        an_upsert_is_shown_with_its_own_old_row_and_its_cascade_or_refused,
+        assigning_a_key_its_own_value_reaches_no_children,
+    ],
+    sqlite: [a_row_that_a_cascade_comes_back_to_is_shown_once, a_trigger_that_replaces_is_refused],
+    postgres: [
+        a_row_that_moves_to_another_partition_meets_its_triggers,
+        a_set_of_rows_inside_values_is_refused_before_it_runs,
+    ],
+    mysql: [
+        a_trigger_cannot_use_up_auto_increment,
+        a_trigger_cannot_move_the_rows_of_a_cascade_unseen,
+        ordinary_triggers_and_keys_are_no_reason_to_refuse,
+    ],
+}
+
+const WITHHELD: &str = "only the reviewer";
+
+fn a_trigger_does_not_hand_out_masked_values(engine: Engine) {
+    let copies: &[&str] = engine.pick(
+        &[
+            "INSERT INTO copies SELECT * FROM people",
+            "INSERT INTO copies (b) SELECT contact FROM contacts",
+            "INSERT INTO copies (b) VALUES (OLD.plain)",
+        ],
+        &[
+            "NEW.name := to_jsonb(OLD)",
+            "NEW.name := (SELECT contact FROM contacts)",
+            "NEW.name := (SELECT p::text FROM people p)",
+            "NEW.name := OLD.plain",
+        ],
+        &["SET NEW.name = OLD.plain", "SET NEW.name = OLD.`e-mail`"],
+    );
+    let column = engine.pick("\"e-mail\"", "\"e-mail\"", "`e-mail`");
+    check_each(copies, |copy| {
+        let shop = Shop::new(engine)
+            .after(&format!(
+                "CREATE TABLE people (id integer PRIMARY KEY, name text, {column} varchar(80),
+                     plain varchar(80) GENERATED ALWAYS AS (lower({column})) STORED);
+                 CREATE TABLE copies (id integer, a text, b text, c text);
+                 CREATE VIEW contacts AS SELECT {column} AS contact FROM people;
+                 INSERT INTO people (id, name, {column}) VALUES (1, 'Ada', 'a.s3cr3t')"
+            ))
+            .after(&trigger(engine, "copying", "BEFORE UPDATE ON people", copy))
+            .with(r#"mask = ["customers.email", "people.e-mail"]"#)
+            .writable();
+        shop.propose("UPDATE people SET name = 'Bo' WHERE id = 1").has(WITHHELD);
+    });
+}
+
+fn a_constraint_that_is_reached_indirectly_confirms_no_guess(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after(
+            "CREATE TABLE teams (code integer PRIMARY KEY);
+             CREATE TABLE people (id integer PRIMARY KEY, team integer, email varchar(80), name varchar(80),
+                 loud varchar(80) GENERATED ALWAYS AS (upper(name)) STORED, UNIQUE (team, email), UNIQUE (loud, email),
+                 FOREIGN KEY (team) REFERENCES teams (code) ON UPDATE CASCADE);
+             CREATE TABLE moves (person integer, team integer);
+             INSERT INTO teams VALUES (1); INSERT INTO people (id, team, email) VALUES (1, 1, 'a.s3cr3t')",
+        )
+        .after(&trigger(engine, "moving", "AFTER INSERT ON moves", "UPDATE people SET team = NEW.team WHERE id = NEW.person"))
+        .with(r#"mask = ["customers.email", "people.email"]"#)
+        .writable();
+    for sql in [
+        "UPDATE teams SET code = 2",
+        "INSERT INTO moves VALUES (1, 1)",
+        "UPDATE people SET name = 'x'",
+    ] {
+        shop.propose(sql).has(WITHHELD);
+    }
+}
+
+fn with_codes(engine: Engine) -> Shop {
+    Shop::new(engine).after(
+        "CREATE TABLE kinds (id integer PRIMARY KEY, code integer UNIQUE, n integer);
+         CREATE TABLE items (id integer PRIMARY KEY, code integer,
+             FOREIGN KEY (code) REFERENCES kinds (code) ON UPDATE CASCADE ON DELETE CASCADE);
+         INSERT INTO kinds VALUES (1, 1, 0), (2, 2, 0), (3, 3, 0); INSERT INTO items VALUES (7, 3), (8, 3)",
+    )
+}
+
+fn an_upsert_is_shown_with_its_own_old_row_and_its_cascade_or_refused(engine: Engine) {
+    let shop = with_codes(engine)
+        .after(&trigger(
+            engine,
+            "noting",
+            "AFTER UPDATE ON kinds",
+            "UPDATE salaries SET amount = 1",
+        ))
+        .writable();
+    let update = "ON CONFLICT (id) DO UPDATE SET code = excluded.code";
+    let update = engine.pick(update, update, "ON DUPLICATE KEY UPDATE code = VALUES(code)");
+    let cascading = shop.propose(&format!("INSERT INTO kinds (id, code) VALUES (3, 9) {update}"));
+    match engine {
+        Engine::Postgres => cascading.refused("dry-run"),
+        _ => cascading.has("2 rows in items by cascade"),
+    };
+    let answer =
+        shop.propose(&format!("INSERT INTO kinds (id, code) VALUES (1, 5), (2, 1) {update}"));
+    assert_eq!(answer.json()["changes"][0]["rows"][1], json!({"before": [2, 2], "after": [2, 1]}));
+}
+
+fn assigning_a_key_its_own_value_reaches_no_children(engine: Engine) {
+    let shop = with_codes(engine).with("limits.write_rows = 1").writable();
+    shop.commit("UPDATE kinds SET code = 3, n = 1 WHERE id = 3");
+}
+
+fn a_row_that_a_cascade_comes_back_to_is_shown_once(engine: Engine) {
+    let back = "UPDATE kinds SET n = n + 1 WHERE code = NEW.code";
+    let shop = with_codes(engine)
+        .after(&trigger(engine, "back", "AFTER UPDATE ON items", back))
+        .writable();
+    let answer = shop.propose("UPDATE kinds SET code = 9 WHERE id = 3").json();
+    assert_eq!(answer["changes"][0]["rows"], json!([{"before": [3, 3, 0], "after": [3, 9, 2]}]));
+}
+
+fn a_trigger_that_replaces_is_refused(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after("CREATE TABLE notes (text text NOT NULL ON CONFLICT REPLACE DEFAULT '')")
+        .after(&trigger(
+            engine,
+            "latest",
+            "AFTER UPDATE ON orders",
+            "REPLACE INTO salaries VALUES (1, 1)",
+        ))
+        .writable();
+    shop.propose("UPDATE orders SET total = 1 WHERE id = 1").refused("dry-run").has("latest");
+    shop.commit("INSERT INTO notes VALUES (NULL)");
+}
+
+fn a_row_that_moves_to_another_partition_meets_its_triggers(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after(
+            "CREATE TABLE leads (state integer, email text, note text) PARTITION BY LIST (state);
+             CREATE TABLE open PARTITION OF leads FOR VALUES IN (1);
+             CREATE TABLE closed PARTITION OF leads FOR VALUES IN (2);
+             INSERT INTO leads VALUES (1, 'a.s3cr3t')",
+        )
+        .after(&trigger(engine, "copying", "BEFORE INSERT ON leads", "NEW.note := NEW.email"))
+        .with(r#"mask = ["*.email"]"#)
+        .writable();
+    shop.propose("UPDATE leads SET state = 2").has(WITHHELD);
+}
+
+fn a_set_of_rows_inside_values_is_refused_before_it_runs(engine: Engine) {
+    let shop = Shop::new(engine).after("CREATE TABLE tickets (id serial, n integer)").writable();
+    shop.propose("INSERT INTO tickets (n) VALUES (generate_series(1, 5000))").refused("dry-run");
+    assert_eq!(shop.counter("tickets"), 1);
+    shop.commit("INSERT INTO tickets (n) VALUES ((SELECT sum(i) FROM generate_series(1, 3) i))");
+}
+
+fn a_trigger_cannot_use_up_auto_increment(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after("CREATE TABLE history (id integer AUTO_INCREMENT PRIMARY KEY, n integer)")
+        .after("INSERT INTO history (n) VALUES (0)")
+        .after(&trigger(
+            engine,
+            "copying",
+            "AFTER INSERT ON salaries",
+            "INSERT INTO history VALUES (NEW.id, 1)",
+        ))
+        .writable();
+    for sql in [
+        "INSERT INTO salaries VALUES (2147483647, 1)",
+        "INSERT INTO history SELECT 1, 1 FROM (SELECT 9000000 AS id) id ON DUPLICATE KEY UPDATE id = id.id",
+        "INSERT INTO history VALUES (2 + (last_insert_id(last_insert_id() + 1) > 1) * 9000000, 1)",
+    ] {
+        shop.propose(sql).error();
+        assert_eq!(shop.counter("history"), 2, "{sql}");
+    }
+}
+
+fn a_trigger_cannot_move_the_rows_of_a_cascade_unseen(engine: Engine) {
+    let shop = with_codes(engine)
+        .after(&trigger(
+            engine,
+            "adopting",
+            "BEFORE DELETE ON kinds",
+            "UPDATE items SET code = OLD.code",
+        ))
+        .writable();
+    shop.propose("DELETE FROM kinds WHERE id = 1").refused("dry-run");
+}
+
+fn ordinary_triggers_and_keys_are_no_reason_to_refuse(engine: Engine) {
+    let body = r#"INSERT INTO journal (act) VALUES ("UPDATE");
+        UPDATE kinds SET n = (SELECT count(code) FROM items) WHERE id = 1"#;
+    let shop = with_codes(engine)
+        .after(
+            "CREATE TABLE journal (id integer AUTO_INCREMENT PRIMARY KEY, act text);
+             CREATE TABLE stock (id integer AUTO_INCREMENT PRIMARY KEY, tenant integer NOT NULL DEFAULT 1,
+                 sku char(1), n integer, UNIQUE (tenant, sku));
+             INSERT INTO stock (sku, n) VALUES ('a', 1)",
+        )
+        .after(&trigger(engine, "noting", "AFTER UPDATE ON stock", body))
+        .writable();
+    shop.commit("INSERT INTO stock (sku, n) VALUES ('a', 5) ON DUPLICATE KEY UPDATE n = VALUES(n)");
+    assert_eq!(shop.db.value("SELECT n FROM stock"), 5);
+}
