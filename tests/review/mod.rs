@@ -43,7 +43,7 @@ fn a_person_unlocks_decides_and_is_shielded_from_stale_data_and_markup() {
     assert!(!page.text().contains("orders"));
     page.types(PASSPHRASE).types("\r").sees("Both parcels").screenshot("inbox");
 
-    page.types("j").sees("Fragile").screenshot("proposal");
+    page.types("j").sees("4990").screenshot("proposal");
     shop.execute("UPDATE orders SET total_cents = 5990 WHERE id = 1003");
     page.click("Commit").sees("It changed while you read").sees("5990").screenshot("stale");
     assert!(refunded() == 0 && agent.status(&refund)["state"] == "pending");
@@ -57,7 +57,10 @@ fn a_person_unlocks_decides_and_is_shielded_from_stale_data_and_markup() {
     assert_eq!(agent.status(&removal)["reason"], "It is a real order");
     assert_eq!(shop.value("SELECT count(*) FROM orders"), 5);
 
-    propose(&format!("UPDATE customers SET name = '{MARKUP}\u{202e}' WHERE id = 1"), MARKUP);
+    let renaming = format!(
+        "UPDATE customers SET name = '{MARKUP}\u{202e}', email = 'a@example.com' WHERE id = 1"
+    );
+    propose(&renaming, MARKUP);
     page.click(MARKUP).sees("accounts@alpine-bikes.example").sees(r"\u202e").screenshot("markup");
     assert_eq!(page.evaluate("document.querySelectorAll('#planted, [onerror]').length"), 0);
 

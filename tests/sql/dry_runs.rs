@@ -56,6 +56,15 @@ fn a_proposal_cannot_sleep_or_pick_rows_by_chance(engine: Engine) {
     let shop = Shop::new(engine).writable();
     let chance = engine.pick("random()", "random()", "rand()");
     shop.propose(&format!("DELETE FROM orders WHERE {chance} > 0.5")).refused("dry-run");
+    let mixed = format!(
+        "INSERT INTO salaries VALUES (7, {chance}), (8, (SELECT total FROM orders WHERE id = 1))"
+    );
+    shop.propose(&mixed).refused("dry-run");
+    if engine == Engine::Postgres {
+        let sql =
+            "INSERT INTO salaries SELECT generate_series(2, (random() * 9000)::integer) LIMIT 9000";
+        shop.propose(sql).refused("dry-run").has("chance");
+    }
     if engine != Engine::Sqlite {
         let sleep = engine.pick("", "length(pg_sleep(50)::text)", "sleep(50)");
         let sql = format!("UPDATE orders SET total = {sleep} WHERE id = 1");
@@ -116,9 +125,13 @@ fn many_statements_take_one_round_trip_each(engine: Engine) {
 }
 
 fn a_trigger_that_hides_its_statements_is_refused(engine: Engine) {
-    for body in
-        ["EXECUTE 'SELECT ' || 1", "PERFORM pg_sleep(50)", "LOCK TABLE salaries", "LOCK salaries"]
-    {
+    for body in [
+        "EXECUTE 'SELECT ' || 1",
+        "PERFORM pg_sleep(50)",
+        "LOCK TABLE salaries",
+        "LOCK salaries",
+        "RAISE NOTICE $m$can't$m$; LOCK TABLE salaries",
+    ] {
         let shop = Shop::new(engine)
             .after(&trigger(engine, "odd", "AFTER UPDATE ON orders", body))
             .writable();

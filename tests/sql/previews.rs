@@ -7,7 +7,9 @@ use super::shop::{Shop, numbers, trigger};
 
 on_variants! {
     all: [
-                all_that_was_shown_is_pinned,
+                        all_that_was_shown_is_pinned,
+        a_row_that_a_trigger_has_stamped_can_be_changed_again,
+
         data_beside_the_clock_is_shown_and_pinned,
         a_trigger_that_only_may_stamp_leaves_data_pinned,
 
@@ -15,6 +17,9 @@ on_variants! {
         the_headline_names_every_kind_of_change,
     ],
     base: [many_rows_get_a_summary_and_pages_and_are_pinned_whole],
+    postgres: [only_what_a_trigger_takes_from_chance_is_unpinned],
+    mysql: [only_what_a_trigger_takes_from_chance_is_unpinned],
+
 }
 
 /// Asserts that nothing is committed if `meanwhile` runs while the person reads.
@@ -122,6 +127,35 @@ fn a_trigger_that_only_may_stamp_leaves_data_pinned(engine: Engine) {
     assert_stops(&shop, &copy, BACKDATE);
     assert_stops(&shop, &copy, "UPDATE salaries SET amount = 1");
     commit_later(&shop, "UPDATE payments SET paid = NULL WHERE id = 2");
+}
+
+fn a_row_that_a_trigger_has_stamped_can_be_changed_again(engine: Engine) {
+    let (shop, now) = with_payments(engine);
+    let stamp = format!("UPDATE payments SET seen = {now} WHERE id = 1");
+    let shop =
+        shop.after(&trigger(engine, "stamping", "AFTER INSERT ON salaries", &stamp)).writable();
+    commit_later(
+        &shop,
+        "INSERT INTO salaries VALUES (2, 1); UPDATE payments SET cents = 1 WHERE id = 1",
+    );
+}
+
+fn only_what_a_trigger_takes_from_chance_is_unpinned(engine: Engine) {
+    let (set, uuid) =
+        if engine == Engine::Postgres { ("", "gen_random_uuid()") } else { ("SET", "uuid()") };
+    let body = format!(
+        "IF NEW.note IS NULL THEN {set} NEW.note = {uuid}; END IF;
+         {set} NEW.cents = 2 * (SELECT CASE WHEN now() IS NULL THEN 0 ELSE uuid END FROM rates)"
+    );
+    let shop = with_payments(engine)
+        .0
+        .after("CREATE TABLE rates (uuid integer); INSERT INTO rates VALUES (21)")
+        .after(&trigger(engine, "filling", "BEFORE INSERT ON payments", &body))
+        .writable();
+    let given = "INSERT INTO payments (id, note) SELECT 7, name FROM customers WHERE id = 1";
+    shop.propose(given).has(r#""Ada",42"#);
+    assert_stops(&shop, given, "UPDATE rates SET uuid = 1");
+    shop.commit("INSERT INTO payments (id) VALUES (8)");
 }
 
 fn a_cascade_does_not_tell_which_masked_values_are_equal(engine: Engine) {

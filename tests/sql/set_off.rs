@@ -10,10 +10,15 @@ on_variants! {
         a_trigger_does_not_hand_out_masked_values,
         a_constraint_that_is_reached_indirectly_confirms_no_guess,
         an_upsert_is_shown_with_its_own_old_row_and_its_cascade_or_refused,
-        assigning_a_key_its_own_value_reaches_no_children,
+                assigning_a_key_its_own_value_reaches_no_children,
+        a_key_that_only_seems_to_stay_hides_no_cascade,
+
     ],
-    sqlite: [a_row_that_a_cascade_comes_back_to_is_shown_once, a_trigger_that_replaces_is_refused],
-    postgres: [
+    sqlite: [a_trigger_does_not_search_masked_values, odd_tables_hide_no_rows, a_row_that_a_cascade_comes_back_to_is_shown_once, a_trigger_that_replaces_is_refused],
+        postgres: [
+        a_domain_cannot_sleep,
+        a_rule_of_one_partition_or_index_tells_nothing,
+
         a_row_that_moves_to_another_partition_meets_its_triggers,
         a_set_of_rows_inside_values_is_refused_before_it_runs,
     ],
@@ -206,4 +211,64 @@ fn ordinary_triggers_and_keys_are_no_reason_to_refuse(engine: Engine) {
         .writable();
     shop.commit("INSERT INTO stock (sku, n) VALUES ('a', 5) ON DUPLICATE KEY UPDATE n = VALUES(n)");
     assert_eq!(shop.db.value("SELECT n FROM stock"), 5);
+}
+
+fn a_key_that_only_seems_to_stay_hides_no_cascade(engine: Engine) {
+    let (when, bump) = engine.pick(
+        ("AFTER UPDATE OF n ON kinds", "UPDATE kinds SET code = 9 WHERE id = NEW.id"),
+        ("BEFORE UPDATE ON kinds", "NEW.code := 9"),
+        ("BEFORE UPDATE ON kinds", "SET NEW.code = 9"),
+    );
+    let shop = with_codes(engine).after(&trigger(engine, "bump", when, bump)).writable();
+    let answer = shop.propose("UPDATE kinds SET code = 3, n = 1 WHERE id = 3");
+    match engine {
+        Engine::Sqlite => answer.has("2 rows in items"),
+        _ => answer.refused("dry-run"),
+    };
+}
+
+fn a_trigger_does_not_search_masked_values(engine: Engine) {
+    let searches = [
+        "SELECT rowid FROM found WHERE found MATCH NEW.email",
+        "SELECT id FROM customers NATURAL JOIN guesses",
+    ];
+    check_each(searches, |search| {
+        let shop = Shop::new(engine)
+            .after("CREATE TABLE guesses (email text); CREATE TABLE hits (n integer)")
+            .after("CREATE VIRTUAL TABLE found USING fts5(email, content = customers, content_rowid = id)")
+            .after(&trigger(engine, "search", "AFTER INSERT ON guesses", &format!("INSERT INTO hits {search}")))
+            .writable();
+        shop.propose("INSERT INTO guesses VALUES ('zoe')").has(WITHHELD);
+    });
+}
+
+fn odd_tables_hide_no_rows(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after("CREATE TABLE latest (n integer UNIQUE ON CONFLICT /* the last wins */ REPLACE)")
+        .after("CREATE TABLE shadow (_rowid_, n); INSERT INTO shadow VALUES (1, 1), (1, 2)")
+        .writable();
+    shop.propose("INSERT INTO latest VALUES (1)").refused("dry-run");
+    shop.propose("UPDATE shadow SET n = n + 1").has("update 2 rows");
+}
+
+fn a_domain_cannot_sleep(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after("CREATE FUNCTION slow(integer) RETURNS boolean LANGUAGE sql AS 'SELECT pg_sleep(50) IS NOT NULL'")
+        .after("CREATE DOMAIN checked AS integer CHECK (slow(VALUE)); CREATE TABLE ranks (n checked)")
+        .writable();
+    shop.propose("INSERT INTO ranks VALUES (1)").refused_by_any(&["dry-run", "function"]);
+}
+
+fn a_rule_of_one_partition_or_index_tells_nothing(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after(
+            "CREATE TABLE leads (state integer, email text) PARTITION BY LIST (state);
+             CREATE TABLE open PARTITION OF leads FOR VALUES IN (1);
+             CREATE TABLE closed PARTITION OF leads FOR VALUES IN (2); CREATE UNIQUE INDEX ON closed (email);
+             CREATE INDEX ON customers ((email::integer)) WHERE plan = 'odd'",
+        )
+        .with(r#"mask = ["*.email"]"#)
+        .writable();
+    shop.propose("UPDATE leads SET state = 2").has(WITHHELD);
+    shop.propose("UPDATE customers SET plan = 'odd' WHERE id = 1").has(WITHHELD);
 }

@@ -3,7 +3,7 @@
 use leine_testkit::{Engine, PASSPHRASE, same_rows};
 use serde_json::json;
 
-use super::shop::{ADA_EMAIL, MASKED, Shop, column};
+use super::shop::{ADA_EMAIL, Shop, column};
 
 on_every_engine!(
     equal_values_give_equal_tokens,
@@ -129,10 +129,7 @@ fn a_token_selects_the_row_of_a_proposal(engine: Engine) {
     let shop = shop(engine).writable();
     let ada = token(&shop, "customers", 1);
     let sql = format!("UPDATE customers SET plan = 'free' WHERE email = '{ada}'");
-    assert_eq!(
-        shop.propose(&sql).json()["changes"][0]["rows"][0]["after"],
-        json!([1, "Ada", MASKED, "free"])
-    );
+    assert_eq!(shop.propose(&sql).json()["changes"][0]["rows"][0]["after"], json!([1, "free"]));
     shop.commit(&sql);
     assert_eq!(shop.db.rows("SELECT id FROM customers WHERE plan = 'pro'"), json!([[4]]));
 

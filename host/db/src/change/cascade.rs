@@ -135,15 +135,24 @@ pub fn has_cascades(change: &Change, work: &Work) -> bool {
     references.iter().any(|(_, action)| *action != Action::Nothing)
 }
 
-/// The tables to which `own` rows cascade by a key that the statement itself does not assign.
+/// Whether the statement assigns a column the very literal that it holds.
+fn seems_kept(change: &Change, column: usize, value: Cell) -> bool {
+    let flow = &change.flows.on_update[column];
+    flow.names.is_empty() && flow.literals.contains(value.text)
+}
+
+/// The tables to which `own` rows cascade by a key that the statement seemed to leave as it was.
 /// Those rows cannot be read beforehand. Nor can any for an upsert that `is_blind`.
 pub fn unforeseen(own: &Touched, change: &Change, is_blind: bool, work: &Work) -> Vec<Name> {
     let mut changed = BTreeSet::new();
     for [before, after] in own.rows.iter().map(RowImages::sides) {
         let Some((before, after)) = before.zip(after) else { continue };
-        changed.extend((0..before.len()).filter(|at| before[*at] != after[*at]));
+        let seemed_kept = |at: usize| seems_kept(change, at, before[at]);
+        let is_unforeseen = |at: &usize| is_blind || !change.flows.updated[*at] || seemed_kept(*at);
+        changed
+            .extend((0..before.len()).filter(|at| before[*at] != after[*at]).filter(is_unforeseen));
     }
-    changed.retain(|at| is_blind || !change.flows.updated[*at]);
+
     let references = work.references_to(own.table, Some(&Vec::from_iter(changed)));
     references.iter().filter(|it| it.1 != Action::Nothing).map(|it| it.0.child.clone()).collect()
 }
@@ -168,8 +177,7 @@ impl<'a> Cascades<'a> {
         let assigned: Vec<_> = references.flatten().filter(|at| changed.contains(at)).collect();
         // Some programs assign every column, also a key that stays as it is.
         let keeps_keys = |row: &Image| {
-            let is_kept =
-                |at: &usize| change.flows.on_update[*at].literals.contains(row.cells()[*at].text);
+            let is_kept = |at: &usize| seems_kept(change, *at, row.cells()[*at]);
             !assigned.is_empty() && assigned.iter().all(is_kept)
         };
         parents.iter().filter(|row| !keeps_keys(row)).for_each(|row| first.add(row));

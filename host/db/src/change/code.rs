@@ -48,7 +48,18 @@ impl Assignment {
         let is_built =
             value.split('\'').step_by(2).any(|it| it.contains(['+', '-', '*', '/', '|']))
                 || calls.any(|head| words(head).last().is_some_and(computes));
-        Self { target: target.to_owned(), sources: paths(&value).collect(), is_built }
+        // A column may be called `uuid`, and a string may say `random`.
+        let code = value.split('\'').step_by(2).collect::<Vec<_>>().join(" ").replace(" (", "(");
+        let is_meant = |path: &String| {
+            let name = path.rsplit('.').next().unwrap_or_default();
+            Freshness::of_word(name) != Freshness::Unforeseen || code.contains(&format!("{name}("))
+        };
+        let texts = value.contains("'now'").then(|| "now".to_owned());
+        Self {
+            target: target.to_owned(),
+            sources: paths(&code).filter(is_meant).chain(texts).collect(),
+            is_built,
+        }
     }
 }
 
@@ -57,8 +68,17 @@ impl Code {
     pub fn add(&mut self, name: &str, source: &str) {
         self.words.extend(words(source));
         let source = without_comments(source).to_lowercase().replace(['"', '`'], "");
-        // A function's result may come from any part of it.
-        self.assignments.push(Assignment::new(&name.to_lowercase(), &source));
+        let returned = source.split(';').filter_map(|statement| {
+            let is_word =
+                |at: &usize| words(&statement[*at..]).next().is_some_and(|it| it == "return");
+            let at = statement.match_indices("return").map(|it| it.0).find(is_word)?;
+            Some(statement[at + "return".len()..].trim()).filter(|value| !value.is_empty())
+        });
+        let returned: Vec<_> = returned.collect();
+        // Without such a statement, a function's result may come from any part of it.
+        let results = if returned.is_empty() { vec![&*source] } else { returned };
+        self.assignments
+            .extend(results.iter().map(|value| Assignment::new(&name.to_lowercase(), value)));
         for statement in source.split(';') {
             self.add_assignments(statement);
             self.add_row_uses(statement);
@@ -166,21 +186,27 @@ pub fn without_comments(source: &str) -> String {
     kept
 }
 
-/// An expression without the parts of its queries that only pick rows.
+/// An expression without its conditions, which only pick rows or values.
 fn without_conditions(value: &str) -> String {
-    let (mut kept, mut depth, mut skipped_depth) = (String::new(), 0, None);
+    let (mut kept, mut depth, mut skipped) = (String::new(), 0, None);
     for piece in value.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_') {
-        if ["where", "join", "order"]
-            .contains(&piece.trim_end_matches([' ', '\n', '\r', '\t', '(']))
-        {
-            skipped_depth = skipped_depth.or(Some(depth));
+        let word = piece.trim_end_matches([' ', '\n', '\r', '\t', '(']);
+        if skipped.is_none() {
+            skipped = match word {
+                "where" | "join" | "order" => Some((depth, ";")),
+                "when" => Some((depth, "then")),
+                "if" if piece.ends_with('(') => Some((depth + 1, ",")),
+                _ => None,
+            };
         }
         depth += i32::from(piece.ends_with('(')) - i32::from(piece.ends_with(')'));
-        match skipped_depth {
+        match skipped {
             None => kept += piece,
-            Some(start) if depth < start || piece.ends_with(';') => {
-                kept += " ";
-                skipped_depth = None;
+            Some((start, end))
+                if depth < start || (depth == start && (word == end || piece.ends_with(end))) =>
+            {
+                kept += " case ";
+                skipped = None;
             }
             Some(_) => {}
         }

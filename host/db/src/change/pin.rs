@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use leine_policy::sql::{Flow, Flows, Freshness, mentions};
+use leine_policy::sql::{Flow, Flows, Freshness, is_choice, mentions};
 use sha2::{Digest, Sha256};
 
 use super::code::Code;
@@ -27,7 +27,11 @@ pub fn pin(trace: &mut Trace, work: &Work, code: &Code) -> String {
     let mut tables = Vec::new();
     let count = trace.touched.len();
     for (at, touched) in trace.touched.iter_mut().enumerate() {
-        let sources = Sources::new(touched, work, code);
+        let mut sources = Sources::new(touched, work, code);
+        let names_it = |name: &str| name.split(" or ").any(|it| it == touched.table.name);
+        sources.follows_unshown =
+            touched.change > 0 && trace.unshown.iter().any(|(table, _)| names_it(&table.name));
+
         let mut rows: Vec<_> =
             touched.rows.iter_mut().map(|row| sources.mark(row, &seen, &present)).collect();
         rows.sort_unstable();
@@ -118,6 +122,8 @@ struct Sources {
     generated: Vec<(usize, Vec<usize>)>,
     /// The statement, if the rows are its own.
     statement: Option<String>,
+    /// Whether a trigger may have stamped these rows earlier in the run, unseen.
+    follows_unshown: bool,
 }
 
 impl Sources {
@@ -140,6 +146,8 @@ impl Sources {
             of_triggers.iter().filter(is_inserting).for_each(|flows| flow.join(&of(flows)));
             flow
         };
+        let is_conditional =
+            code.words.iter().any(|word| is_choice(word) || ["when", "where"].contains(&&**word));
         let fresh_functions = code.fresh_names(BTreeMap::new());
         let columns = [false, true].map(|is_update| {
             let mut flows: Vec<_> = (0..names.len()).map(|at| flow(is_update, at)).collect();
@@ -169,9 +177,14 @@ impl Sources {
                     return level.max(Freshness::Clock);
                 }
                 // The trigger may leave the statement's value alone.
-                level.within(false, is_assigned)
+                let has_value = is_assigned && flows[at].has_value();
+                if has_value && is_conditional {
+                    level.min(Freshness::Maybe).within(false, true)
+                } else {
+                    level.within(false, is_assigned)
+                }
             };
-            flows.into_iter().enumerate().map(|(at, flow)| (flow, stamp(at))).collect()
+            flows.iter().enumerate().map(|(at, flow)| (flow.clone(), stamp(at))).collect()
         });
         let builds_on = |text: &str| {
             (0..names.len())
@@ -187,6 +200,7 @@ impl Sources {
             generated: generated.collect(),
             names: (table.name.to_lowercase(), names),
             columns,
+            follows_unshown: false,
             statement: own.map(|change| change.written.to_lowercase()),
         }
     }
@@ -196,7 +210,9 @@ impl Sources {
         let [mut before, mut after] = row.sides();
         let (table, names) = &self.names;
         let is_known = |at: usize, cell: Cell| {
-            cell.kind != CellKind::Null && seen.is_in(table, &names[at], cell)
+            let is_stamp = || present.blank(cell.text, false).is_some_and(|it| it == SET_AT_COMMIT);
+            cell.kind != CellKind::Null
+                && (seen.is_in(table, &names[at], cell) || (self.follows_unshown && is_stamp()))
         };
         let old = before.iter().flatten().enumerate().filter(|(at, cell)| is_known(*at, **cell));
         let old: Vec<_> = old.map(|(at, _)| at).collect();
@@ -214,6 +230,11 @@ impl Sources {
                 flow.literals.iter().any(is_given) && !cell.text.eq_ignore_ascii_case("now");
             let keeps_own = is_kept && flow.has_choice && flow.names.contains(&names[at]);
             let level = if keeps_own { *stamp } else { flow.freshness().max(*stamp) };
+            let builds_on_fresh =
+                flow.is_built && flow.names.iter().any(|name| seen.0.contains_key(name));
+            let level =
+                if builds_on_fresh && !is_kept { level.max(Freshness::Maybe) } else { level };
+
             let is_copy =
                 || !is_kept && !flow.names.is_empty() && seen.flows_into(*cell, flow, &may_read);
             // Only the time is left out of a value that also holds data.

@@ -70,6 +70,11 @@ fn code_is_telling(work: &Work, code: &Code) -> bool {
         code.words.iter().any(|word| pattern.names_column(word))
             || code.tables.iter().filter(is_unknown).any(|name| pattern.names_table_anywhere(name))
     };
-    known().any(|table| is_shielded(table) && tells_of(table))
+    // Such as a full-text index over a protected column.
+    let reads_blocked = |table: &Relation| {
+        code.tables.contains(&table.name.to_lowercase())
+            && work.reach_of(table).refuse_if_blocked(table).is_err()
+    };
+    known().any(|table| reads_blocked(table) || (is_shielded(table) && tells_of(table)))
         || ColumnPattern::all(reach.connection()).any(covers)
 }

@@ -260,7 +260,8 @@ impl<'a> Observer<'a> {
         let flow = if is_insert { &flows.on_insert[serial] } else { &flows.on_update[serial] };
         // The look and the change each compute the number, and must get the same.
         let may_differ = words(&self.change.sql).any(|word| {
-            Freshness::of_word(&word) != Freshness::Steady || word.ends_with("row_count")
+            Freshness::of_word(&word) != Freshness::Steady
+                || ["row_count", "found_rows"].contains(&&*word)
         });
         let is_foreseen = !(may_differ && (flow.is_built || flow.has_choice))
             && !flow.by_chance

@@ -61,6 +61,10 @@ const NEXT: &str = "WITH written AS (SELECT * FROM pg_class WHERE lower(relname)
     UNION ALL SELECT 'default', w.relname, '', string_agg(pg_get_expr(k.conbin, k.conrelid), ' ') FROM written w \
       JOIN pg_constraint k ON k.conrelid = w.oid WHERE k.contype = 'c' AND $2::int & 20 > 0 AND EXISTS (SELECT FROM pg_depend \
         WHERE classid = 'pg_constraint'::regclass AND objid = k.oid AND refclassid = 'pg_proc'::regclass) GROUP BY 2 \
+        UNION ALL SELECT 'default', k.conname, '', pg_get_constraintdef(k.oid) FROM pg_constraint k \
+      WHERE k.contypid >= 16384 AND $2::int & 20 > 0 AND EXISTS (SELECT FROM pg_depend \
+        WHERE classid = 'pg_constraint'::regclass AND objid = k.oid AND refclassid = 'pg_proc'::regclass) \
+      AND EXISTS (SELECT FROM written w JOIN pg_attribute a ON a.attrelid = w.oid WHERE a.atttypid = k.contypid) \
     UNION ALL SELECT 'function', relname, 'sql', pg_get_viewdef(oid) FROM pg_class \
       WHERE lower(relname) = ANY ($3::text[]) AND oid >= 16384 AND relkind IN ('v', 'm') \
     UNION ALL SELECT 'trigger', t.tgname, p.proname, coalesce(substring(pg_get_triggerdef(t.oid) FROM ' WHEN .*'), '') \
@@ -111,7 +115,10 @@ fn unseen_reach(source: &str) -> Option<&'static str> {
         .replace(';', " ; ")
         .replace("new.", "_")
         .replace("old.", "_");
-    let pieces = code.split('\'').step_by(2);
+    // Where strings are quoted in other ways, none is left out.
+    let has_odd_strings = code.contains("\\'")
+        || code.split('$').skip(1).any(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()));
+    let pieces = code.split('\'').step_by(if has_odd_strings { 1 } else { 2 });
     let is_gap = |c: char| !c.is_alphanumeric() && !['_', ';'].contains(&c);
     let words: Vec<_> =
         pieces.flat_map(|it| it.split(is_gap)).filter(|it| !it.is_empty()).collect();

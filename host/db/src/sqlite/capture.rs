@@ -47,7 +47,17 @@ fn name(name: &str) -> String {
 /// The columns by which SQLite itself tells a table's rows apart.
 pub fn stored_key(table: &Relation) -> Vec<String> {
     match &table.stored_by[..] {
-        [] => vec!["_rowid_".to_owned()],
+        [] => {
+            let is_free =
+                |id: &&str| table.columns.iter().all(|it| !it.name.eq_ignore_ascii_case(id));
+            vec![
+                ["_rowid_", "rowid", "oid"]
+                    .into_iter()
+                    .find(is_free)
+                    .unwrap_or("_rowid_")
+                    .to_owned(),
+            ]
+        }
         key => key.iter().map(|column| name(column)).collect(),
     }
 }

@@ -13,7 +13,7 @@ use super::capture::{self, Capture};
 use super::handle::{Failure, Handle};
 use super::{SCHEMA, Sqlite, catalog};
 use crate::change::cascade::{self, Reference};
-use crate::change::code::{Code, require_inside, words};
+use crate::change::code::{Code, require_inside, without_comments, words};
 use crate::change::collector::{Collector, Role};
 use crate::change::trace::{Spread, Touched, Trace, Work, unobservable};
 use crate::rows::Sink;
@@ -29,6 +29,8 @@ pub struct Effects {
     triggers: BTreeMap<String, String>,
     /// The tables and columns that triggers read, also through views.
     reads: BTreeSet<(String, String)>,
+    /// Whether they compare columns that the engine does not report as read.
+    reads_unnamed: bool,
 }
 
 fn in_main(name: &str) -> Name {
@@ -36,12 +38,15 @@ fn in_main(name: &str) -> Name {
 }
 
 fn has_words(text: &str, pairs: &[[&str; 2]]) -> bool {
-    words(text).collect::<Vec<_>>().windows(2).any(|run| pairs.iter().any(|pair| run == pair))
+    words(&without_comments(text))
+        .collect::<Vec<_>>()
+        .windows(2)
+        .any(|run| pairs.iter().any(|pair| run == pair))
 }
 
 /// `NOT NULL ON CONFLICT REPLACE` only fills in a default.
 fn replaces_rows(table: &str) -> bool {
-    let words: Vec<_> = words(table).collect();
+    let words: Vec<_> = words(&without_comments(table)).collect();
     words.windows(4).any(|run| run[0] != "null" && run[1..] == ["on", "conflict", "replace"])
 }
 
@@ -69,6 +74,12 @@ impl Effects {
         for accessor in accessors {
             let texts =
                 "SELECT sql FROM sqlite_schema WHERE type = 'trigger' AND name = ?1 COLLATE NOCASE";
+            let any_text =
+                "SELECT sql FROM sqlite_schema WHERE name = ?1 COLLATE NOCASE AND sql IS NOT NULL";
+            let compares = |word: String| ["natural", "using", "match"].contains(&&*word);
+            effects.reads_unnamed |= catalog::all(db, any_text, &accessor, text)?
+                .iter()
+                .any(|it| words(it).any(compares));
             let found = catalog::all(db, texts, &accessor, text)?.pop();
             effects.triggers.extend(found.map(|text| (accessor, text)));
         }
@@ -230,6 +241,16 @@ impl Sqlite {
         }
         let mut code = Code::default();
         code.words.extend(self.effects.reads.iter().flat_map(|(_, column)| words(column)));
+        if self.effects.reads_unnamed {
+            code.tables.extend(self.effects.reads.iter().map(|(table, _)| table.to_lowercase()));
+            code.tables.extend(
+                self.effects
+                    .triggers
+                    .values()
+                    .flat_map(|it| words(it))
+                    .filter(|it| work.table(&in_main(it)).is_some()),
+            );
+        }
         for trigger in self.effects.triggers.values() {
             code.words.extend(words(trigger));
             code.statements.extend(body_of(trigger));

@@ -7,7 +7,7 @@ use super::catalog::{Column, Relation};
 use super::failing::COMPARISONS;
 use super::functions::{is_call, listed};
 use super::keywords::is_reserved;
-use super::lexer::{Kind, fold, outermost};
+use super::lexer::{Kind, Token, fold, outermost};
 use super::parse::Parser;
 use super::syntax::{
     Alias, Branch, Cte, Expr, Factor, Joined, Query, Script, Span, Statement, Verb, Write,
@@ -61,6 +61,10 @@ const CHOICES: &[&str] = &[
 
 pub fn is_choice(word: &str) -> bool {
     CHOICES.contains(&word)
+}
+
+pub(super) fn is_chance(tokens: &[Token], at: usize) -> bool {
+    is_call(tokens, at) && listed(CHANCE, &tokens[at].name)
 }
 
 /// How a value may differ from one run to the next. The later ones show less of where it came from.
@@ -135,6 +139,11 @@ impl Flow {
         self.source.within(self.is_built, has_others)
     }
 
+    /// Whether it is more than `NULL` or `DEFAULT`.
+    pub fn has_value(&self) -> bool {
+        self.is_built || !self.names.is_empty() || !self.literals.is_empty()
+    }
+
     pub fn of_any_column() -> Self {
         Self { names: ["*".to_owned()].into(), ..Self::default() }
     }
@@ -165,6 +174,8 @@ pub struct Flows {
     pub on_update: Vec<Flow>,
     /// Whether chance decides which rows it changes.
     pub picks_by_chance: bool,
+    /// Whether a column gets chance in one row, and data in another.
+    pub mixes_rows: bool,
 }
 
 impl Flows {
@@ -204,6 +215,7 @@ impl Flows {
             on_insert: Vec::new(),
             on_update: vec![Flow::default(); count],
             picks_by_chance: false,
+            mixes_rows: false,
         };
         let mut inserted = vec![None; count];
         if let Some(source) = &write.source {
@@ -232,11 +244,16 @@ impl Flows {
                 let Some(at) = at else { continue };
                 (flows.assigned[at], flows.updated[at]) = (true, true);
                 flows.on_update[at] = tracer.value(part, Some(&table.columns[at]));
+                // There, a value sees the assignments before it.
+                if script.dialect.rules().grammar.mysql_writes {
+                    let name = fold(&table.columns[at].name, script.dialect).into_owned();
+                    tracer.known.push((String::new(), name, flows.on_update[at].clone()));
+                }
             }
         }
         tracer.picks(&write.filter);
         tracer.picks(&write.rest);
-        Self { picks_by_chance: tracer.picks_by_chance, ..flows }
+        Self { picks_by_chance: tracer.picks_by_chance, mixes_rows: tracer.mixes_rows, ..flows }
     }
 }
 
@@ -248,11 +265,12 @@ struct Tracer<'a> {
     /// The columns of subqueries and common tables: the name of each one's table, its own, and its flow.
     known: Vec<(String, String, Flow)>,
     picks_by_chance: bool,
+    mixes_rows: bool,
 }
 
 impl<'a> Tracer<'a> {
     fn new(script: &'a Script<'a>) -> Self {
-        Self { script, known: Vec::new(), picks_by_chance: false }
+        Self { script, known: Vec::new(), picks_by_chance: false, mixes_rows: false }
     }
 
     fn name(&self, at: usize) -> String {
@@ -320,7 +338,14 @@ impl<'a> Tracer<'a> {
         let mut all = Columns::new();
         for branch in &query.branches {
             for row in self.rows(branch, targets) {
-                all.iter_mut().zip(&row).for_each(|((_, flow), (_, other))| flow.join(other));
+                for ((_, flow), (_, other)) in all.iter_mut().zip(&row) {
+                    let hides = |a: &Flow, b: &Flow| {
+                        a.by_chance && b.source == Freshness::Steady && !b.names.is_empty()
+                    };
+                    self.mixes_rows |= hides(flow, other) || hides(other, flow);
+                    flow.join(other);
+                }
+
                 all.extend(row.into_iter().skip(all.len()));
             }
         }
@@ -419,8 +444,10 @@ impl<'a> Tracer<'a> {
                 Kind::Word => token.name != "now" && listed(CLOCK, &token.name),
                 _ => false,
             };
-            flow.by_chance |= is_call && listed(CHANCE, &token.name);
-            if carries && is_call && listed(SEQUENCES, &token.name) {
+            flow.by_chance |= is_chance(&script.tokens, at);
+            // Given a value, `last_insert_id` returns that.
+            let is_passing = token.is("last_insert_id") && !script.is(at + 2, &[")"]);
+            if carries && is_call && listed(SEQUENCES, &token.name) && !is_passing {
                 flow.source = Freshness::Unforeseen;
             } else if carries && is_clock && keeps_time {
                 flow.source = flow.source.max(Freshness::Clock);

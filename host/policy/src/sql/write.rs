@@ -3,7 +3,7 @@
 use super::MASKED;
 use super::analysis::{Analysis, Mode, Traced};
 use super::catalog::{Catalog, Name, Relation, RelationKind};
-use super::flow::Flows;
+use super::flow::{Flows, is_chance};
 use super::functions::{is_call, listed};
 use super::lexer::{Kind, lex_own};
 use super::parse::Parser;
@@ -164,13 +164,36 @@ fn refuse_unsteady(script: &Script, reach: &Reach, changes: &[Change]) -> Result
         let message = "a proposal cannot sleep, since others would wait for its locks";
         return Err(Rule::Function.refuse(message, "leave that function out"));
     }
-    if changes.iter().any(|change| change.flows.picks_by_chance) {
+    let counts_by_chance = |at: usize| {
+        makes_rows(script, reach, at) && {
+            let arguments = at + 1..script.tokens[at + 1].partner;
+            arguments.into_iter().any(|at| is_chance(&script.tokens, at))
+        }
+    };
+    if changes.iter().any(|change| change.flows.picks_by_chance)
+        || (0..script.tokens.len()).any(counts_by_chance)
+    {
         return Err(Rule::DryRun.refuse(
             "the statement picks its rows by chance, so no preview would hold for the commit",
             "select the rows first and name their keys; for the time, use now()",
         ));
     }
+    if changes.iter().any(|change| change.flows.mixes_rows) {
+        return Err(Rule::DryRun.refuse(
+            "a column is set by chance in some rows and from data in others, which a preview cannot tell apart",
+            "insert each kind of row with a statement of its own",
+        ));
+    }
+
     Ok(())
+}
+
+/// Whether a set-returning function is called at `at`.
+fn makes_rows(script: &Script, reach: &Reach, at: usize) -> bool {
+    let overloads =
+        || reach.catalog.functions.get(&*script.tokens[at].name).filter(|all| !all.is_empty());
+    is_call(&script.tokens, at)
+        && overloads().is_some_and(|all| all.iter().all(|it| it.returns_set))
 }
 
 fn check_target(table: &Relation, write: &Write, catalog: &Catalog, access: &Access) -> Result<()> {
@@ -261,11 +284,7 @@ impl Parts<'_> {
         let (tokens, mut at) = (&self.script.tokens, rows.span.start);
         let parser = Parser::new(tokens, self.script.dialect);
         while at < rows.span.end {
-            let overloads =
-                self.reach.catalog.functions.get(&*tokens[at].name).filter(|all| !all.is_empty());
-            if is_call(tokens, at)
-                && overloads.is_some_and(|all| all.iter().all(|it| it.returns_set))
-            {
+            if makes_rows(self.script, self.reach, at) {
                 return Err(Rule::DryRun.refuse(
                     format!(
                         "`{}` makes several rows, which cannot be counted inside VALUES",
