@@ -16,7 +16,9 @@ on_variants! {
     ],
     sqlite: [a_trigger_does_not_search_masked_values, odd_tables_hide_no_rows, a_row_that_a_cascade_comes_back_to_is_shown_once, a_trigger_that_replaces_is_refused],
         postgres: [
-        a_domain_cannot_sleep,
+                a_domain_cannot_sleep,
+        a_key_that_refers_to_one_partition_cascades_in_plain_sight,
+
         a_rule_of_one_partition_or_index_tells_nothing,
 
         a_row_that_moves_to_another_partition_meets_its_triggers,
@@ -271,4 +273,17 @@ fn a_rule_of_one_partition_or_index_tells_nothing(engine: Engine) {
         .writable();
     shop.propose("UPDATE leads SET state = 2").has(WITHHELD);
     shop.propose("UPDATE customers SET plan = 'odd' WHERE id = 1").has(WITHHELD);
+}
+
+fn a_key_that_refers_to_one_partition_cascades_in_plain_sight(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after(
+            "CREATE TABLE leads (id integer PRIMARY KEY) PARTITION BY LIST (id);
+             CREATE TABLE first PARTITION OF leads FOR VALUES IN (1);
+             CREATE TABLE calls (lead integer REFERENCES first ON DELETE CASCADE);
+             CREATE TABLE mails (lead integer REFERENCES leads ON DELETE CASCADE);
+             INSERT INTO leads VALUES (1); INSERT INTO calls VALUES (1); INSERT INTO mails VALUES (1)",
+        )
+        .writable();
+    shop.propose("DELETE FROM leads").has("1 row in calls and 1 row in mails by cascade");
 }

@@ -71,6 +71,7 @@ impl Desk for Recorder {
             statements: vec![markup()],
             changes: vec![TableChange {
                 table: markup(),
+                key: vec!["id".into()],
                 columns,
                 rows: vec![row],
                 summary: vec![ColumnSummary {

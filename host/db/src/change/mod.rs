@@ -10,6 +10,7 @@ pub mod image;
 mod pin;
 pub mod present;
 mod preview;
+mod sources;
 mod summary;
 mod telling;
 pub mod trace;

@@ -1,6 +1,7 @@
 //! MariaDB and MySQL.
 
 mod batch;
+mod body;
 mod catalog;
 mod errors;
 mod functions;

@@ -1,5 +1,7 @@
 //! The foreign keys through which a change can spread.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use leine_policy::Result;
 use leine_policy::sql::{Name, WritePermit};
 use serde::Deserialize;
@@ -38,13 +40,25 @@ fn action(letter: char) -> Action {
     }
 }
 
+fn identity(reference: &Reference) -> (Name, Name, Vec<String>) {
+    (reference.parent.clone(), reference.child.clone(), reference.columns.clone())
+}
+
 impl Postgres {
     pub(super) async fn references(&mut self, permit: &WritePermit<'_>) -> Result<Vec<Reference>> {
         let tables = permit.altered_tables();
         if tables.is_empty() {
             return Ok(Vec::new());
         }
-        let rows = self.ask(REFERENCES, &[&array(tables.iter().map(|table| &table.name))]).await?;
+        // A change to a table also changes its partitions, to which a key may refer alone.
+        let catalog = permit.reach.catalog;
+        let mut owners = BTreeMap::new();
+        for table in tables.iter().filter_map(|name| catalog.get(name)) {
+            for part in catalog.reach([table], |table| table.children.iter()) {
+                owners.entry(part.full_name()).or_insert_with(Vec::new).push(table.full_name());
+            }
+        }
+        let rows = self.ask(REFERENCES, &[&array(owners.keys().map(|table| &table.name))]).await?;
         let reference = |json: String| {
             let [parent, child]: [Side; 2] =
                 serde_json::from_str(&json).map_err(leine_policy::Error::failed)?;
@@ -57,7 +71,15 @@ impl Postgres {
                 on_update: action(child.action),
             })
         };
-        let all = rows.into_iter().flatten().flatten().map(reference).collect::<Result<_>>()?;
+        let mut all: Vec<_> =
+            rows.into_iter().flatten().flatten().map(reference).collect::<Result<_>>()?;
+        let mut known: BTreeSet<_> = all.iter().map(identity).collect();
+        for at in 0..all.len() {
+            for owner in owners.get(&all[at].parent).into_iter().flatten() {
+                let lifted = Reference { parent: owner.clone(), ..all[at].clone() };
+                all.extend(known.insert(identity(&lifted)).then_some(lifted));
+            }
+        }
         Ok(reachable(all, tables))
     }
 }

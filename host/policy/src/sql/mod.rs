@@ -18,6 +18,7 @@ mod dialect;
 mod doubtful;
 mod failing;
 mod flow;
+mod freshness;
 mod functions;
 mod grouping;
 mod inherited;
@@ -59,7 +60,8 @@ pub use catalog::{
 };
 pub use compared::{compared_literals, tables_by_tokens};
 pub use describe::{describe, list_tables, split_table_name};
-pub use flow::{Flow, Flows, Freshness, is_choice};
+pub use flow::{Flow, Flows};
+pub use freshness::{Freshness, is_choice};
 pub use functions::Called;
 pub use key_lookup::KeyLookup;
 pub use lexer::{Kind, Token, could_be, lex, lex_own, outermost};

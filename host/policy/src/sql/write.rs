@@ -3,7 +3,8 @@
 use super::MASKED;
 use super::analysis::{Analysis, Mode, Traced};
 use super::catalog::{Catalog, Name, Relation, RelationKind};
-use super::flow::{Flows, is_chance};
+use super::flow::Flows;
+use super::freshness::is_chance;
 use super::functions::{is_call, listed};
 use super::lexer::{Kind, lex_own};
 use super::parse::Parser;
