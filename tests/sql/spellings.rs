@@ -116,6 +116,13 @@ fn mysql_reads_its_own_forms(engine: Engine) {
         shop.db.name()
     );
     shop.query(&stray).failed().has("without its database");
+    let joined = |column: &str| {
+        format!("SELECT {}.{column} FROM cars JOIN orders USING (id)", shop.db.name())
+    };
+    shop.query(&joined("salaries.amount")).failed().has("without its database");
+    shop.query(&joined("orders.missing")).failed().has("missing");
+    shop.assert_reads(&[&joined("orders.total"), &joined("cars.id")]);
+
     let upsert = "INSERT INTO orders SELECT id, id, 1, NULL FROM customers ON DUPLICATE KEY UPDATE note = email";
     shop.propose(upsert).refused("masked-column");
 }

@@ -55,7 +55,7 @@ impl Script<'_> {
         place: impl FnMut(Placement) -> Result<Placed>,
     ) -> Result<String> {
         let mut splices = self.table_splices(catalog, place)?;
-        self.refuse_schema_before_subquery(&splices)?;
+        self.shorten_long_paths(catalog, &mut splices)?;
         for (at, token) in self.tokens.iter().enumerate() {
             if !is_call(&self.tokens, at) || splices.covers(at) {
                 continue;
@@ -81,27 +81,41 @@ impl Script<'_> {
         Ok(self.rendered(splices))
     }
 
-    /// A subquery has no database. Beside `USING` or `NATURAL`, MariaDB crashes when it is given one.
-    fn refuse_schema_before_subquery(&self, splices: &Splices) -> Result<()> {
-        if !self.tokens.iter().any(|token| token.is_any(&["using", "natural"])) {
+    /// Beside `USING` or `NATURAL`, MariaDB crashes on a `schema.table.column` that it does not find.
+    /// So the schema is left out where the table's name is enough, and refused elsewhere.
+    fn shorten_long_paths(&self, catalog: &Catalog, splices: &mut Splices) -> Result<()> {
+        let mut paths: Vec<_> =
+            (0..self.tokens.len()).filter(|at| self.starts_long_path(*at)).collect();
+        paths.retain(|at| !splices.covers(*at));
+        if paths.is_empty() || !self.tokens.iter().any(|token| token.is_any(&["using", "natural"]))
+        {
             return Ok(());
         }
         let of_tables: BTreeSet<_> = self.stored_tables().flat_map(|it| it.span.clone()).collect();
         let declared = (0..self.tokens.len()).filter(|at| self.tokens[*at].is_declared);
-        let others: BTreeSet<_> =
-            declared.filter(|at| !of_tables.contains(at)).map(|at| self.column_name(at)).collect();
-        let is_stray = |at: &usize| {
-            self.starts_long_path(*at)
-                && !splices.covers(*at)
-                && others.iter().any(|name| could_be(name, &self.tokens[at + 2].name))
-        };
-        match (0..self.tokens.len()).find(is_stray) {
-            Some(at) => Err(Error::failed(format!(
-                "Unknown column '{}': write it without its database",
-                self.source(at..at + 5)
-            ))),
-            None => Ok(()),
+        let aliases = self.stored_tables().filter_map(|table| table.alias.name);
+        let others: BTreeSet<_> = declared
+            .filter(|at| !of_tables.contains(at))
+            .chain(aliases)
+            .map(|at| self.column_name(at))
+            .collect();
+        let unaliased = self.stored_tables().filter(|table| table.alias.name.is_none());
+        let tables: BTreeSet<_> =
+            unaliased.filter_map(|it| Some(self.find(it, catalog)?.full_name())).collect();
+        for at in paths {
+            let (schema, name) = (self.object_name(at), self.object_name(at + 2));
+            let namesakes: Vec<_> =
+                tables.iter().filter(|it| catalog.key(&it.name) == catalog.key(&name)).collect();
+            let is_plain = matches!(namesakes[..], [only] if catalog.key(&only.schema) == catalog.key(&schema));
+            if !is_plain || others.iter().any(|other| could_be(other, &self.tokens[at + 2].name)) {
+                return Err(Error::failed(format!(
+                    "Unknown column '{}': write it without its database, and give its table an alias",
+                    self.source(at..at + 5)
+                )));
+            }
+            splices.replace(at..at + 2, String::new());
         }
+        Ok(())
     }
 
     /// Whether `schema.table.column` starts at `at`.
