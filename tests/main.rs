@@ -16,14 +16,15 @@ mod sql;
 mod teams;
 mod upgrade;
 
+use std::sync::LazyLock;
+
 use leine_testkit::Project;
 
-/// Long runs can name a release build, which lacks the test hooks.
-const LEINE: &str = match option_env!("LEINE_TEST_BINARY") {
-    Some(path) => path,
-    None => env!("CARGO_BIN_EXE_leine"),
-};
-
 fn project() -> Project {
-    Project::new(LEINE)
+    Project::new(&*LEINE)
 }
+
+/// Long runs can name a faster build.
+static LEINE: LazyLock<String> = LazyLock::new(|| {
+    std::env::var("LEINE_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_leine").into())
+});

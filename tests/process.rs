@@ -135,7 +135,7 @@ fn the_mcp_inspector_lists_and_calls_in_both_lifecycles() {
                 shop.project.program(cache().join("inspector/node_modules/.bin/mcp-inspector"));
             command.env("PATH", path_with_node()).args([
                 "--cli",
-                LEINE,
+                &LEINE,
                 "serve",
                 "--protocol-era",
                 era,

@@ -28,7 +28,7 @@ fn the_readme_leads_from_an_empty_home_to_an_approval() {
         Some(folder) => {
             (folder.join("leine"), std::fs::read_to_string(folder.join("README.md")).unwrap())
         }
-        None => (crate::LEINE.into(), include_str!("../../README.md").into()),
+        None => (crate::LEINE.as_str().into(), include_str!("../../README.md").into()),
     };
     let mut project = Project::new(binary);
     project.env("LEINE_HOME", "");

@@ -97,7 +97,7 @@ fn a_full_disk_refuses_calls_and_corrupts_nothing() {
     let id = shop.propose("UPDATE orders SET total = 31 WHERE id = 1").proposal();
     shop.close();
     let mut limited = shop.project.program("sh");
-    limited.args(["-c", "trap '' XFSZ; ulimit -f 2048; exec \"$0\" serve", crate::LEINE]);
+    limited.args(["-c", "trap '' XFSZ; ulimit -f 2048; exec \"$0\" serve", &crate::LEINE]);
     let client = Client::start(&mut limited, Lifecycle::Handshake);
 
     let padding = "x".repeat(2000);

@@ -107,7 +107,7 @@ fn a_statement_that_multiplies_stays_within_memory(engine: Engine) {
     check_each(cases, |(sql, rows)| {
         // The limit protects the machine if the polling below comes too late.
         let mut limited = shop.project.program("sh");
-        limited.args(["-c", "ulimit -d 3000000; exec \"$0\" serve", crate::LEINE]);
+        limited.args(["-c", "ulimit -d 3000000; exec \"$0\" serve", &crate::LEINE]);
         let client = Client::start(&mut limited, Lifecycle::Handshake);
         let assert_small = || {
             let peak = peak_memory_kib(&client);

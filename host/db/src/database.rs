@@ -249,7 +249,7 @@ pub(crate) fn discreet(error: Error, reach: &Reach, stand_ins: &StandIns) -> Err
         Error::failed(
             "the database rejected the statement; to see why, try it without tokens and stand-in columns",
         )
-    } else if crate::change::code::words(message).any(is_hidden) {
+    } else if leine_policy::text::words(message).any(is_hidden) {
         Error::failed("the database reported an error about a table that is not granted")
     } else {
         error

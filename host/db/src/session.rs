@@ -7,7 +7,7 @@ use leine_policy::sql::{Catalog, ColumnPattern, Names, ReadPermit, Relation, Wri
 use leine_policy::{Error, Result};
 
 use crate::catalog::{Entries, Stamp};
-use crate::change::code::Code;
+use crate::change::present::Clock;
 use crate::change::trace::{Spread, Trace, Work};
 use crate::privileges::Privileges;
 use crate::rows::Sink;
@@ -60,7 +60,7 @@ pub trait Session: Send {
     async fn spread(&mut self, permit: &WritePermit<'_>) -> Result<Spread>;
 
     /// Opens a transaction and checks every change as `read` would, but runs none.
-    async fn begin(&mut self, work: &Work<'_>) -> Result<Code>;
+    async fn begin(&mut self, work: &Work<'_>) -> Result<Clock>;
 
     /// Runs the changes. It writes no rows that it knows to be past the limit, and what it returns
     /// adds up to the server's own counts.

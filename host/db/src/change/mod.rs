@@ -11,10 +11,12 @@ mod pin;
 pub mod present;
 mod preview;
 mod sources;
+mod stamps;
 mod summary;
 mod telling;
 pub mod trace;
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -139,39 +141,38 @@ impl<'a> Trial<'a> {
         permit: &WritePermit<'_>,
     ) -> Result<Option<Rehearsal>> {
         let (access, connection) = (self.job.access, self.job.access.connection());
-        let Spread { references, mut tables } = session.spread(permit).await?;
-        tables.extend(references.iter().map(|reference| reference.child.clone()));
+        let Spread { references, mut tables, code } = session.spread(permit).await?;
+        let shows_triggers = !tables.is_empty();
+        tables.extend(references.iter().map(|it| &it.child).chain(code.tables()).cloned());
         tables.retain(|name| permit.reach.relations.iter().all(|it| it.full_name() != *name));
+        let relations: BTreeSet<_> = tables.into_iter().map(|it| it.name).collect();
         let mut beyond = None;
-        if !tables.is_empty() {
-            let names = Names {
-                relations: tables.iter().map(|it| it.name.clone()).collect(),
-                ..Names::default()
-            };
+        if !relations.is_empty() {
+            let names = Names { relations: relations.clone(), ..Names::default() };
             beyond = Some(Cache::default().assemble(session, names, connection).await?.catalog);
         }
         let related = beyond.as_ref().map(|catalog| {
-            Reach::new(
-                catalog,
-                access,
-                tables.iter().filter_map(|name| catalog.get(name)).collect(),
-            )
+            let found =
+                relations.iter().filter_map(|name| catalog.relations.get(&*catalog.key(name)));
+            Reach::new(catalog, access, found.flat_map(|all| all.iter()).collect())
         });
         let related = related.transpose()?;
         let work = &Work {
             permit,
             references: &references,
             related: related.as_ref(),
+            code: &code,
+            shows_triggers,
             deadline: self.deadline,
             is_repeat: self.job.is_repeat,
         };
 
-        let code = session.begin(work).await?;
-        if self.view.is_some_and(|view| !view.reveals) && telling::is_telling(work, &code) {
+        let clock = session.begin(work).await?;
+        if self.view.is_some_and(|view| !view.reveals) && telling::is_telling(work) {
             return Ok(None);
         }
         let mut trace = session.apply(work).await?;
-        let evidence = Some(pin::pin(&mut trace, work, &code));
+        let evidence = Some(pin::pin(&mut trace, work, clock));
         let preview = self.view.map(|view| preview::build(&trace, work, view)).unwrap_or_default();
         Ok(Some(Rehearsal { preview, evidence, rows: trace.rows, used: permit.reach.used() }))
     }

@@ -5,10 +5,10 @@ use std::collections::{HashMap, HashSet};
 use leine_policy::sql::{Flow, Freshness};
 use sha2::{Digest, Sha256};
 
-use super::code::Code;
 use super::image::{Image, RowImages};
-use super::present::{Present, SET_AT_COMMIT};
+use super::present::{Clock, Present, SET_AT_COMMIT};
 use super::sources::Sources;
+use super::stamps::Stamps;
 use super::trace::{Touched, Trace, Work};
 use crate::rows::{Cell, CellKind};
 
@@ -20,15 +20,15 @@ const SHORTEST_START: usize = 8;
 const UNPINNED: Cell = Cell { kind: CellKind::Null, text: "\0", length: 1 };
 
 /// Marks the fresh values in `trace`, and returns a hash of everything else that it changes.
-pub fn pin(trace: &mut Trace, work: &Work, code: &Code) -> String {
-    let (mut seen, present) = (Seen::default(), code.clock.present());
+pub fn pin(trace: &mut Trace, work: &Work, clock: Clock) -> String {
+    let (mut seen, present, stamps) = (Seen::default(), clock.present(), Stamps::new(work.code));
 
     let mut whole = Sha256::new();
     // Engines differ from run to run in which cascade they follow first.
     let mut tables = Vec::new();
     let count = trace.touched.len();
     for (at, touched) in trace.touched.iter_mut().enumerate() {
-        let mut sources = Sources::new(touched, work, code);
+        let mut sources = Sources::new(touched, work, &stamps);
         let names_it = |name: &str| name.split(" or ").any(|it| it == touched.table.name);
         sources.follows_unshown =
             touched.change > 0 && trace.unshown.iter().any(|(table, _)| names_it(&table.name));
@@ -126,7 +126,7 @@ impl Sources {
         let old = before.iter().flatten().enumerate().filter(|(at, cell)| is_known(*at, **cell));
         let old: Vec<_> = old.map(|(at, _)| at).collect();
         let (mut new, mut partly, mut unpinned) = (Vec::new(), Vec::new(), Vec::new());
-        let may_read = |table: &str| self.statement.as_ref().is_none_or(|sql| sql.contains(table));
+        let may_read = |table: &str| self.origin.as_ref().is_none_or(|sql| sql.contains(table));
         for (at, cell) in
             after.iter().flatten().enumerate().filter(|(_, it)| it.kind != CellKind::Null)
         {

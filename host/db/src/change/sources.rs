@@ -1,10 +1,9 @@
 //! Where the values of changed rows come from: the statement, its triggers, or the table's definition.
 
-use std::collections::BTreeMap;
+use leine_policy::sql::{Change, Flow, Flows, Freshness, Relation, Verb, mentions};
 
-use leine_policy::sql::{Flow, Flows, Freshness, is_choice, mentions};
-
-use super::code::Code;
+use super::code::Owner;
+use super::stamps::{Levels, Stamps};
 use super::trace::{Touched, Work};
 
 /// Those of one table's rows.
@@ -15,88 +14,111 @@ pub struct Sources {
     pub columns: [Vec<(Flow, Freshness)>; 2],
     /// For each generated column, those that it builds on.
     pub generated: Vec<(usize, Vec<usize>)>,
-    /// The statement, if the rows are its own.
-    pub statement: Option<String>,
+    /// A text that names each table from which the rows can take values. None if any could be one.
+    pub origin: Option<String>,
     /// Whether a trigger may have stamped these rows earlier in the run, unseen.
     pub follows_unshown: bool,
 }
 
+/// What writes to one table.
+struct Writers<'a> {
+    table: &'a Relation,
+    /// The statement, if the rows are its own.
+    own: Option<&'a Change<'a>>,
+    of_triggers: Vec<Flows>,
+    stamps: &'a Stamps,
+    work: &'a Work<'a>,
+}
+
+fn of_column(flows: &Flows, verb: Verb, at: usize) -> &Flow {
+    if verb == Verb::Update { &flows.on_update[at] } else { &flows.on_insert[at] }
+}
+
+impl Writers<'_> {
+    fn flow(&self, verb: Verb, at: usize) -> Flow {
+        if let Some(change) = self.own {
+            return self.stamps.raise(of_column(&change.flows, verb, at), &Levels::new());
+        } else if verb == Verb::Update && self.of_triggers.is_empty() {
+            return Flow::of_any_column();
+        }
+        let writing = self.of_triggers.iter().filter(|flows| verb == Verb::Update || flows.inserts);
+        let all: Vec<_> = writing.map(|flows| of_column(flows, verb, at)).collect();
+        let mut joined = Flow::default();
+        all.iter().for_each(|flow| joined.join(flow));
+        if all.iter().any(|other| joined.hides(other)) {
+            joined.source = Freshness::Maybe;
+        }
+        joined
+    }
+
+    fn columns(&self, verb: Verb, names: &[String]) -> Vec<(Flow, Freshness)> {
+        let flows: Vec<_> = (0..names.len()).map(|at| self.flow(verb, at)).collect();
+        let paths: Vec<_> = names.iter().map(|name| format!("new.{name}")).collect();
+        let given: Levels = paths.iter().cloned().zip(flows.iter().map(Flow::freshness)).collect();
+        let triggers = self.work.code.triggers(&self.work.family(self.table), &[verb]);
+        let stamped = self.stamps.after(&triggers, given.clone());
+        let is_conditional =
+            triggers.iter().any(|it| it.has_branches || it.words.contains("where"));
+
+        let stamp = |at: usize, flow: &Flow| {
+            let is_assigned = self.own.is_some_and(|change| {
+                if verb == Verb::Update {
+                    change.flows.updated[at]
+                } else {
+                    change.flows.assigned[at]
+                }
+            });
+            // SQLite's triggers change the row at hand with a statement.
+            let later =
+                self.of_triggers.iter().map(|it| self.stamps.raise(&it.on_update[at], &given));
+            let is_set =
+                triggers.iter().flat_map(|it| &it.assignments).any(|it| it.target == paths[at]);
+            let of_code = is_set.then(|| stamped[&paths[at]]);
+            let level = later.map(|it| it.freshness()).chain(of_code).max().unwrap_or_default();
+            if verb == Verb::Update && self.table.columns[at].stamped_on_update && !is_assigned {
+                level.max(Freshness::Clock)
+            } else if is_assigned && !flow.names.is_empty() && is_conditional {
+                // The trigger may leave the statement's value alone.
+                level.min(Freshness::Maybe).within(false, true)
+            } else {
+                level.within(false, true)
+            }
+        };
+        flows.iter().enumerate().map(|(at, flow)| (flow.clone(), stamp(at, flow))).collect()
+    }
+}
+
 impl Sources {
-    pub fn new(touched: &Touched, work: &Work, code: &Code) -> Self {
+    pub fn new(touched: &Touched, work: &Work, stamps: &Stamps) -> Self {
         let (table, dialect) = (touched.table, work.permit.reach.catalog.dialect);
         let own = touched.cause.is_none().then(|| &work.permit.changes[touched.change]);
-        let of_triggers: Vec<_> =
-            code.statements.iter().filter_map(|sql| Flows::of_own(sql, table, dialect)).collect();
-        let names: Vec<_> = table.columns.iter().map(|column| column.name.to_lowercase()).collect();
-        let flow = |is_update: bool, at: usize| {
-            let of = |flows: &Flows| {
-                if is_update { &flows.on_update[at] } else { &flows.on_insert[at] }.clone()
-            };
-            let mut flow = match own {
-                Some(change) => return of(&change.flows),
-                None if is_update && of_triggers.is_empty() => Flow::of_any_column(),
-                None => Flow::default(),
-            };
-            let is_inserting = |flows: &&Flows| is_update || flows.inserts;
-            of_triggers.iter().filter(is_inserting).for_each(|flows| flow.join(&of(flows)));
-            flow
-        };
-        let is_conditional =
-            code.words.iter().any(|word| is_choice(word) || ["when", "where"].contains(&&**word));
-        let fresh_functions = code.fresh_names(BTreeMap::new());
-        let columns = [false, true].map(|is_update| {
-            let mut flows: Vec<_> = (0..names.len()).map(|at| flow(is_update, at)).collect();
-            for flow in &mut flows {
-                let called = flow.calls.iter().filter_map(|name| fresh_functions.get(name));
-                flow.source = called.fold(flow.source, |most, it| most.max(*it));
+        let (mut of_triggers, mut origin) = (Vec::new(), own.map(|change| change.written.clone()));
+        for (owner, written) in work.code.writes().filter(|_| work.shows_triggers) {
+            let Owner::Trigger { tables, .. } = owner else { continue };
+            if work.is_called(table, &written.table) {
+                of_triggers.extend(Flows::of_own(&written.sql, table, dialect));
+                if own.is_none() {
+                    *origin.get_or_insert_default() +=
+                        &format!(" {} {}", tables.join(" "), written.sql);
+                }
             }
-            let levels = names
-                .iter()
-                .zip(&flows)
-                .map(|(name, flow)| (format!("new.{name}"), flow.freshness()));
-            let given: BTreeMap<_, _> = levels.collect();
-            let stamped = code.fresh_names(given.clone());
-            let stamp = |at: usize| {
-                let of_given = |name: &String| given.get(&format!("new.{name}")).copied();
-                let later = of_triggers.iter().map(|flows| &flows.on_update[at]).map(|flow| {
-                    let source = flow.names.iter().filter_map(of_given).fold(flow.source, Ord::max);
-                    Flow { source, ..flow.clone() }.freshness()
-                });
-                let path = format!("new.{}", names[at]);
-                let of_code = Some(stamped[&path]).filter(|level| *level > given[&path]);
-                let level = later.chain(of_code).max().unwrap_or_default();
-                let is_assigned = own.is_some_and(|change| {
-                    if is_update { change.flows.updated[at] } else { change.flows.assigned[at] }
-                });
-                if is_update && table.columns[at].stamped_on_update && !is_assigned {
-                    return level.max(Freshness::Clock);
-                }
-                // The trigger may leave the statement's value alone.
-                let has_value = is_assigned && flows[at].has_value();
-                if has_value && is_conditional {
-                    level.min(Freshness::Maybe).within(false, true)
-                } else {
-                    level.within(false, is_assigned)
-                }
-            };
-            flows.iter().enumerate().map(|(at, flow)| (flow.clone(), stamp(at))).collect()
-        });
+        }
+        let writers = Writers { table, own, of_triggers, stamps, work };
+        let names: Vec<_> = table.columns.iter().map(|column| column.name.to_lowercase()).collect();
         let builds_on = |text: &str| {
             (0..names.len())
                 .filter(|at| mentions(text, &table.columns[*at].name, dialect))
                 .collect()
         };
-        let generated = table
-            .columns
-            .iter()
-            .enumerate()
-            .filter_map(|(at, it)| Some((at, builds_on(it.generated.as_ref()?))));
+        let generated = table.columns.iter().enumerate();
+        let generated =
+            generated.filter_map(|(at, it)| Some((at, builds_on(it.generated.as_ref()?))));
         Self {
             generated: generated.collect(),
+            columns: [Verb::Insert, Verb::Update].map(|verb| writers.columns(verb, &names)),
             names: (table.name.to_lowercase(), names),
-            columns,
             follows_unshown: false,
-            statement: own.map(|change| change.written.to_lowercase()),
+            origin: origin.map(|text| text.to_lowercase()),
         }
     }
 }

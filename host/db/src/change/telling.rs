@@ -1,16 +1,17 @@
 //! Whether what a proposal sets off could bring protected values into its dry run, or weigh them.
 
-use leine_policy::sql::{Change, ColumnPattern, Flows, Relation};
+use leine_policy::sql::{Change, ColumnPattern, Name, Relation, Verb};
+use leine_policy::text::words;
 
 use super::cascade::Action;
-use super::code::{Code, words};
+
 use super::image::positions;
 use super::trace::{Work, changed_columns};
 
-pub fn is_telling(work: &Work, code: &Code) -> bool {
+pub fn is_telling(work: &Work) -> bool {
     let changes = &work.permit.changes;
     changes.iter().any(|change| change.is_blind || cascade_is_telling(work, change))
-        || (!code.words.is_empty() && code_is_telling(work, code))
+        || code_is_telling(work)
 }
 
 fn weighs_protected(work: &Work, table: &Relation, columns: &[usize], is_update: bool) -> bool {
@@ -43,38 +44,48 @@ fn cascade_is_telling(work: &Work, change: &Change) -> bool {
     false
 }
 
-fn code_is_telling(work: &Work, code: &Code) -> bool {
-    let reach = &work.permit.reach;
-    let known = || reach.relations.iter().chain(work.related.iter().flat_map(|it| &it.relations));
-    let is_shielded = |table: &Relation| work.reach_of(table).shield(table).is_some();
-    let is_named = |name: &str| words(name).all(|word| code.words.contains(&word));
-    let tells_of = |table: &Relation| {
-        let columns = || 0..table.columns.len();
-        let dialect = reach.catalog.dialect;
-        let mut statements =
-            code.statements.iter().filter_map(|sql| Flows::of_own(sql, table, dialect));
-        let weighs = |flows: Flows| {
-            let assigned: Vec<_> = columns().filter(|at| flows.assigned[*at]).collect();
-            weighs_protected(work, table, &assigned, flows.updated.contains(&true))
-        };
-        // A trigger also sets columns of the row at hand.
-        let set: Vec<_> = columns().filter(|at| code.sets(&table.columns[*at].name)).collect();
-        code.takes_whole_rows
-            || columns().any(|at| work.is_protected(table, at) && is_named(&table.columns[at].name))
-            || code.tables.contains(&table.name.to_lowercase())
-            || weighs_protected(work, table, &set, true)
-            || statements.any(weighs)
-    };
-    let is_unknown = |name: &&String| known().all(|table| table.name.to_lowercase() != **name);
+fn code_is_telling(work: &Work) -> bool {
+    let code = work.code;
+    let is_unknown = |name: &&Name| work.tables().all(|table| !work.is_called(table, name));
     let covers = |pattern: ColumnPattern| {
         code.words.iter().any(|word| pattern.names_column(word))
-            || code.tables.iter().filter(is_unknown).any(|name| pattern.names_table_anywhere(name))
+            || code.tables().filter(is_unknown).any(|it| pattern.names_table_anywhere(&it.name))
     };
-    // Such as a full-text index over a protected column.
-    let reads_blocked = |table: &Relation| {
-        code.tables.contains(&table.name.to_lowercase())
-            && work.reach_of(table).refuse_if_blocked(table).is_err()
+    !code.parts.is_empty()
+        && (work.tables().any(|table| reads_closed(work, table) || meets_protected(work, table))
+            || ColumnPattern::all(work.permit.reach.connection()).any(covers))
+}
+
+/// Whether code takes rows from a table that the agent could not query.
+fn reads_closed(work: &Work, table: &Relation) -> bool {
+    let (reach, code, is_called) =
+        (work.reach_of(table), work.code, |name| work.is_called(table, name));
+    (code.reads().any(is_called) && !reach.is_readable(table))
+        || (code.opened.iter().any(is_called) && reach.refuse_if_blocked(table).is_err())
+}
+
+fn meets_protected(work: &Work, table: &Relation) -> bool {
+    if work.reach_of(table).shield(table).is_none() {
+        return false;
+    }
+    let (code, all) = (work.code, 0..table.columns.len());
+    let lower = |at: usize| table.columns[at].name.to_lowercase();
+    let is_named = |at: usize| words(&lower(at)).all(|word| code.words.contains(&word));
+    let weighs = |is_given: &dyn Fn(String) -> bool, is_update| {
+        let given: Vec<_> = all.clone().filter(|at| is_given(lower(*at))).collect();
+        weighs_protected(work, table, &given, is_update)
     };
-    known().any(|table| reads_blocked(table) || (is_shielded(table) && tells_of(table)))
-        || ColumnPattern::all(reach.connection()).any(covers)
+    let triggers = code.triggers(&work.family(table), &[Verb::Insert, Verb::Update, Verb::Delete]);
+    let targets: Vec<_> =
+        triggers.iter().flat_map(|it| &it.assignments).map(|it| &it.target).collect();
+    let is_set = |name| targets.contains(&&format!("new.{name}"));
+    let mut writes = code.writes().map(|(_, it)| it).filter(|it| work.is_called(table, &it.table));
+    triggers.iter().any(|trigger| trigger.takes_whole_rows)
+        || all.clone().any(|at| work.is_protected(table, at) && is_named(at))
+        || code.opened.iter().any(|name| work.is_called(table, name))
+        || (!targets.is_empty() && weighs(&is_set, true))
+        || writes.any(|it| {
+            let is_given = |name| it.columns.is_empty() || it.columns.contains(&name);
+            it.verb != Verb::Delete && weighs(&is_given, it.verb == Verb::Update)
+        })
 }

@@ -1,5 +1,6 @@
 //! What an engine needs to run a proposal's changes, and all that it saw them do.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use leine_policy::proposal::{Cause, Counts};
@@ -7,6 +8,7 @@ use leine_policy::sql::{Change, Name, Reach, Relation, Verb, WritePermit};
 use leine_policy::{Error, Result, Rule};
 
 use super::cascade::{Action, Reference};
+use super::code::Code;
 use super::image::{RowImages, positions};
 
 /// Where a proposal's changes can spread.
@@ -16,6 +18,7 @@ pub struct Spread {
     pub references: Vec<Reference>,
     /// The tables that triggers read and write, where the engine can show their rows.
     pub tables: Vec<Name>,
+    pub code: Code,
 }
 
 pub struct Work<'a> {
@@ -23,6 +26,9 @@ pub struct Work<'a> {
     pub references: &'a [Reference],
     /// Has the tables of the [`Spread`], unless the permit has them all.
     pub related: Option<&'a Reach<'a>>,
+    pub code: &'a Code,
+    /// Whether the rows that triggers write are among those that the engine shows.
+    pub shows_triggers: bool,
     pub deadline: Instant,
     /// Whether the changes have had a dry run before.
     pub is_repeat: bool,
@@ -36,6 +42,29 @@ impl<'a> Work<'a> {
             .get(name)
             .filter(|it| self.is_in_permit(it))
             .or_else(|| self.related?.catalog.get(name))
+    }
+
+    /// Every table that is loaded.
+    pub fn tables(&self) -> impl Iterator<Item = &'a Relation> {
+        let related = self.related.into_iter().flat_map(|it| &it.relations);
+        self.permit.reach.relations.iter().chain(related).copied()
+    }
+
+    /// Whether code could mean `table` by `name`, which may lack a schema.
+    pub fn is_called(&self, table: &Relation, name: &Name) -> bool {
+        let key = |name: &str| self.permit.reach.catalog.key(name).into_owned();
+        key(&table.name) == key(&name.name)
+            && (name.schema.is_empty() || key(&table.schema) == key(&name.schema))
+    }
+
+    /// The names of a table, its partitions and its parents, whose triggers its rows can meet.
+    pub fn family<'t>(&self, table: &'t Relation) -> BTreeSet<&'t str>
+    where
+        'a: 't,
+    {
+        let catalog = self.reach_of(table).catalog;
+        let parts = catalog.reach([table], |table| table.children.iter());
+        parts.into_iter().chain(catalog.with_ancestors(table)).map(|it| &*it.name).collect()
     }
 
     fn is_in_permit(&self, table: &Relation) -> bool {

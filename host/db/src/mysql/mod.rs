@@ -1,7 +1,7 @@
 //! MariaDB and MySQL.
 
 mod batch;
-mod body;
+
 mod catalog;
 mod errors;
 mod functions;
@@ -32,7 +32,7 @@ use leine_policy::sql::{
 use leine_policy::{Error, Result};
 
 use crate::catalog::{Entries, Stamp};
-use crate::change::code::Code;
+use crate::change::present::Clock;
 use crate::change::trace::{Spread, Trace, Work};
 use crate::privileges::{self, Privileges};
 use crate::rows::Sink;
@@ -254,7 +254,7 @@ impl Session for MySql {
         Ok(self.find_spread(permit).await?)
     }
 
-    async fn begin(&mut self, work: &Work<'_>) -> Result<Code> {
+    async fn begin(&mut self, work: &Work<'_>) -> Result<Clock> {
         self.begin_write(work).await.map_err(|failure| failure.explain(&work.permit.reach, true))
     }
 

@@ -5,13 +5,14 @@
 
 use leine_policy::config::Dialect;
 use leine_policy::sql::{Change, Freshness, Relation, Verb, mentions};
+use leine_policy::text::words;
 use leine_policy::{Result, Rule};
 
 use super::batch::Batch;
 use super::statement::Statement;
 use super::target::{all_columns, exactly, one_of, select, stored};
 use super::value::{list, literal, quote};
-use crate::change::code::words;
+
 use crate::change::collector::Role;
 use crate::change::image::{Image, key_of, positions};
 use crate::change::trace::{Work, unobservable};

@@ -403,7 +403,7 @@ struct Words(BTreeSet<String>);
 impl Words {
     fn of(text: &str, reach: &Reach) -> Self {
         let views = reach.relations.iter().filter_map(|view| view.definition.as_deref());
-        Self(views.chain([text]).flat_map(crate::change::code::words).collect())
+        Self(views.chain([text]).flat_map(leine_policy::text::words).collect())
     }
 
     fn has(&self, wanted: &[&str]) -> bool {

@@ -2,47 +2,76 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use leine_policy::sql::{Change, Function, Name, Verb, WritePermit};
+use leine_policy::config::Dialect;
+use leine_policy::sql::{Change, Flows, Name, Routine, Verb, WritePermit, Written};
 use leine_policy::text::wildcard;
 use leine_policy::{Error, Rule};
 
 use super::MySql;
-use super::body::{
-    assigned, bare, calls, effects, passes_number, position, without_string_functions,
-};
-
 use super::errors::Failure;
-use super::value::{Row, literal};
-use super::write::Effect;
+use super::value::{Row, literal, quote};
 use crate::change::cascade::{Action, Reference};
-use crate::change::code::{Code, require_inside, words};
+use crate::change::code::{Code, Owner, Part, read_routine, require_inside};
 use crate::change::trace::Work;
 
 const UNDOING_ENGINES: &[&str] = &["InnoDB", "ROCKSDB"];
+const UNCONTAINED: &[&str] =
+    &["benchmark", "get_lock", "sleep", "setval", "outfile", "dumpfile", "set global"];
+/// Types and keywords that brackets may follow, and that the server would also take for a function's name.
+const NO_CALLS: &[&str] = &[
+    "against",
+    "any",
+    "bit",
+    "columns",
+    "datetime",
+    "do",
+    "enum",
+    "json_table",
+    "nchar",
+    "nvarchar",
+    "over",
+    "some",
+    "text",
+    "until",
+    "value",
+];
+const UNREADABLE: &str = "runs a routine or reads a view that the login cannot read";
 
-const MOVES_COUNTER: &str =
-    "gives an AUTO_INCREMENT column a number of its own, which a rollback does not take back";
+/// The tables in which a change's triggers and functions may insert, update and delete.
+pub type Writes = BTreeMap<Verb, BTreeSet<Name>>;
 
-const WAITING: &[&str] = &["benchmark", "get_lock", "sleep"];
-/// The tables in which a change's triggers and functions may have each effect.
-pub type Writes = BTreeMap<Effect, BTreeSet<Name>>;
-
-/// Code that the change may run.
-struct Body {
-    /// That of the trigger or function by which a refusal names it.
-    name: String,
-    /// Its own name, if it is a routine.
-    routine: String,
-    schema: String,
-    text: String,
+/// A trigger, function, procedure or view, as `kind` says.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Object {
+    kind: String,
+    name: Name,
 }
 
 /// What one database holds, as far as the login sees it.
+#[derive(Default)]
 struct Schema {
     /// Name and engine, which a view lacks.
     tables: Vec<Row>,
-    /// Name and body, also of views, which can call functions.
+    /// Name and kind.
     routines: Vec<Row>,
+}
+
+/// Code that waits to be read, and the trigger or function by which a refusal names it.
+struct Waiting {
+    object: Object,
+    owner: Owner,
+    culprit: String,
+}
+
+pub struct Follower<'a> {
+    session: &'a mut MySql,
+    permit: &'a WritePermit<'a>,
+    /// All that the login sees, since triggers may set off any.
+    references: &'a [Reference],
+    grants: Vec<String>,
+    schemas: BTreeMap<String, Schema>,
+    waiting: Vec<Waiting>,
+    code: Code,
 }
 
 /// Whether a line of `SHOW GRANTS` lets the login see every trigger in `schema`.
@@ -63,23 +92,102 @@ fn not_undone(table: &str, engine: &str) -> Error {
     )
 }
 
-impl MySql {
-    async fn schema(&mut self, name: &str) -> Result<Schema, Failure> {
-        let name = literal(name);
-        let sql = format!(
-            "SELECT table_name, engine FROM information_schema.tables WHERE table_schema = {name}; \
-             SELECT routine_name, routine_definition FROM information_schema.routines WHERE routine_schema = {name}; \
-             SELECT table_name, NULLIF(view_definition, '') FROM information_schema.views WHERE table_schema = {name}"
-        );
-        let mut replies = self.link.batch(&sql).await?;
-        let routines = replies.drain(1..).flat_map(|reply| reply.rows).collect();
-        Ok(Schema { tables: replies.pop().unwrap_or_default().rows, routines })
+fn is_same(row: &Row, name: &str) -> bool {
+    row[0].text().to_lowercase() == name.to_lowercase()
+}
+
+impl<'a> Follower<'a> {
+    pub async fn new(
+        session: &'a mut MySql,
+        permit: &'a WritePermit<'a>,
+        references: &'a [Reference],
+    ) -> Result<Self, Failure> {
+        let grants = session.link.rows("SHOW GRANTS").await?.concat();
+        let grants = grants.iter().map(|grant| grant.text()).collect();
+        let (schemas, waiting, code) = Default::default();
+        Ok(Self { session, permit, references, grants, schemas, waiting, code })
     }
 
-    async fn triggers_on(&mut self, table: &Name, effect: Effect) -> Result<Vec<Body>, Failure> {
+    /// Refuses what a rollback might not undo, and what could not be counted. Returns the code, and
+    /// for each change that sets off any, what that may write.
+    pub async fn follow_all(mut self) -> Result<(Code, Vec<Option<Writes>>), Failure> {
+        let (mut followed, mut all) = (BTreeMap::new(), Vec::new());
+        for change in &self.permit.changes {
+            let kind = (change.table.full_name(), change.verb, change.is_upsert);
+            if !followed.contains_key(&kind) {
+                followed.insert(kind.clone(), self.follow(change).await?);
+            }
+            all.push(followed[&kind].clone());
+        }
+        Ok((self.code, all))
+    }
+
+    async fn follow(&mut self, change: &Change<'_>) -> Result<Option<Writes>, Failure> {
+        let table = change.table.full_name();
+        for verb in
+            [Some(change.verb), change.is_upsert.then_some(Verb::Update)].into_iter().flatten()
+        {
+            let engine = self.add_triggers(&table, verb).await?;
+            if !UNDOING_ENGINES.contains(&&*engine) {
+                return Err(not_undone(&change.table.label(), &engine).into());
+            }
+        }
+        let permit = self.permit;
+        for function in permit.reach.catalog.functions.values().flat_map(|all| all.iter()) {
+            let is_named = permit.changes.iter().any(|it| it.written.contains(&function.schema));
+            if !function.schema.is_empty() && (function.visible || is_named) {
+                let name = Name { schema: function.schema.clone(), name: function.name.clone() };
+                self.wait_for("FUNCTION", name, &function.name);
+            }
+        }
+        let (mut writes, mut seen) = (Writes::new(), BTreeSet::new());
+        while let Some(Waiting { object, owner, culprit }) = self.waiting.pop() {
+            if !seen.insert(object.clone()) {
+                continue;
+            }
+            let routine = self.read(&object, &culprit).await?;
+            self.add_calls(&routine, &object.name.schema, &culprit).await?;
+            for written in &routine.writes {
+                let is_countable = self.require_countable(written, &culprit).await?;
+                if is_countable
+                    && writes.entry(written.verb).or_default().insert(written.table.clone())
+                {
+                    self.add_triggers(&written.table, written.verb).await?;
+                }
+            }
+            self.code.add_opening(Part { culprit, owner, routine });
+        }
+        Ok((!seen.is_empty()).then_some(writes))
+    }
+
+    fn wait_for(&mut self, kind: &str, name: Name, culprit: &str) {
+        let owner = Owner::Function(name.name.to_lowercase());
+        self.waiting.push(Waiting {
+            object: Object { kind: kind.into(), name },
+            owner,
+            culprit: culprit.into(),
+        });
+    }
+
+    async fn schema(&mut self, name: &str) -> Result<&Schema, Failure> {
+        if !self.schemas.contains_key(name) {
+            let sql = format!(
+                "SELECT table_name, engine FROM information_schema.tables WHERE table_schema = {0}; \
+                 SELECT routine_name, routine_type FROM information_schema.routines WHERE routine_schema = {0}",
+                literal(name)
+            );
+            let mut replies =
+                self.session.link.batch(&sql).await?.into_iter().map(|reply| reply.rows);
+            let [tables, routines] = [(); 2].map(|()| replies.next().unwrap_or_default());
+            self.schemas.insert(name.into(), Schema { tables, routines });
+        }
+        Ok(&self.schemas[name])
+    }
+
+    /// Returns the table's engine.
+    async fn add_triggers(&mut self, table: &Name, verb: Verb) -> Result<String, Failure> {
         // The server lists no triggers, and gives no error, to a login that lacks the privilege.
-        let grants = self.link.rows("SHOW GRANTS").await?.concat();
-        if !grants.iter().any(|grant| shows_triggers(&grant.text(), &table.schema)) {
+        if !self.grants.iter().any(|grant| shows_triggers(grant, &table.schema)) {
             return Err(Rule::DryRun
                 .refuse(
                     "the login cannot see triggers, so it is unknown whether a dry run could be undone",
@@ -87,238 +195,178 @@ impl MySql {
                 )
                 .into());
         }
-        let event = ["INSERT", "UPDATE", "DELETE"][effect as usize];
+        let event = ["INSERT", "UPDATE", "DELETE"][verb as usize];
+        let (schema, name) = (literal(&table.schema), literal(&table.name));
         let sql = format!(
-            "SELECT trigger_name, action_statement FROM information_schema.triggers \
-             WHERE event_object_schema = {} AND event_object_table = {} AND event_manipulation = '{event}'",
-            literal(&table.schema),
-            literal(&table.name),
+            "SELECT trigger_name, event_object_table FROM information_schema.triggers WHERE event_object_schema = {schema} \
+             AND event_object_table = {name} AND event_manipulation LIKE '%{event}%'; \
+             SELECT engine FROM information_schema.tables WHERE table_schema = {schema} AND table_name = {name}"
         );
-        let code = |row: &Row| Body {
-            name: row[0].text(),
-            routine: String::new(),
-            schema: table.schema.clone(),
-            text: row[1].text(),
+        let mut replies = self.session.link.batch(&sql).await?;
+        let engine = replies.pop().unwrap_or_default().rows.concat().pop();
+        for row in replies.pop().unwrap_or_default().rows {
+            let name = Name { schema: table.schema.clone(), name: row[0].text() };
+            self.waiting.push(Waiting {
+                object: Object { kind: "TRIGGER".into(), name },
+                owner: Owner::Trigger { tables: vec![row[1].text()], verbs: vec![verb] },
+                culprit: row[0].text(),
+            });
+        }
+        Ok(engine.map(|it| it.text()).unwrap_or_default())
+    }
+
+    /// The catalog's own copy of a body has lost the escapes of its strings.
+    async fn source(&mut self, Object { kind, name }: &Object) -> Result<Option<String>, Failure> {
+        let sql = match &**kind {
+            "VIEW" => format!(
+                "SELECT '', '', view_definition FROM information_schema.views WHERE table_schema = {} AND table_name = {}",
+                literal(&name.schema),
+                literal(&name.name)
+            ),
+            _ => format!("SHOW CREATE {kind} {}.{}", quote(&name.schema), quote(&name.name)),
         };
-        Ok(self.link.rows(&sql).await?.iter().map(code).collect())
+        let Some(row) = self.session.link.rows(&sql).await?.pop() else { return Ok(None) };
+        let has_plain_backslashes = row[1].text().contains("NO_BACKSLASH_ESCAPES");
+        Ok(row[2]
+            .filled()
+            .map(|text| if has_plain_backslashes { text.replace('\\', "\\\\") } else { text }))
     }
 
-    async fn serial_column(&mut self, table: &Name) -> Result<Option<String>, Failure> {
-        let sql = format!(
-            "SELECT column_name FROM information_schema.columns \
-             WHERE table_schema = {} AND table_name = {} AND extra LIKE '%auto_increment%'",
-            literal(&table.schema),
-            literal(&table.name)
-        );
-        Ok(self.link.rows(&sql).await?.concat().pop().map(|name| name.text()))
-    }
-
-    async fn require_undoing(&mut self, change: &Change<'_>) -> Result<(), Failure> {
-        let sql = format!(
-            "SELECT engine FROM information_schema.tables WHERE table_schema = {} AND table_name = {}",
-            literal(&change.table.schema),
-            literal(&change.table.name)
-        );
-        let engine =
-            self.link.rows(&sql).await?.concat().pop().map(|e| e.text()).unwrap_or_default();
-        match UNDOING_ENGINES.contains(&&*engine) {
-            true => Ok(()),
-            false => Err(not_undone(&change.table.label(), &engine).into()),
-        }
-    }
-
-    /// Refuses what a rollback might not undo, and what could not be counted.
-    ///
-    /// A body is not parsed: any table or routine that it names counts as reached. Returns
-    /// None if the change sets off no code.
-    pub(super) async fn follow_triggers(
-        &mut self,
-        work: &Work<'_>,
-        change: &Change<'_>,
-        all: &mut Code,
-    ) -> Result<Option<Writes>, Failure> {
-        let permit = work.permit;
-        self.require_undoing(change).await?;
-        let own: &[_] = match change.verb {
-            Verb::Insert if change.is_upsert => &[Effect::Inserted, Effect::Updated],
-            Verb::Insert => &[Effect::Inserted],
-            Verb::Update => &[Effect::Updated],
-            Verb::Delete => &[Effect::Deleted],
+    /// Gives each table its database.
+    async fn read(&mut self, object: &Object, culprit: &str) -> Result<Routine, Failure> {
+        let Some(source) = self.source(object).await? else {
+            require_inside(self.permit, culprit, UNREADABLE)?;
+            return Ok(Routine::unread(""));
         };
-        let mut events: Vec<_> = own.iter().map(|own| (change.table.full_name(), *own)).collect();
-        let (mut writes, mut schemas) = (Writes::new(), BTreeMap::new());
-        let (mut pending, mut followed) = (Vec::new(), BTreeSet::new());
-        for function in permit.reach.catalog.functions.values().flat_map(|all| all.iter()) {
-            let Function { name, schema, .. } = function.clone();
-            if !schema.is_empty()
-                && (function.visible
-                    || permit.changes.iter().any(|it| it.written.contains(&schema)))
-            {
-                pending.push(Body { text: name.clone(), routine: String::new(), name, schema });
+        let mut routine = read_routine(&source, culprit, self.permit)?;
+        let placed = |name: Name| match &*name.schema {
+            "" => Name { schema: object.name.schema.clone(), ..name },
+            _ => name,
+        };
+        routine.reads = routine.reads.into_iter().map(placed).collect();
+        routine.writes.iter_mut().for_each(|it| it.table = placed(it.table.clone()));
+        for table in &routine.reads {
+            let tables = &self.schema(&table.schema).await?.tables;
+            if tables.is_empty() {
+                require_inside(self.permit, culprit, "reads a database that the login cannot see")?;
+            } else if tables.iter().any(|it| is_same(it, &table.name) && it[1].is_null()) {
+                self.wait_for("VIEW", table.clone(), culprit);
             }
         }
-        loop {
-            while let Some((table, effect)) = events.pop() {
-                pending.extend(self.triggers_on(&table, effect).await?);
-            }
-            let Some(code) = pending.pop() else {
-                return Ok((!followed.is_empty()).then_some(writes));
-            };
-            if !followed.insert((code.schema.clone(), code.text.clone())) {
-                continue;
-            }
-            all.add(&code.routine, &code.text);
-            let text: Vec<_> = words(&code.text).collect();
-            let mut named = Vec::new();
-            for schema in self.link.rows("SHOW DATABASES").await?.concat().iter().map(|s| s.text())
-            {
-                if schema == code.schema || position(&text, &schema).is_some() {
-                    if !schemas.contains_key(&schema) {
-                        schemas.insert(schema.clone(), self.schema(&schema).await?);
-                    }
-                    named.push(schema);
-                }
-            }
-            let named: Vec<_> =
-                named.iter().filter_map(|name| schemas.get_key_value(name)).collect();
-            for (schema, contents) in &named {
-                for routine in
-                    contents.routines.iter().filter(|r| position(&text, &r[0].text()).is_some())
-                {
-                    if routine[1].is_null() {
-                        require_inside(
-                            permit,
-                            &code.name,
-                            "runs a routine or reads a view that the login cannot read",
-                        )?;
-                    }
-                    let schema = (*schema).clone();
-                    pending.push(Body {
-                        name: code.name.clone(),
-                        routine: routine[0].text(),
-                        schema,
-                        text: routine[1].text(),
-                    });
-                }
-            }
-            self.require_seen(&code, &named, permit).await?;
-            if change.table.columns.iter().any(|it| it.serial && all.sets(&it.name)) {
-                require_inside(permit, &code.name, MOVES_COUNTER)?;
-            }
-            for (table, effect) in written_by(&code, &named, &self.trial.references, permit)? {
-                if effect == Effect::Inserted {
-                    let serial = self.serial_column(&table).await?;
-                    if serial.is_some_and(|it| passes_number(&code.text, &table.name, &it)) {
-                        require_inside(permit, &code.name, MOVES_COUNTER)?;
-                    }
-                }
-
-                if writes.entry(effect).or_default().insert(table.clone()) {
-                    events.push((table, effect));
-                }
-            }
-        }
+        Ok(routine)
     }
 
     /// The server lists no routine that the login may not run, so every name that is called must be known.
-    async fn require_seen(
+    async fn add_calls(
         &mut self,
-        code: &Body,
-        schemas: &[(&String, &Schema)],
-        permit: &WritePermit<'_>,
+        routine: &Routine,
+        home: &str,
+        culprit: &str,
     ) -> Result<(), Failure> {
-        let (text, admit) =
-            (bare(&code.text).to_lowercase(), |why| require_inside(permit, &code.name, why));
-        for (schema, name) in calls(&text) {
-            let schemas = schemas.iter().filter(|(it, _)| {
-                it.to_lowercase() == schema.clone().unwrap_or_else(|| code.schema.to_lowercase())
-            });
-            let is_listed = schemas
-                .flat_map(|(_, it)| &it.routines)
-                .any(|it| it[0].text().to_lowercase() == name);
-            if WAITING.contains(&&*name) {
-                admit("waits")?;
-            } else if schema.is_none() && self.is_loadable(&name).await? {
-                admit("calls a loadable function")?;
-            } else if !(is_listed || (schema.is_none() && self.is_built_in(&name))) {
-                admit("runs a routine that the login cannot read")?;
-            }
+        let permit = self.permit;
+        let mut names = routine
+            .calls
+            .iter()
+            .map(|it| it.name.to_lowercase())
+            .chain(routine.commands.iter().cloned());
+        if let Some(name) = names.find(|name| UNCONTAINED.contains(&&**name)) {
+            require_inside(permit, culprit, &format!("runs code that uses `{name}`"))?;
         }
-        let paths: Vec<_> = text
-            .split(|c: char| c.is_whitespace() || "(),;".contains(c))
-            .filter(|it| !it.is_empty())
-            .collect();
-        let sources = paths
-            .windows(2)
-            .filter(|run| ["from", "join"].contains(&run[0]))
-            .filter_map(|run| run[1].split_once('.'));
-        for (schema, _) in sources {
-            let schema = schema.trim_matches('`');
-            if !["new", "old"].contains(&schema)
-                && schemas.iter().all(|(it, _)| it.to_lowercase() != schema)
-            {
-                admit("reads a database that the login cannot see")?;
+        for call in &routine.calls {
+            let (is_bare, name) = (call.schema.is_empty(), call.name.to_lowercase());
+            let schema = if is_bare { home } else { &call.schema };
+            let routines = self.schema(schema).await?.routines.iter();
+            let found: Vec<_> = routines
+                .filter(|it| is_same(it, &name))
+                .map(|it| [it[0].text(), it[1].text()])
+                .collect();
+            if is_bare && found.is_empty() && NO_CALLS.contains(&&*name) {
+                continue;
+            } else if is_bare && self.session.is_loadable(&name).await? {
+                require_inside(permit, culprit, "calls a loadable function")?;
+            } else if found.is_empty() && !(is_bare && self.session.is_built_in(&name)) {
+                require_inside(permit, culprit, UNREADABLE)?;
+            }
+            for [name, kind] in found {
+                self.wait_for(&kind, Name { schema: schema.into(), name }, culprit);
             }
         }
         Ok(())
     }
+
+    /// Returns whether the login sees the table.
+    async fn require_countable(
+        &mut self,
+        written: &Written,
+        culprit: &str,
+    ) -> Result<bool, Failure> {
+        let (permit, table) = (self.permit, &written.table);
+        let admit = |why| require_inside(permit, culprit, why);
+        let follows = |key: &Reference| match written.verb {
+            Verb::Insert => false,
+            Verb::Delete => key.on_delete != Action::Nothing,
+            Verb::Update => {
+                key.on_update != Action::Nothing
+                    && key
+                        .references
+                        .iter()
+                        .any(|column| written.columns.contains(&column.to_lowercase()))
+            }
+        };
+        let is_parent = |key: &&Reference| {
+            key.parent.schema == table.schema && key.parent.name.eq_ignore_ascii_case(&table.name)
+        };
+        if self.references.iter().filter(is_parent).any(follows) {
+            admit("sets off foreign keys whose rows cannot be counted")?;
+        }
+        let tables = &self.schema(&table.schema).await?.tables;
+        let mut namesakes = tables.iter().filter(|it| is_same(it, &table.name)).peekable();
+        if namesakes.peek().is_none() {
+            admit("writes to a table that the login cannot see")?;
+            return Ok(false);
+        }
+        for row in namesakes {
+            if row[1].is_null() {
+                admit("writes through a view")?;
+            } else if !UNDOING_ENGINES.contains(&&*row[1].text()) {
+                admit("writes to a table whose engine cannot roll back")?;
+            }
+        }
+        Ok(true)
+    }
 }
 
-fn written_by(
-    code: &Body,
-    schemas: &[(&String, &Schema)],
-    references: &[Reference],
-    permit: &WritePermit,
-) -> Result<Vec<(Name, Effect)>, Error> {
-    let mut written = Vec::new();
-    let tables = || schemas.iter().flat_map(|(name, s)| s.tables.iter().map(move |t| (*name, t)));
-    let admit = |why| require_inside(permit, &code.name, why);
-    for text in bare(&code.text).split(';') {
-        let statement: Vec<_> = words(&without_string_functions(text)).collect();
-        let routines = schemas.iter().flat_map(|(_, schema)| &schema.routines);
-        if statement.iter().any(|word| word == "call")
-            && !{ routines }.any(|routine| position(&statement, &routine[0].text()).is_some())
-        {
-            admit("runs a routine that the login cannot read")?;
-        }
-        for (effect, at) in effects(&statement) {
-            let rest = &statement[at + 1..];
-            // An update or delete may write to any table that it joins.
-            let end = ["set", "values", "value", "select", "where"];
-            let head = rest.iter().position(|word| end.contains(&&**word)).filter(|end| *end > 0);
-            let head = &rest[..head.unwrap_or(rest.len())];
-            let mut targets: Vec<_> =
-                tables().filter_map(|t| Some((position(head, &t.1[0].text())?, t))).collect();
-            if effect == Effect::Inserted {
-                let first = targets.iter().map(|(at, _)| *at).min();
-                targets.retain(|(at, _)| Some(*at) == first);
-            }
-            if targets.is_empty() {
-                admit("writes to a table that the login cannot see")?;
-            }
-            for (_, (schema, table)) in targets {
-                let name = Name { schema: schema.clone(), name: table[0].text() };
-                if table[1].is_null() {
-                    admit("writes through a view")?;
-                } else if !UNDOING_ENGINES.contains(&&*table[1].text()) {
-                    admit("writes to a table whose engine cannot roll back")?;
+/// Refuses code that numbers a row itself, since a rollback does not take `AUTO_INCREMENT` back.
+pub fn require_own_numbers(work: &Work) -> Result<(), Error> {
+    for table in work.tables() {
+        let Some(at) = table.columns.iter().position(|column| column.serial) else { continue };
+        let serial = table.columns[at].name.to_lowercase();
+        let gives_number = |written: &Written| {
+            let flows = Flows::of_own(&written.sql, table, Dialect::MySql);
+            let is_left_open =
+                flows.is_some_and(|it| it.assigned[at] && !it.on_insert[at].has_value());
+            match written.verb {
+                Verb::Insert => {
+                    (written.columns.is_empty() || written.columns.contains(&serial))
+                        && !is_left_open
                 }
-                let changed = (effect == Effect::Updated).then(|| assigned(text));
-                let follows = |it: &Reference| match &changed {
-                    None => it.on_delete != Action::Nothing,
-                    Some(words) => {
-                        it.on_update != Action::Nothing
-                            && it.references.iter().any(|key| words.contains(&key.to_lowercase()))
-                    }
-                };
-                if effect != Effect::Inserted
-                    && references.iter().filter(|it| it.parent == name).any(follows)
-                {
-                    admit("sets off foreign keys whose rows cannot be counted")?;
-                }
-                written.push((name, effect));
+                Verb::Update => written.columns.contains(&serial),
+                Verb::Delete => false,
+            }
+        };
+        for Part { culprit, owner, routine } in &work.code.parts {
+            let is_own =
+                matches!(owner, Owner::Trigger { tables, .. } if tables.contains(&table.name));
+            if (is_own && routine.assignments.iter().any(|it| it.target == format!("new.{serial}")))
+                || routine
+                    .writes
+                    .iter()
+                    .any(|it| work.is_called(table, &it.table) && gives_number(it))
+            {
+                let why = "gives an AUTO_INCREMENT column a number of its own, which a rollback does not take back";
+                require_inside(work.permit, culprit, why)?;
             }
         }
     }
-    Ok(written)
+    Ok(())
 }

@@ -1,6 +1,6 @@
 //! Changes, and the count of all that they set off. A change's look travels with the change before it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use leine_policy::Rule;
 use leine_policy::proposal::Counts;
@@ -13,9 +13,9 @@ use super::observe::{Found, Observer, Shaped, Way};
 use super::shape::Shaper;
 use super::statement::Statement;
 use super::target::difference;
-use super::triggers::Writes;
-use crate::change::cascade::{Cascades, Reference, has_cascades, reachable, unforeseen};
-use crate::change::code::{Code, require_inside};
+use super::triggers::{Follower, Writes, require_own_numbers};
+use crate::change::cascade::{Cascades, has_cascades, reachable, unforeseen};
+use crate::change::code::require_inside;
 use crate::change::collector::{Collector, Role};
 use crate::change::image::{Image, RowImages, key_of};
 use crate::change::present::Clock;
@@ -26,22 +26,15 @@ const COUNTERS: &str = "SHOW SESSION STATUS \
 const LOGGING: &str = "SHOW VARIABLES WHERE variable_name IN ('binlog_format', 'log_bin')";
 const TIME: &str = "SELECT 'time', UNIX_TIMESTAMP()";
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Effect {
-    Inserted,
-    Updated,
-    Deleted,
-}
-
 /// What is known about the proposal at hand.
 #[derive(Default)]
 pub struct Trial {
     /// Tables that its foreign keys reach, which are loaded even if guard.toml does not name them.
     pub beyond: BTreeSet<Name>,
-    /// All that the login sees, since triggers may set off any.
-    pub references: Vec<Reference>,
-    /// Each change as it runs, and if it sets off any code, the tables which that may write to.
-    changes: Vec<(Shaped, Option<Writes>)>,
+    /// For each change that sets off any code, the tables which that may write to.
+    writes: Vec<Option<Writes>>,
+    /// Each change as it runs.
+    changes: Vec<Shaped>,
 }
 
 /// The server counts a session's rows but not their tables, so several can only be named together.
@@ -54,7 +47,7 @@ fn one_name(tables: &BTreeSet<Name>, reach: &Reach) -> Name {
     }
 }
 
-/// The rows that the session has written, by [`Effect`].
+/// The rows that the session has written, by [`Verb`].
 fn counters(rows: &[Image]) -> [u64; 3] {
     ["write", "update", "delete"].map(|verb| {
         let row = rows.iter().map(Image::cells).find(|row| row[0].text.ends_with(verb));
@@ -68,14 +61,16 @@ impl MySql {
         permit: &WritePermit<'_>,
     ) -> Result<Spread, Failure> {
         let all = self.references().await?;
-        let references = reachable(all.clone(), permit.altered_tables());
-        let beyond = references.iter().map(|it| it.child.clone()).collect();
-        self.trial = Trial { beyond, references: all, changes: Vec::new() };
-        Ok(Spread { references, tables: Vec::new() })
+        let (code, writes) = Follower::new(self, permit, &all).await?.follow_all().await?;
+        let references = reachable(all, permit.altered_tables());
+        let beyond = references.iter().map(|it| &it.child).chain(code.tables()).cloned().collect();
+        self.trial = Trial { beyond, writes, changes: Vec::new() };
+        Ok(Spread { references, tables: Vec::new(), code })
     }
 
-    pub(super) async fn begin_write(&mut self, work: &Work<'_>) -> Result<Code, Failure> {
+    pub(super) async fn begin_write(&mut self, work: &Work<'_>) -> Result<Clock, Failure> {
         let permit = work.permit;
+        require_own_numbers(work)?;
         let asked = std::time::Instant::now();
         // At a higher level, a statement also locks the rows that it only reads, and the gaps between them.
         let rows = self.link.rows(&format!("{LOGGING}; {TIME}")).await?;
@@ -89,18 +84,8 @@ impl MySql {
             self.deadline(work.time_left())
         );
         self.start_transaction(&start, &permit.slots).await?;
-        let (mut code, mut followed) = (Code::default(), BTreeMap::new());
-        code.clock = clock;
-        let shaped = self.check_changes(permit).await?;
-
-        for (change, shaped) in permit.changes.iter().zip(shaped) {
-            let kind = (change.table.full_name(), change.verb as u8, change.is_upsert);
-            if !followed.contains_key(&kind) {
-                followed.insert(kind.clone(), self.follow_triggers(work, change, &mut code).await?);
-            }
-            self.trial.changes.push((shaped, followed[&kind].clone()));
-        }
-        Ok(code)
+        self.trial.changes = self.check_changes(permit).await?;
+        Ok(clock)
     }
 
     /// Only a query has a plan that can be judged, so the checks go to queries that read the same.
@@ -145,13 +130,13 @@ impl MySql {
         work: &Work<'a>,
     ) -> Result<Trace<'a>, Failure> {
         let (reach, mut trace) = (&work.permit.reach, Trace::new(work));
-        let prepared = std::mem::take(&mut self.trial.changes);
+        let Trial { changes: prepared, writes, .. } = std::mem::take(&mut self.trial);
         let observers = work
             .permit
             .changes
             .iter()
             .zip(&prepared)
-            .map(|(it, (shaped, _))| Observer::new(it, shaped, self.is_mariadb));
+            .map(|(it, shaped)| Observer::new(it, shaped, self.is_mariadb));
         let observers = observers.collect::<Result<Vec<_>, _>>()?;
         let (mut batch, mut collector, most) =
             (Batch::default(), Collector::default(), trace.too_many());
@@ -190,7 +175,7 @@ impl MySql {
                     return Err(unreadable(table, reach).into());
                 }
             }
-            let writes = prepared[at].1.as_ref();
+            let writes = writes[at].as_ref();
             let count = |batch: &mut Batch| writes.map(|_| batch.add(COUNTERS, Role::List));
             count(&mut batch);
             let position = observer.act(&mut batch, &found);
@@ -229,7 +214,7 @@ impl MySql {
                 let (earlier, later) = (counters(earlier), counters(later));
                 let others = [0, 1, 2].map(|at| later[at].saturating_sub(earlier[at] + own[at]));
                 // The rows of a cascade were read before the triggers ran.
-                let mut written = writes.iter().filter(|(effect, _)| others[**effect as usize] > 0);
+                let mut written = writes.iter().filter(|(verb, _)| others[**verb as usize] > 0);
                 if written.any(|(_, tables)| tables.iter().any(|it| cascades.has_asked(it))) {
                     let why = "sets off triggers that change the rows of its cascades";
                     require_inside(work.permit, &change.table.name, why)?;
@@ -242,7 +227,7 @@ impl MySql {
         Ok(trace)
     }
 
-    /// `others` are the rows, by [`Effect`], that the server counted beyond the statement's own.
+    /// `others` are the rows, by [`Verb`], that the server counted beyond the statement's own.
     fn count_triggers(
         &self,
         others: [u64; 3],
@@ -253,15 +238,15 @@ impl MySql {
     ) -> Result<(), Failure> {
         let [inserted, updated, deleted] = others;
         let each = [
-            (Effect::Inserted, Counts { inserted, ..Counts::default() }),
-            (Effect::Updated, Counts { updated, ..Counts::default() }),
-            (Effect::Deleted, Counts { deleted, ..Counts::default() }),
+            (Verb::Insert, Counts { inserted, ..Counts::default() }),
+            (Verb::Update, Counts { updated, ..Counts::default() }),
+            (Verb::Delete, Counts { deleted, ..Counts::default() }),
         ];
-        for (effect, counts) in each.into_iter().filter(|(_, counts)| counts.total() > 0) {
-            match writes.get(&effect) {
+        for (verb, counts) in each.into_iter().filter(|(_, counts)| counts.total() > 0) {
+            match writes.get(&verb) {
                 Some(tables) => trace.add_unshown(one_name(tables, &work.permit.reach), counts)?,
                 // MySQL also counts the rows of its own temporary tables.
-                None if !self.is_mariadb && effect != Effect::Deleted => {}
+                None if !self.is_mariadb && verb != Verb::Delete => {}
                 None => {
                     let why = "sets off code that writes to a table which the login cannot see";
                     // An entry in `outside` may have admitted just that.

@@ -122,7 +122,7 @@ impl Counters {
                 && (may_hide_rows || self.unreadable.contains(&table))
             {
                 return Err(unreadable(&table, reach));
-            } else if (counts.total() > 0 && !session.runs_code)
+            } else if (counts.total() > 0 && work.code.parts.is_empty())
                 || (counts.updated > 0 && self.unforeseen.contains(&table))
             {
                 return Err(unobservable(relation, reach));

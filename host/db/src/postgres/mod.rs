@@ -24,7 +24,7 @@ use leine_policy::sql::{
 };
 
 use crate::catalog::{Entries, Stamp};
-use crate::change::code::Code;
+use crate::change::present::Clock;
 use crate::change::trace::{Spread, Trace, Work};
 use crate::privileges::{self, Privileges};
 use crate::rows::Sink;
@@ -56,8 +56,6 @@ pub struct Postgres {
     can_memoize: bool,
     /// The shapes of earlier key lookups. One is prepared when it comes a second time.
     shapes: std::collections::HashSet<String>,
-    /// Whether the open transaction's changes run triggers or a user's functions.
-    runs_code: bool,
 }
 
 impl Postgres {
@@ -70,7 +68,6 @@ impl Postgres {
             habits: Habits::default(),
             can_memoize: false,
             shapes: Default::default(),
-            runs_code: false,
         };
         session.wire.run("SELECT pg_backend_pid(), current_schema(), current_setting('standard_conforming_strings'), \
  current_setting('enable_memoize', true)", &[]);
@@ -199,10 +196,12 @@ impl Session for Postgres {
     }
 
     async fn spread(&mut self, permit: &WritePermit<'_>) -> Result<Spread> {
-        Ok(Spread { references: self.references(permit).await?, tables: Vec::new() })
+        let (references, code) =
+            (self.references(permit).await?, self.follow_triggers(permit).await?);
+        Ok(Spread { references, tables: Vec::new(), code })
     }
 
-    async fn begin(&mut self, work: &Work<'_>) -> Result<Code> {
+    async fn begin(&mut self, work: &Work<'_>) -> Result<Clock> {
         self.begin_write(work).await
     }
 

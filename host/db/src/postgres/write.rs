@@ -11,7 +11,7 @@ use leine_policy::{Result, Rule};
 use super::counters::Counters;
 use super::{Postgres, array, record, scalar};
 use crate::change::cascade::{Ask, Cascades, RowSource, has_cascades, unforeseen};
-use crate::change::code::Code;
+
 use crate::change::collector::{Collector, Role};
 use crate::change::image::{Image, key_of, positions};
 use crate::change::present::Clock;
@@ -163,7 +163,7 @@ impl Postgres {
         self.wire.rerun(DEADLINE, &[&statement, &idle]);
     }
 
-    pub(super) async fn begin_write(&mut self, work: &Work<'_>) -> Result<Code> {
+    pub(super) async fn begin_write(&mut self, work: &Work<'_>) -> Result<Clock> {
         let permit = work.permit;
         self.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ WRITE");
         self.fill(&permit.slots);
@@ -176,9 +176,6 @@ impl Postgres {
                 "have `track_counts` turned on, as it is by default",
             ));
         };
-        let mut code = self.follow_triggers(permit).await?;
-        code.clock = Clock::new(&time, asked);
-        self.runs_code = !code.words.is_empty();
         let written: Vec<_> = permit.changes.iter().map(|change| &*change.sql).collect();
         self.check_calls(&written, &permit.reach).await?;
         let most = Trace::new(work).too_many();
@@ -187,7 +184,7 @@ impl Postgres {
             .flat_map(|step| [Some(step.sql), step.look.map(|look| format!("{look} {most}"))]);
         let dead_rows = if work.is_repeat { most.saturating_mul(MOST_REPEATS) } else { 0 };
         self.check_all(&texts.flatten().collect::<Vec<_>>(), &permit.reach, dead_rows).await?;
-        Ok(code)
+        Ok(Clock::new(&time, asked))
     }
 
     /// Runs queries, whose rows go to `collector` by their roles.

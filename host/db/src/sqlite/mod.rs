@@ -20,7 +20,7 @@ use leine_policy::proposal::Outcome;
 use leine_policy::sql::{Catalog, ColumnPattern, Names, ReadPermit, Relation, WritePermit};
 
 use crate::catalog::{Entries, Stamp};
-use crate::change::code::Code;
+use crate::change::present::Clock;
 use crate::change::trace::{Spread, Trace, Work};
 use crate::rows::Sink;
 use crate::session::Session;
@@ -131,7 +131,7 @@ impl Session for Sqlite {
         self.find_spread(permit).await
     }
 
-    async fn begin(&mut self, work: &Work<'_>) -> Result<Code> {
+    async fn begin(&mut self, work: &Work<'_>) -> Result<Clock> {
         self.begin_write(work).await
     }
 

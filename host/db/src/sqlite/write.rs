@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use leine_policy::config::Dialect;
 use leine_policy::proposal::Cause;
-use leine_policy::sql::{Kind, Name, Relation, WritePermit, lex_own};
+use leine_policy::sql::{Name, Relation, Token, Verb, WritePermit, lex_own};
+use leine_policy::text::words;
 use leine_policy::{Result, Rule};
 use rusqlite::{Connection, ffi};
 
@@ -13,8 +14,9 @@ use super::capture::{self, Capture};
 use super::handle::{Failure, Handle};
 use super::{SCHEMA, Sqlite, catalog};
 use crate::change::cascade::{self, Reference};
-use crate::change::code::{Code, require_inside, without_comments, words};
+use crate::change::code::{Code, Owner, Part, read_routine, require_inside};
 use crate::change::collector::{Collector, Role};
+use crate::change::present::Clock;
 use crate::change::trace::{Spread, Touched, Trace, Work, unobservable};
 use crate::rows::Sink;
 use crate::session::schema_changed;
@@ -25,8 +27,8 @@ pub struct Effects {
     /// The plain tables that are written to, and whether a trigger does that.
     tables: BTreeMap<String, bool>,
     writes_virtual_table: bool,
-    /// The text of each trigger, by its name.
-    triggers: BTreeMap<String, String>,
+    /// The table and the text of each trigger, by its name.
+    triggers: BTreeMap<String, (String, String)>,
     /// The tables and columns that triggers read, also through views.
     reads: BTreeSet<(String, String)>,
     /// Whether they compare columns that the engine does not report as read.
@@ -37,17 +39,15 @@ fn in_main(name: &str) -> Name {
     Name { schema: SCHEMA.into(), name: name.into() }
 }
 
-fn has_words(text: &str, pairs: &[[&str; 2]]) -> bool {
-    words(&without_comments(text))
-        .collect::<Vec<_>>()
-        .windows(2)
-        .any(|run| pairs.iter().any(|pair| run == pair))
+/// Whether `text` has a run of tokens that `is_wanted`.
+fn has_run(text: &str, length: usize, is_wanted: impl Fn(&[Token]) -> bool) -> bool {
+    let tokens = lex_own(text, Dialect::Sqlite);
+    tokens.map_or(words(text).any(|word| word == "replace"), |it| it.windows(length).any(is_wanted))
 }
 
 /// `NOT NULL ON CONFLICT REPLACE` only fills in a default.
 fn replaces_rows(table: &str) -> bool {
-    let words: Vec<_> = words(&without_comments(table)).collect();
-    words.windows(4).any(|run| run[0] != "null" && run[1..] == ["on", "conflict", "replace"])
+    has_run(table, 4, |run| !run[0].is("null") && run[2].is("conflict") && run[3].is("replace"))
 }
 
 impl Effects {
@@ -72,20 +72,21 @@ impl Effects {
         }
         let text = |row: &rusqlite::Row| row.get::<_, String>(0);
         for accessor in accessors {
-            let texts =
-                "SELECT sql FROM sqlite_schema WHERE type = 'trigger' AND name = ?1 COLLATE NOCASE";
+            let texts = "SELECT o.name, t.sql FROM sqlite_schema t JOIN sqlite_schema o ON o.name = t.tbl_name COLLATE NOCASE \
+                WHERE t.type = 'trigger' AND o.type <> 'trigger' AND t.name = ?1 COLLATE NOCASE";
             let any_text =
                 "SELECT sql FROM sqlite_schema WHERE name = ?1 COLLATE NOCASE AND sql IS NOT NULL";
             let compares = |word: String| ["natural", "using", "match"].contains(&&*word);
             effects.reads_unnamed |= catalog::all(db, any_text, &accessor, text)?
                 .iter()
                 .any(|it| words(it).any(compares));
-            let found = catalog::all(db, texts, &accessor, text)?.pop();
+            let found = catalog::all(db, texts, &accessor, |row| row.try_into())?.pop();
             effects.triggers.extend(found.map(|text| (accessor, text)));
         }
         // A view or common table of the statement itself is no trigger's.
         let own: BTreeSet<_> = statements.iter().flat_map(|it| words(it)).collect();
-        let of_triggers: BTreeSet<_> = effects.triggers.values().flat_map(|it| words(it)).collect();
+        let of_triggers: BTreeSet<_> =
+            effects.triggers.values().flat_map(|it| words(&it.1)).collect();
         reads.retain(|(by, ..)| {
             !effects.triggers.is_empty() && (!own.contains(by) || of_triggers.contains(by))
         });
@@ -110,8 +111,41 @@ impl Effects {
     /// The triggers that may replace rows of a plain table, which no trigger of ours is told of.
     fn replacing(&self) -> impl Iterator<Item = &String> {
         let writes_plain_table = self.tables.values().any(|is_by_trigger| *is_by_trigger);
-        let replaces = |text| has_words(text, &[["or", "replace"], ["replace", "into"]]);
-        self.triggers.iter().filter(move |it| writes_plain_table && replaces(it.1)).map(|it| it.0)
+        let replaces = |text| {
+            has_run(text, 2, |run| {
+                (run[0].is("or") && run[1].is("replace"))
+                    || (run[0].is("replace") && run[1].is("into"))
+            })
+        };
+        self.triggers
+            .iter()
+            .filter(move |it| writes_plain_table && replaces(&it.1.1))
+            .map(|it| it.0)
+    }
+
+    fn code(&self, permit: &WritePermit) -> Result<Code> {
+        let mut code = Code::default();
+        code.words.extend(self.reads.iter().flat_map(|(_, column)| words(column)));
+        for (name, (table, text)) in &self.triggers {
+            let event = words(text).find(|word| ["insert", "update", "delete"].contains(&&**word));
+            let verb = match event.as_deref() {
+                Some("insert") => Verb::Insert,
+                Some("update") => Verb::Update,
+                _ => Verb::Delete,
+            };
+            let owner = Owner::Trigger { tables: vec![table.clone()], verbs: vec![verb] };
+            let part =
+                Part { culprit: name.clone(), owner, routine: read_routine(text, name, permit)? };
+            if self.reads_unnamed {
+                code.add_opening(part);
+            } else {
+                code.add(part);
+            }
+        }
+        code.opened.extend(
+            self.reads.iter().filter(|_| self.reads_unnamed).map(|(table, _)| in_main(table)),
+        );
+        Ok(code)
     }
 
     fn caveats(&self) -> Vec<String> {
@@ -130,22 +164,6 @@ impl Effects {
             .map(|(_, text)| text.to_owned())
             .collect()
     }
-}
-
-/// The statements in a trigger's body, without what they do on a conflict.
-fn body_of(trigger: &str) -> Vec<String> {
-    let tokens = lex_own(trigger, Dialect::Sqlite).unwrap_or_default();
-    let start = tokens.iter().position(|token| token.is("begin")).map_or(0, |at| at + 1);
-    let statements = tokens[start..].split(|token| token.kind == Kind::Semicolon);
-    let plain = statements.filter_map(|tokens| {
-        let (verb, rest) = match tokens {
-            [verb, or, _, rest @ ..] if or.is("or") => (verb.text, rest),
-            [verb, rest @ ..] => (if verb.is("replace") { "INSERT" } else { verb.text }, rest),
-            [] => return None,
-        };
-        Some(format!("{verb} {}", &trigger[rest.first()?.start..rest.last()?.end()]))
-    });
-    plain.collect()
 }
 
 /// Every foreign key of the database.
@@ -215,7 +233,11 @@ impl Sqlite {
         let references = cascade::reachable(references, tables.clone());
         let read = self.effects.reads.iter().map(|(table, _)| in_main(table));
         let tables: BTreeSet<_> = tables.into_iter().chain(read).collect();
-        Ok(Spread { references, tables: tables.into_iter().collect() })
+        Ok(Spread {
+            references,
+            tables: tables.into_iter().collect(),
+            code: self.effects.code(permit)?,
+        })
     }
 
     fn watched<'a>(&self, work: &Work<'a>) -> Result<Vec<&'a Relation>> {
@@ -226,7 +248,7 @@ impl Sqlite {
             .collect()
     }
 
-    pub(super) async fn begin_write(&mut self, work: &Work<'_>) -> Result<Code> {
+    pub(super) async fn begin_write(&mut self, work: &Work<'_>) -> Result<Clock> {
         let watched = self.watched(work)?.into_iter().enumerate();
         let triggers: String = watched.map(|(at, table)| capture::triggers(at, table)).collect();
         let statements = statements(work.permit);
@@ -239,23 +261,7 @@ impl Sqlite {
         if effects.await? != self.effects {
             return Err(schema_changed());
         }
-        let mut code = Code::default();
-        code.words.extend(self.effects.reads.iter().flat_map(|(_, column)| words(column)));
-        if self.effects.reads_unnamed {
-            code.tables.extend(self.effects.reads.iter().map(|(table, _)| table.to_lowercase()));
-            code.tables.extend(
-                self.effects
-                    .triggers
-                    .values()
-                    .flat_map(|it| words(it))
-                    .filter(|it| work.table(&in_main(it)).is_some()),
-            );
-        }
-        for trigger in self.effects.triggers.values() {
-            code.words.extend(words(trigger));
-            code.statements.extend(body_of(trigger));
-        }
-        Ok(code)
+        Ok(Clock::default())
     }
 
     pub(super) async fn apply_changes<'a>(&mut self, work: &Work<'a>) -> Result<Trace<'a>> {

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use super::catalog::{Column, Relation};
 use super::failing::COMPARISONS;
 use super::freshness::{
-    CLOCK, CLOCK_BY_DEFAULT, Freshness, SEQUENCES, TEMPORAL, is_chance, is_choice,
+    BY_THE_DAY, CLOCK, CLOCK_BY_DEFAULT, Freshness, SEQUENCES, TEMPORAL, is_chance, is_choice,
 };
 use super::functions::{is_call, listed};
 use super::keywords::is_reserved;
@@ -26,6 +26,8 @@ pub struct Flow {
     pub has_choice: bool,
     /// The columns that it takes its value from. `*` stands for any.
     pub names: BTreeSet<String>,
+    /// The same with what stands before their dots, as in `new.total`.
+    pub paths: BTreeSet<String>,
     /// The functions that it calls, which may be a user's.
     pub calls: BTreeSet<String>,
     /// Whether it builds on those, and is no mere copy.
@@ -38,10 +40,10 @@ impl Flow {
     pub fn join(&mut self, other: &Self) {
         self.source = self.source.max(other.source);
         self.has_choice |= other.has_choice;
-
         self.by_chance |= other.by_chance;
         self.is_built |= other.is_built;
         self.names.extend(other.names.iter().cloned());
+        self.paths.extend(other.paths.iter().cloned());
         self.calls.extend(other.calls.iter().cloned());
         self.literals.extend(other.literals.iter().cloned());
     }
@@ -54,6 +56,11 @@ impl Flow {
     /// Whether it is more than `NULL` or `DEFAULT`.
     pub fn has_value(&self) -> bool {
         self.is_built || !self.names.is_empty() || !self.literals.is_empty()
+    }
+
+    /// Whether a preview could not tell it from `other`, which is data.
+    pub fn hides(&self, other: &Self) -> bool {
+        self.by_chance && other.source == Freshness::Steady && !other.names.is_empty()
     }
 
     pub fn of_any_column() -> Self {
@@ -155,7 +162,8 @@ impl Flows {
             for (at, part) in assignment.columns.iter().map(position).zip(parts) {
                 let Some(at) = at else { continue };
                 (flows.assigned[at], flows.updated[at]) = (true, true);
-                flows.on_update[at] = tracer.value(part, Some(&table.columns[at]));
+                flows.on_update[at] =
+                    tracer.stored(part, Some(&table.columns[at]), !write.from.is_empty());
                 // There, a value sees the assignments before it.
                 if script.dialect.rules().grammar.mysql_writes {
                     let name = fold(&table.columns[at].name, script.dialect).into_owned();
@@ -172,7 +180,7 @@ impl Flows {
 /// A result's columns, each with its name.
 type Columns = Vec<(String, Flow)>;
 
-struct Tracer<'a> {
+pub(super) struct Tracer<'a> {
     script: &'a Script<'a>,
     /// The columns of subqueries and common tables: the name of each one's table, its own, and its flow.
     known: Vec<(String, String, Flow)>,
@@ -181,7 +189,7 @@ struct Tracer<'a> {
 }
 
 impl<'a> Tracer<'a> {
-    fn new(script: &'a Script<'a>) -> Self {
+    pub fn new(script: &'a Script<'a>) -> Self {
         Self { script, known: Vec::new(), picks_by_chance: false, mixes_rows: false }
     }
 
@@ -251,10 +259,7 @@ impl<'a> Tracer<'a> {
         for branch in &query.branches {
             for row in self.rows(branch, targets) {
                 for ((_, flow), (_, other)) in all.iter_mut().zip(&row) {
-                    let hides = |a: &Flow, b: &Flow| {
-                        a.by_chance && b.source == Freshness::Steady && !b.names.is_empty()
-                    };
-                    self.mixes_rows |= hides(flow, other) || hides(other, flow);
+                    self.mixes_rows |= flow.hides(other) || other.hides(flow);
                     flow.join(other);
                 }
 
@@ -278,7 +283,7 @@ impl<'a> Tracer<'a> {
                     Some(
                         values
                             .map(|(at, it)| {
-                                (format!("column{}", at + 1), self.value(it, target(at)))
+                                (format!("column{}", at + 1), self.stored(it, target(at), false))
                             })
                             .collect(),
                     )
@@ -293,7 +298,10 @@ impl<'a> Tracer<'a> {
                     let span = item.expr.span.clone();
                     if !script.is(span.end - 1, &["*"]) {
                         let name = self.name(item.alias.unwrap_or(span.end - 1));
-                        row.push((name, self.value(span, target(row.len()))));
+                        row.push((
+                            name,
+                            self.stored(span, target(row.len()), !select.from.is_empty()),
+                        ));
                     } else if let Some(columns) =
                         star.take().filter(|_| span.len() == 1 || select.from.len() == 1)
                     {
@@ -320,7 +328,37 @@ impl<'a> Tracer<'a> {
             .unwrap_or(vec![value.span.clone(); count])
     }
 
-    fn value(&self, span: Span, column: Option<&Column>) -> Flow {
+    /// The changed row is pinned as it was. Other rows, which `is_joined` or a subquery brings, are not.
+    fn stored(&mut self, span: Span, column: Option<&Column>, is_joined: bool) -> Flow {
+        let flow = self.value(span.clone(), column);
+        if flow.by_chance {
+            let reads =
+                |part: &Span| is_joined || part.clone().any(|at| self.script.is(at, &["from"]));
+            let parts = self.alternatives(span);
+            let values: Vec<_> = parts.iter().map(|part| self.value(part.clone(), None)).collect();
+            let mut read = parts.iter().zip(&values).filter(|(part, _)| reads(part));
+            self.mixes_rows |=
+                values.iter().any(|it| it.by_chance) && read.any(|(_, value)| flow.hides(value));
+        }
+        flow
+    }
+
+    /// The values among which `CASE`, `coalesce` and the like choose.
+    pub fn alternatives(&self, span: Span) -> Vec<Span> {
+        let (tokens, carried) = (&self.script.tokens, self.carried(span.clone()));
+        let (parser, mut all) = (Parser::new(tokens, self.script.dialect), Vec::new());
+        for at in span.clone() {
+            if tokens[at].is_any(&["then", "else"]) && carried.range(at..).next().is_some() {
+                let ends = |at: usize| tokens[at].is_any(&["when", "else", "end", ")"]);
+                all.push(parser.take_until(&mut (at + 1..span.end), ends));
+            } else if carried.contains(&at) && is_choice(&tokens[at].name) && is_call(tokens, at) {
+                all.extend(parser.commas(at + 2..tokens[at + 1].partner));
+            }
+        }
+        all
+    }
+
+    pub fn value(&self, span: Span, column: Option<&Column>) -> Flow {
         let (script, tokens) = (self.script, &self.script.tokens[span.clone()]);
         let mut flow = Flow::default();
         match (tokens, column) {
@@ -340,7 +378,7 @@ impl<'a> Tracer<'a> {
         let reads_now = script.dialect.rules().text.subscripts_and_casts
             && column.is_some_and(|it| it.type_name.starts_with("time"))
             || tokens.iter().any(|it| it.kind == Kind::Word && listed(TEMPORAL, &it.name));
-        let carried = self.carried(span.clone());
+        let (whole, carried) = (span.clone(), self.carried(span.clone()));
         for (at, token) in span.zip(tokens) {
             let (is_call, carries) = (is_call(&script.tokens, at), carried.contains(&at));
             let is_clock = match token.kind {
@@ -359,9 +397,12 @@ impl<'a> Tracer<'a> {
             flow.by_chance |= is_chance(&script.tokens, at);
             // Given a value, `last_insert_id` returns that.
             let is_passing = token.is("last_insert_id") && !script.is(at + 2, &[")"]);
-            if carries && is_call && listed(SEQUENCES, &token.name) && !is_passing {
+            let is_next_value = token.is("next") && script.is(at + 1, &["value"]);
+            if carries
+                && (is_next_value || (is_call && listed(SEQUENCES, &token.name) && !is_passing))
+            {
                 flow.source = Freshness::Unforeseen;
-            } else if carries && is_clock && keeps_time {
+            } else if carries && is_clock && keeps_time && !self.is_only_day(at, &whole) {
                 flow.source = flow.source.max(Freshness::Clock);
             }
             let picks = token.kind == Kind::Word && is_choice(&token.name);
@@ -371,22 +412,69 @@ impl<'a> Tracer<'a> {
             flow.is_built |= carries
                 && (token.kind == Kind::Operator
                     || (is_call && !(picks || is_clock || is_spelling)));
-            if token.is_name() && !is_reserved(token) && !script.is(at + 1, &["."]) {
+            if !is_clock && self.is_operand(at) {
                 for source in self.sources_of(at) {
                     flow.by_chance |= source.by_chance;
                     if carries {
                         flow.join(source);
                     }
                 }
-                let names = if is_call { &mut flow.calls } else { &mut flow.names };
-                names.extend(carries.then(|| token.name.to_lowercase()));
+                if carries && is_call {
+                    flow.calls.insert(token.name.to_lowercase());
+                } else if carries {
+                    flow.names.insert(token.name.to_lowercase());
+                    flow.paths.insert(self.path(at));
+                }
             }
         }
         if flow.by_chance {
             flow.source = Freshness::Unforeseen;
         }
-
         flow
+    }
+
+    /// Whether the token names a column, variable or function, and no type or part of the syntax.
+    fn is_operand(&self, at: usize) -> bool {
+        let (script, token) = (self.script, &self.script.tokens[at]);
+        let is_type = script.is(at.wrapping_sub(1), &["::", "as"])
+            || script.tokens.get(at + 1).is_some_and(|next| next.kind == Kind::Text);
+        let is_syntax = is_reserved(token) || token.is_any(&["true", "false"]);
+        token.is_name() && !is_type && !is_syntax && !script.is(at + 1, &["."])
+    }
+
+    fn path(&self, at: usize) -> String {
+        match at.checked_sub(2).filter(|_| self.script.is(at - 1, &["."])) {
+            Some(qualifier) => format!("{}.{}", self.name(qualifier), self.name(at)).to_lowercase(),
+            None => self.name(at).to_lowercase(),
+        }
+    }
+
+    /// Whether only the day is left of the clock at `at` in the expression `whole`.
+    fn is_only_day(&self, at: usize, whole: &Span) -> bool {
+        let (script, tokens) = (self.script, &self.script.tokens);
+        let is_cast = |after: usize| script.is(after, &["::"]) && script.is(after + 1, &["date"]);
+        let end = if is_call(tokens, at) { tokens[at + 1].partner } else { at };
+        let mut around = (whole.start..=end)
+            .filter(|open| tokens[*open].kind == Kind::Open && tokens[*open].partner >= at);
+        is_cast(end + 1)
+            || around.any(|open| self.is_by_the_day(open) || is_cast(tokens[open].partner + 1))
+    }
+
+    fn is_by_the_day(&self, open: usize) -> bool {
+        let (script, tokens) = (self.script, &self.script.tokens);
+        let follows = |names: &[&str]| script.is(open.wrapping_sub(1), names);
+        let first = tokens[open + 1].unquoted().to_lowercase();
+        let is_unit = BY_THE_DAY.contains(&&*first) && first != "date";
+        let formats_day = || {
+            let inside = outermost(tokens, open + 1..tokens[open].partner);
+            let mut formats = inside.map(|at| &tokens[at]).filter(|it| it.kind == Kind::Text);
+            let is_of_day =
+                |c: char| "YyDd%-/._ 'm".contains(c) || (c == 'M' && follows(&["to_char"]));
+            formats.any(|format| format.text.chars().all(is_of_day))
+        };
+        follows(BY_THE_DAY)
+            || (follows(&["extract", "date_part", "date_trunc"]) && is_unit)
+            || (follows(&["to_char", "date_format", "strftime"]) && formats_day())
     }
 
     /// The columns of subqueries that the name at `at` could be.
@@ -429,7 +517,7 @@ impl<'a> Tracer<'a> {
                 return BTreeSet::new();
             } else if token.kind != Kind::Open {
                 carried.insert(at);
-            } else if !script.is(at.wrapping_sub(1), &["date", "exists", "filter", "over"]) {
+            } else if !script.is(at.wrapping_sub(1), &["exists", "filter", "over"]) {
                 let parser = Parser::new(&script.tokens, script.dialect);
                 let inner = at + 1..token.partner;
                 let parts = if parser.is_subquery(at) { vec![inner] } else { parser.commas(inner) };

@@ -49,7 +49,27 @@ const CHOICES: &[&str] = &[
     "values",
 ];
 
-pub fn is_choice(word: &str) -> bool {
+/// Functions that leave of a time only what stays the same all day, and so can be shown.
+pub(super) const BY_THE_DAY: &[&str] = &[
+    "date",
+    "datediff",
+    "day",
+    "dayname",
+    "dayofmonth",
+    "dayofweek",
+    "dayofyear",
+    "last_day",
+    "month",
+    "monthname",
+    "quarter",
+    "to_days",
+    "week",
+    "weekday",
+    "year",
+    "yearweek",
+];
+
+pub(super) fn is_choice(word: &str) -> bool {
     CHOICES.contains(&word)
 }
 

@@ -115,6 +115,8 @@ pub enum Author {
     Agent,
     /// The host or the database, whose texts may be longer and deeper, and may read slots.
     Host,
+    /// A trigger or function, which also has variables and labels.
+    Routine,
 }
 
 pub fn lex(sql: &str, dialect: Dialect) -> Result<Vec<Token<'_>>> {
@@ -319,14 +321,18 @@ impl<'a> Lexer<'a> {
             [first, ..] if rules.name_quotes.contains(first) => {
                 self.quoted(*first, false).map(|()| Kind::Quoted)?
             }
-            [b'$', b'0'..=b'9', ..] if self.author == Author::Host => self.word(),
+            [b'$', b'0'..=b'9', ..] if self.author != Author::Agent => self.word(),
             [b'$', ..] if rules.extended_strings => self.dollar_string()?,
             [first, ..] if rules.placeholders.contains(first) => return Err(placeholder()),
-            [b'@', ..] if rules.variables && self.author == Author::Host => {
+            [b'@', ..] if rules.variables && self.author != Author::Agent => {
                 // To everything that reads tokens, a slot is a constant.
-                self.at += 1;
+                self.skip_while(|b| b == b'@');
                 self.word();
                 Kind::Text
+            }
+            [b':', next @ ..] if rules.variables && self.author == Author::Routine => {
+                self.at += usize::from(next.starts_with(b"="));
+                self.single(Kind::Operator)
             }
             [b'@', ..] | [b':', b'=', ..] if rules.variables => {
                 return Err(Rule::ReadOnly.refuse(

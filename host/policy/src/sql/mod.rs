@@ -6,7 +6,6 @@
 
 mod allowed;
 mod analysis;
-
 mod barrier;
 mod captures;
 mod catalog;
@@ -38,6 +37,7 @@ mod reach;
 mod read;
 mod respell;
 mod result_names;
+mod routine;
 mod scope;
 mod script;
 mod seal;
@@ -61,7 +61,7 @@ pub use catalog::{
 pub use compared::{compared_literals, tables_by_tokens};
 pub use describe::{describe, list_tables, split_table_name};
 pub use flow::{Flow, Flows};
-pub use freshness::{Freshness, is_choice};
+pub use freshness::Freshness;
 pub use functions::Called;
 pub use key_lookup::KeyLookup;
 pub use lexer::{Kind, Token, could_be, lex, lex_own, outermost};
@@ -69,6 +69,7 @@ pub use protection::{ColumnPattern, Cover, Protection, mentions};
 pub use qualify::{Placed, Placement};
 pub use reach::{Reach, RealUses, telling_order};
 pub use read::{Purpose, ReadPermit};
+pub use routine::{Assigned, Routine, Written};
 pub use script::names_in_view;
 pub use shield::Shield;
 pub use splice::{literal, quote};

@@ -28,6 +28,22 @@ impl<'a> Script<'a> {
         Self::parse_by(Author::Host, sql, dialect)
     }
 
+    /// For tokens that make up no statement of ours.
+    pub(super) fn of_tokens(sql: &'a str, dialect: Dialect, tokens: Vec<Token<'a>>) -> Self {
+        let (tables, statements, respellings, unnamed, readers, common_tables) = Default::default();
+        Self {
+            sql,
+            dialect,
+            tokens,
+            tables,
+            statements,
+            respellings,
+            unnamed,
+            readers,
+            common_tables,
+        }
+    }
+
     fn parse_by(author: Author, sql: &'a str, dialect: Dialect) -> Result<Self> {
         let mut tokens = lex_by(author, sql, dialect)?;
         let mut parser = Parser::new(&tokens, dialect);

@@ -1,0 +1,48 @@
+-- What runs when the tables $1 meet the events $2 (bits of tgtype), and what the functions and views $3 are.
+WITH written AS (SELECT * FROM pg_class WHERE relname = ANY ($1::name[]) AND oid >= 16384),
+code AS NOT MATERIALIZED (
+  SELECT p.oid, proname, prorettype, prokind,
+    CASE WHEN lanname = 'c' AND EXISTS (
+      SELECT FROM pg_depend WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e'
+    ) THEN 'internal' ELSE lanname END AS language,
+    CASE WHEN prosrc = '' AND prokind IN ('f', 'p') THEN pg_get_functiondef(p.oid) ELSE prosrc END AS source
+  FROM pg_proc p JOIN pg_language l ON l.oid = p.prolang
+),
+along (id, is_partition) AS (
+  SELECT inhrelid, w.relkind = 'p' FROM written w JOIN pg_inherits ON inhparent = w.oid
+  UNION SELECT conrelid, false FROM written w JOIN pg_constraint ON confrelid = w.oid
+  WHERE ($2::int & 8 > 0 AND confdeltype IN ('c', 'n', 'd')) OR ($2::int & 16 > 0 AND confupdtype IN ('c', 'n', 'd'))
+  UNION SELECT refobjid, false FROM written w JOIN pg_rewrite r ON ev_class = w.oid
+  JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = r.oid AND refclassid = 'pg_class'::regclass
+  WHERE w.relkind = 'v' AND refobjid <> w.oid
+),
+calling AS NOT MATERIALIZED (
+  SELECT * FROM pg_constraint k WHERE contype = 'c' AND $2::int & 20 > 0 AND EXISTS (
+    SELECT FROM pg_depend WHERE classid = 'pg_constraint'::regclass AND objid = k.oid AND refclassid = 'pg_proc'::regclass
+  )
+),
+expressions (name, source) AS (
+  SELECT relname, pg_get_expr(adbin, adrelid) FROM written w JOIN pg_attrdef ON adrelid = w.oid WHERE $2::int & 20 > 0
+  UNION ALL SELECT relname, pg_get_expr(conbin, conrelid) FROM written w JOIN calling ON conrelid = w.oid
+  UNION ALL SELECT conname, pg_get_expr(conbin, 0) FROM calling WHERE contypid >= 16384
+    AND EXISTS (SELECT FROM written w JOIN pg_attribute ON attrelid = w.oid WHERE atttypid = contypid)
+)
+SELECT jsonb_build_object('kind', 'foreign', 'name', relname) FROM written WHERE relkind = 'f'
+UNION ALL SELECT jsonb_build_object('kind', 'table', 'name', relname, 'is_partition', is_partition)
+FROM along JOIN pg_class ON oid = id
+UNION ALL SELECT jsonb_build_object('kind', 'expression', 'name', min(name::text), 'source', source)
+FROM expressions WHERE source LIKE '%(%' AND source NOT LIKE 'nextval(%' GROUP BY source
+UNION ALL SELECT jsonb_build_object('kind', 'trigger', 'name', tgname, 'tables', array_agg(relname),
+  'events', tgtype & $2::int, 'head', head, 'language', language, 'source', source)
+FROM written w JOIN pg_trigger t ON tgrelid = w.oid JOIN code ON code.oid = tgfoid,
+  substring(pg_get_triggerdef(t.oid) FROM ' (?:REFERENCING|FOR EACH) .*') AS head
+WHERE NOT tgisinternal AND tgenabled <> 'D' AND tgtype & $2::int > 0 GROUP BY tgname, tgtype, head, language, source
+UNION ALL SELECT jsonb_build_object('kind', 'function', 'name', proname, 'language', language, 'source', source)
+FROM code WHERE proname = ANY ($3::name[]) AND oid >= 16384 AND prokind IN ('f', 'p') AND language <> 'internal'
+  AND prorettype <> 'trigger'::regtype
+UNION ALL SELECT jsonb_build_object('kind', 'function', 'name', relname, 'language', 'sql', 'source', pg_get_viewdef(oid))
+FROM pg_class WHERE relname = ANY ($3::name[]) AND oid >= 16384 AND relkind = 'v'
+UNION ALL SELECT jsonb_build_object('kind', 'function', 'name', rulename, 'language', 'sql',
+  'source', 'SELECT ' || substring(pg_get_ruledef(r.oid) FROM ' TO (.*)'))
+FROM written w JOIN pg_rewrite r ON ev_class = w.oid
+WHERE $2::int & CASE ev_type WHEN '2' THEN 16 WHEN '3' THEN 4 WHEN '4' THEN 8 ELSE 0 END > 0
