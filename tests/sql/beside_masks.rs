@@ -7,10 +7,11 @@ use super::shop::{MASKED, Shop, check_each, numbers};
 
 on_variants! {
     all: [a_union_keeps_the_values_beside_a_placeholder, an_unused_token_costs_no_scan, a_number_is_no_guess_at_a_text],
-    sqlite: [each_mention_gets_its_own_index, a_text_is_not_the_number_it_spells, a_row_id_keeps_its_name, a_row_id_belongs_to_the_nearest_table, an_applications_collation_is_only_listed],
+    sqlite: [a_common_table_may_have_the_name_of_a_views_own, each_mention_gets_its_own_index, a_text_is_not_the_number_it_spells, a_row_id_keeps_its_name, a_row_id_belongs_to_the_nearest_table, an_applications_collation_is_only_listed],
     postgres: [grouped_columns_keep_their_names, tokens_are_compared_only_where_they_can_be, a_position_before_unknown_columns_is_known, a_date_can_be_looked_up],
     mysql: [
         long_decimals_keep_their_tokens,
+        a_cover_keeps_totals_and_zero_dates,
         distinct_texts_are_joined_once,
         a_unique_stand_in_determines_its_row,
         a_document_can_be_taken_apart, several_columns_are_counted_together,
@@ -216,4 +217,24 @@ fn tokens_are_compared_only_where_they_can_be(engine: Engine) {
 fn mariadb_reads_a_table_as_it_was() {
     let shop = Shop::new(Engine::MariaDb).after("ALTER TABLE salaries ADD SYSTEM VERSIONING");
     shop.assert_reads(&["SELECT id FROM salaries FOR SYSTEM_TIME AS OF now() + INTERVAL 1 DAY"]);
+}
+
+fn a_cover_keeps_totals_and_zero_dates(engine: Engine) {
+    let shop = Shop::new(engine).with("mask = ['orders.note']").after(
+        "SET sql_mode = ''; ALTER TABLE orders ADD gone datetime NOT NULL DEFAULT 0; UPDATE orders SET gone = now() WHERE id > 2",
+    );
+    shop.assert_reads(&[
+        "SELECT (SELECT name FROM customers c WHERE c.id = o.customer_id), sum(total) FROM orders o \
+         WHERE customer_id IN (1, 2) GROUP BY customer_id WITH ROLLUP",
+        "SELECT id FROM orders WHERE gone IS NULL AND id > 0",
+    ]);
+}
+
+fn a_common_table_may_have_the_name_of_a_views_own(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after(
+            "CREATE VIEW pay AS WITH recent AS (SELECT amount FROM salaries) SELECT * FROM recent",
+        )
+        .with("read = ['pay']");
+    shop.assert_reads(&["WITH recent AS (SELECT * FROM pay) SELECT * FROM recent"]);
 }

@@ -151,3 +151,22 @@ fn a_crash_of_the_database_leaves_no_false_state(engine: Engine) {
         scene.assert_truthful(&id, fault);
     }
 }
+
+#[test]
+fn a_commit_that_a_failover_has_lost_is_not_called_committed() {
+    let mut server = Postgres::start();
+    let mut scene = Scene::new(server.database());
+    let fault = Fault { round_trip: scene.steps(), is_delivered: true, is_silent: true };
+    server.replicate();
+    let (id, approver) = scene.approve_with(fault);
+    let ask = |sql: &str| Session::open(scene.shop.db.url()).value(sql);
+    let marker = format!("SELECT max(xmin::text::bigint) FROM tally WHERE turn = {}", scene.turn);
+    eventually("the old server has committed", || !ask(&marker).is_null());
+    let status = format!("SELECT txid_status({})", ask(&marker));
+    server.fail_over();
+    (0..20).for_each(|_| drop(ask("INSERT INTO tally VALUES (0) RETURNING 1")));
+    assert_eq!(ask(&status), "committed", "another transaction has its id");
+    scene.relay.cut();
+    approver.finish();
+    assert_eq!(scene.assert_truthful(&id, fault), "unknown");
+}

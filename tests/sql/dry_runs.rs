@@ -60,6 +60,9 @@ fn a_proposal_cannot_sleep_or_pick_rows_by_chance(engine: Engine) {
         "INSERT INTO salaries VALUES (7, {chance}), (8, (SELECT total FROM orders WHERE id = 1))"
     );
     shop.propose(&mixed).refused("dry-run");
+    let either =
+        format!("INSERT INTO salaries SELECT id + 9, coalesce(total, {chance}) FROM orders");
+    shop.propose(&either).refused("dry-run");
     if engine == Engine::Postgres {
         let sql =
             "INSERT INTO salaries SELECT generate_series(2, (random() * 9000)::integer) LIMIT 9000";
@@ -130,6 +133,10 @@ fn a_trigger_that_hides_its_statements_is_refused(engine: Engine) {
         "PERFORM pg_sleep(50)",
         "LOCK TABLE salaries",
         "LOCK salaries",
+        "ALTER TABLE salaries ADD more integer",
+        "CREATE INDEX ON salaries (amount)",
+        "PERFORM 1 # 2; TRUNCATE salaries",
+        "PERFORM $q$ -- $q$; REFRESH MATERIALIZED VIEW totals",
         "RAISE NOTICE $m$can't$m$; LOCK TABLE salaries",
     ] {
         let shop = Shop::new(engine)

@@ -9,6 +9,7 @@ on_variants! {
     all: [
         a_hidden_table_is_out_of_reach_in_every_position,
         a_hidden_table_looks_like_a_missing_one,
+        no_call_or_type_tells_of_a_hidden_table,
         catalogs_are_never_readable,
         a_view_is_readable_without_its_tables,
     ],
@@ -72,6 +73,27 @@ fn a_hidden_table_looks_like_a_missing_one(engine: Engine) {
     assert_eq!(ask("salaries"), ask("salariez"));
     shop.query("SELECT * FROM salarie").lacks("salaries");
     shop.query("SELECT * FROM ordrs").refused("not-granted").has("orders");
+}
+
+fn no_call_or_type_tells_of_a_hidden_table(engine: Engine) {
+    let shop = Shop::new(engine).with(ONLY_ORDERS);
+    let probes: &[&str] = engine.pick(
+        &["SELECT * FROM $()", "SELECT 1 IN $()", "SELECT $(1)"],
+        &[
+            "SELECT (x.recursive).* FROM json_to_record('{}') x(recursive $)",
+            "SELECT pg_typeof(1) IN ('$', 'int')",
+        ],
+        &["SELECT $(1)"],
+    );
+    for probe in probes {
+        let ask = |table| shop.query(&probe.replace('$', table)).error().replace(table, "TABLE");
+        assert_eq!(ask("salaries"), ask("salariez"));
+    }
+    if engine == Engine::Postgres {
+        let id = shop.db.value("SELECT 'salaries'::regtype::oid::bigint");
+        shop.query(&format!("SELECT enum_in('x', {id})")).refused("function");
+        shop.query(&format!("SELECT record_in('(1)', {id}, -1)")).refused("function");
+    }
 }
 
 fn catalogs_are_never_readable(engine: Engine) {

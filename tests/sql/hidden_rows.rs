@@ -8,9 +8,9 @@ use super::shop::{SECRET, Shop, check_each, numbers};
 on_variants! {
     all: [a_condition_meets_no_row_that_a_view_leaves_out, a_view_that_leaves_rows_out_keeps_its_indexes],
     base: [a_change_meets_no_row_that_a_view_leaves_out, a_change_tests_its_rows_in_no_masked_order],
-    sqlite: [a_partial_index_tells_nothing, a_join_in_brackets_sorts_by_no_value],
-    postgres: [a_partial_index_tells_nothing, a_harmless_looking_condition_quotes_no_hidden_row, common_forms_need_no_barrier],
-    mysql: [a_sorted_range_tests_no_row_early, a_prefix_confirms_no_guess, warnings_speak_of_no_hidden_row],
+    sqlite: [no_plan_follows_the_variety_of_a_masked_column, a_partial_index_tells_nothing, a_join_in_brackets_sorts_by_no_value],
+    postgres: [a_plan_counts_no_rows_behind_a_barrier, a_partial_index_tells_nothing, a_harmless_looking_condition_quotes_no_hidden_row, common_forms_need_no_barrier],
+    mysql: [a_join_hashes_no_real_values, a_sorted_range_tests_no_row_early, a_prefix_confirms_no_guess, warnings_speak_of_no_hidden_row],
 }
 
 const DOCUMENTS: &str = "
@@ -197,4 +197,37 @@ fn warnings_speak_of_no_hidden_row(engine: Engine) {
         shop.query(&format!("SELECT group_concat(id) FROM joined WHERE {filter}")).json()
     });
     assert_eq!(right, wrong);
+}
+
+fn a_plan_counts_no_rows_behind_a_barrier(engine: Engine) {
+    let shop = documents(engine).after("ALTER VIEW filtered SET (security_barrier)");
+    let plan = shop.query("EXPLAIN ANALYZE SELECT count(*) FROM filtered WHERE title > 's'").json();
+    assert!(!plan["plan"][1].as_str().unwrap().contains('='), "{plan}");
+}
+
+fn no_plan_follows_the_variety_of_a_masked_column(engine: Engine) {
+    let rows =
+        format!("INSERT INTO customers SELECT i + 4, 999 - i, NULL, i % 100 FROM {}", numbers(400));
+    let shop = Shop::new(engine).after(&rows).after(
+        "CREATE INDEX by_email ON customers (email, plan); CREATE INDEX by_name ON customers (name, plan)",
+    );
+    let [few, many] = [2, 400].map(|kinds| {
+        shop.db.execute(&format!(
+            "UPDATE customers SET email = printf('%03d', id % {kinds}); ANALYZE"
+        ));
+        shop.project.serve().query("SELECT id FROM customers WHERE plan = '5'").rows()
+    });
+    assert_eq!(few, many);
+}
+
+/// Where such a join outgrows its buffer, rows come in an order that follows the hashes.
+fn a_join_hashes_no_real_values(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after("CREATE TABLE a (id integer PRIMARY KEY, email varchar(80), KEY (email)); CREATE TABLE b LIKE a")
+        .after(&format!("INSERT INTO a SELECT i, i FROM {}; INSERT INTO b SELECT * FROM a", numbers(50)))
+        .with("mask = []\nstand_in = ['*.email']");
+    let sql =
+        "SELECT a.id FROM a IGNORE INDEX (email) JOIN b IGNORE INDEX (email) ON b.email = a.email";
+    shop.explain(sql).has("access ALL").lacks("hash join");
+    shop.assert_reads(&[sql]);
 }

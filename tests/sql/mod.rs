@@ -93,6 +93,7 @@ mod sqlite;
 mod stand_ins;
 mod stopping;
 mod token_equality;
+mod trigger_code;
 mod twins;
 
 /// A number that a variable may override, for a longer or another run.

@@ -7,19 +7,17 @@ use super::shop::{Shop, numbers, trigger};
 
 on_variants! {
     all: [
-                        all_that_was_shown_is_pinned,
+        all_that_was_shown_is_pinned,
         a_row_that_a_trigger_has_stamped_can_be_changed_again,
-
         data_beside_the_clock_is_shown_and_pinned,
+        the_day_is_shown_and_pinned,
         a_trigger_that_only_may_stamp_leaves_data_pinned,
-
         a_cascade_does_not_tell_which_masked_values_are_equal,
         the_headline_names_every_kind_of_change,
     ],
-    base: [many_rows_get_a_summary_and_pages_and_are_pinned_whole],
-    postgres: [only_what_a_trigger_takes_from_chance_is_unpinned],
-    mysql: [only_what_a_trigger_takes_from_chance_is_unpinned],
-
+    base: [many_rows_get_a_summary_and_pages_and_are_pinned_whole, an_error_stays_short],
+    postgres: [only_what_a_trigger_takes_from_chance_is_unpinned, a_stamp_belongs_to_its_own_table],
+    mysql: [only_what_a_trigger_takes_from_chance_is_unpinned, a_stamp_belongs_to_its_own_table],
 }
 
 /// Asserts that nothing is committed if `meanwhile` runs while the person reads.
@@ -156,6 +154,56 @@ fn only_what_a_trigger_takes_from_chance_is_unpinned(engine: Engine) {
     shop.propose(given).has(r#""Ada",42"#);
     assert_stops(&shop, given, "UPDATE rates SET uuid = 1");
     shop.commit("INSERT INTO payments (id) VALUES (8)");
+}
+
+fn the_day_is_shown_and_pinned(engine: Engine) {
+    let shop = with_payments(engine).0.writable();
+    let year = engine.pick("strftime('%Y', 'now')", "extract(year FROM now())", "year(now())");
+    let sql =
+        format!("UPDATE payments SET cents = (SELECT amount FROM salaries) + {year} WHERE id = 3");
+    shop.propose(&sql).lacks(FRESH);
+    assert_stops(&shop, &sql, "UPDATE salaries SET amount = 1");
+}
+
+fn a_stamp_belongs_to_its_own_table(engine: Engine) {
+    let (set, uuid) = engine.pick(("", ""), ("", "gen_random_uuid()"), ("SET", "uuid()"));
+    let either = format!(
+        "IF NEW.id = 8 THEN {set} NEW.note = {uuid}; ELSE {set} NEW.note = (SELECT name FROM customers WHERE id = 1); END IF"
+    );
+    let shop = with_payments(engine)
+        .0
+        .with("mask = []")
+        .after("CREATE TABLE journal (note text)")
+        .after(&trigger(
+            engine,
+            "marking",
+            "BEFORE INSERT ON journal",
+            &format!("{set} NEW.note = {uuid}"),
+        ))
+        .after(&trigger(
+            engine,
+            "noting",
+            "AFTER UPDATE ON payments",
+            "INSERT INTO journal VALUES ('')",
+        ))
+        .after(&trigger(engine, "filling", "BEFORE INSERT ON payments", &either))
+        .writable();
+    let copy = "UPDATE payments SET note = (SELECT name FROM customers WHERE id = 1) WHERE id = 3";
+    shop.propose(copy).has("Ada").lacks(FRESH);
+    shop.propose("INSERT INTO payments (id) VALUES (7)").has("Ada").lacks(FRESH);
+}
+
+fn an_error_stays_short(engine: Engine) {
+    let long = "x".repeat(9000);
+    let value = engine.pick(
+        format!("json_extract('1', '{long}')"),
+        format!("'{long}'"),
+        format!("'{long}'"),
+    );
+    let answer = Shop::new(engine)
+        .writable()
+        .propose(&format!("UPDATE orders SET total = {value} WHERE id = 1"));
+    assert!(answer.error().len() < 4096, "{answer}");
 }
 
 fn a_cascade_does_not_tell_which_masked_values_are_equal(engine: Engine) {

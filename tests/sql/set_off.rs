@@ -10,17 +10,19 @@ on_variants! {
         a_trigger_does_not_hand_out_masked_values,
         a_constraint_that_is_reached_indirectly_confirms_no_guess,
         an_upsert_is_shown_with_its_own_old_row_and_its_cascade_or_refused,
-                assigning_a_key_its_own_value_reaches_no_children,
+        assigning_a_key_its_own_value_reaches_no_children,
         a_key_that_only_seems_to_stay_hides_no_cascade,
-
     ],
-    sqlite: [a_trigger_does_not_search_masked_values, odd_tables_hide_no_rows, a_row_that_a_cascade_comes_back_to_is_shown_once, a_trigger_that_replaces_is_refused],
-        postgres: [
-                a_domain_cannot_sleep,
+    sqlite: [
+        a_trigger_does_not_search_masked_values,
+        odd_tables_hide_no_rows,
+        a_row_that_a_cascade_comes_back_to_is_shown_once,
+        a_trigger_that_replaces_is_refused,
+    ],
+    postgres: [
+        a_domain_cannot_sleep,
         a_key_that_refers_to_one_partition_cascades_in_plain_sight,
-
         a_rule_of_one_partition_or_index_tells_nothing,
-
         a_row_that_moves_to_another_partition_meets_its_triggers,
         a_set_of_rows_inside_values_is_refused_before_it_runs,
     ],
@@ -31,7 +33,7 @@ on_variants! {
     ],
 }
 
-const WITHHELD: &str = "only the reviewer";
+pub const WITHHELD: &str = "only the reviewer";
 
 fn a_trigger_does_not_hand_out_masked_values(engine: Engine) {
     let copies: &[&str] = engine.pick(
@@ -258,7 +260,10 @@ fn a_domain_cannot_sleep(engine: Engine) {
         .after("CREATE FUNCTION slow(integer) RETURNS boolean LANGUAGE sql AS 'SELECT pg_sleep(50) IS NOT NULL'")
         .after("CREATE DOMAIN checked AS integer CHECK (slow(VALUE)); CREATE TABLE ranks (n checked)")
         .writable();
-    shop.propose("INSERT INTO ranks VALUES (1)").refused_by_any(&["dry-run", "function"]);
+    shop.propose("INSERT INTO ranks VALUES (1)").refused("function");
+    let shop = shop.with("functions = ['slow']");
+    shop.project.accept();
+    shop.propose("INSERT INTO ranks VALUES (1)").refused("dry-run").has("pg_sleep");
 }
 
 fn a_rule_of_one_partition_or_index_tells_nothing(engine: Engine) {

@@ -8,7 +8,9 @@ use super::shop::{Shop, check_each};
 on_every_engine!(
     tokens_follow_the_collation,
     tokens_tell_binary_values_apart,
-    equal_numbers_share_a_token
+    equal_numbers_share_a_token,
+    odd_values_keep_their_equality,
+    an_outer_join_merges_the_tokens_of_both_sides
 );
 
 fn tokens_follow_the_collation(engine: Engine) {
@@ -39,6 +41,42 @@ fn tokens_tell_binary_values_apart(engine: Engine) {
 /// A column of SQLite's without a type keeps `1` and `1.0` as they are, and so does `numeric`.
 fn equal_numbers_share_a_token(engine: Engine) {
     check(engine, engine.pick("", "numeric", "decimal(5,2)"), &["1", "1.0", "1.00", "1.5", "2"]);
+}
+
+fn odd_values_keep_their_equality(engine: Engine) {
+    match engine {
+        Engine::Sqlite => {
+            check(engine, "real", &["1152921504606846976.0", "1152921504606846976", "2"]);
+            let shop = Shop::new(engine)
+                .after(r"CREATE TABLE a (code, label text); INSERT INTO a VALUES ('1', '\x41'), (2, x'41')")
+                .after("CREATE TABLE b (code integer); INSERT INTO b VALUES (1)")
+                .with("stand_in = ['*.code', 'a.label']");
+            shop.assert_reads(&["SELECT count(DISTINCT label) FROM a"]);
+            shop.query("SELECT count(*) FROM a JOIN b USING (code)").refused("masked-column");
+        }
+        Engine::Postgres => check(engine, "float8", &["0", "'-0'", "1e300"]),
+        _ => {
+            let values = ["'ann.s3cr3t'", "'ann.s3cr3t\u{a0}'", "'bo.s3cr3t'"];
+            check(engine, "varchar(20) COLLATE utf8mb4_unicode_ci", &values);
+        }
+    }
+}
+
+fn an_outer_join_merges_the_tokens_of_both_sides(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after(
+            "CREATE TABLE charges (id integer, email varchar(80) UNIQUE); CREATE TABLE tickets (id integer, email varchar(80) UNIQUE);
+             INSERT INTO charges VALUES (1, 'zoe.s3cr3t@example.com'), (2, 'b.s3cr3t'); INSERT INTO tickets SELECT * FROM charges",
+        )
+        .with("mask = []\nstand_in = ['*.email']");
+    let token = shop.query("SELECT email FROM charges WHERE id = 2").rows()[0][0].clone();
+    for side in engine.pick(&["RIGHT", "FULL"][..], &["RIGHT", "FULL"], &["RIGHT"]) {
+        let joined = format!("FROM customers c {side} JOIN charges h USING (email)");
+        shop.assert_reads(&[&format!("SELECT h.id, t.id {joined} JOIN tickets t USING (email)")]);
+        let sql =
+            format!("SELECT h.id, email {joined} WHERE email = '{}'", token.as_str().unwrap());
+        assert_eq!(shop.query(&sql).rows(), json!([[2, token]]), "{sql}");
+    }
 }
 
 /// `accounts` holds every value, and `logins` the second.

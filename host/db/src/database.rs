@@ -236,6 +236,9 @@ impl Task for Fate<'_> {
     }
 }
 
+/// An engine may quote a whole value or row in its error.
+const ERROR_BYTES: usize = 600;
+
 /// An engine's error, unless it names a hidden table or may quote a real value.
 pub(crate) fn discreet(error: Error, reach: &Reach, stand_ins: &StandIns) -> Error {
     let Error::Failed(message) = &error else { return error };
@@ -251,6 +254,8 @@ pub(crate) fn discreet(error: Error, reach: &Reach, stand_ins: &StandIns) -> Err
         )
     } else if leine_policy::text::words(message).any(is_hidden) {
         Error::failed("the database reported an error about a table that is not granted")
+    } else if message.len() > ERROR_BYTES {
+        Error::failed(format!("{}…", leine_policy::text::prefix(message, ERROR_BYTES)))
     } else {
         error
     }

@@ -162,6 +162,19 @@ impl Postgres {
         }
     }
 
+    /// Takes the copy that [`Self::fail_over`] goes on with.
+    pub fn replicate(&self) {
+        let copy = format!("-D copy -N -c fast -h 127.0.0.1 -p {} -U postgres", self.port);
+        succeed(self.daemon.command(program("pg_basebackup")).args(copy.split(' ')));
+    }
+
+    /// Replaces the server, at its address, by a replica that lacks all later commits.
+    pub fn fail_over(&mut self) {
+        self.stop();
+        succeed(self.daemon.command("sh").args(["-c", "rm -r data && mv copy data"]));
+        self.restart();
+    }
+
     /// A new, empty database, with the logins of the thread's variant.
     pub fn database(&self) -> Database {
         self.create("")

@@ -86,6 +86,7 @@ pub struct MySql {
     built_in: BTreeSet<String>,
     /// Whether the last call changed how the optimizer reads ranges.
     sorts_ranges: bool,
+    loops_joins: bool,
     is_clock_stopped: bool,
     /// The setting that lets temporary tables be in memory again.
     usual_tables: &'static str,
@@ -111,6 +112,8 @@ impl MySql {
             folds_common_tables: is_mariadb,
             drops_view_order: is_mariadb,
             sorts_groups: is_mariadb,
+            hashes_joins: !is_mariadb,
+            merges_zero_dates_away: !is_mariadb,
         };
         let modes: Vec<_> = modes.split(',').filter(|mode| !FOREIGN_MODES.contains(mode)).collect();
         let own = if is_mariadb {
@@ -147,6 +150,7 @@ impl MySql {
             sizes: BTreeMap::new(),
             built_in: BTreeSet::new(),
             sorts_ranges: false,
+            loops_joins: false,
             is_clock_stopped: false,
             usual_tables: "tmp_table_size = DEFAULT",
             databases: None,
@@ -170,7 +174,7 @@ impl MySql {
         };
         self.databases = None;
         self.slots.start();
-        if std::mem::take(&mut self.sorts_ranges) {
+        if std::mem::take(&mut self.sorts_ranges) | std::mem::take(&mut self.loops_joins) {
             setting += "SET optimizer_switch = DEFAULT; ";
         }
         if std::mem::take(&mut self.is_clock_stopped) {

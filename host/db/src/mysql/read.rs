@@ -95,6 +95,9 @@ impl MySql {
         }
         let steps = loop {
             let steps = self.plan(&shaped, steady).await?;
+            if hashes_real_values(steps.as_deref(), &shaper) && self.loop_joins().await? {
+                continue;
+            }
             let Some((used, index, is_range)) = telling(steps.as_deref(), &shaper) else {
                 break steps;
             };
@@ -161,7 +164,9 @@ impl MySql {
             let steps: Vec<_> = plan.rows.into_iter().map(Step::parse).collect::<Option<_>>()?;
             scans::check(&steps, &lex_own(query, Dialect::MySql).ok()?, &shaper, &self.sizes)
                 .ok()?;
-            telling(Some(&steps), &shaper).is_none().then_some(shaper)
+            let tells = telling(Some(&steps), &shaper).is_some()
+                || hashes_real_values(Some(&steps), &shaper);
+            (!tells).then_some(shaper)
         };
         Ok(shapers.into_iter().zip(queries).zip(plans).map(passes).collect())
     }
@@ -272,6 +277,15 @@ impl MySql {
         let setting = format!("SET optimizer_switch = '{SORTED_RANGES}', {buffer} = {SORT_BUFFER}");
         self.sorts_ranges = true;
         self.link.batch(&setting).await.map(drop)
+    }
+
+    /// Until the next call, the session joins by nested loops. Returns whether that is new.
+    async fn loop_joins(&mut self) -> Result<bool, Failure> {
+        if std::mem::replace(&mut self.loops_joins, true) {
+            return Ok(false);
+        }
+        let switch = if self.is_mariadb { "join_cache_hashed" } else { "block_nested_loop" };
+        self.link.batch(&format!("SET optimizer_switch = '{switch}=off'")).await.map(|_| true)
     }
 
     async fn check_read<'a>(
@@ -395,6 +409,14 @@ fn telling<'a>(steps: Option<&[Step]>, shaper: &Shaper<'a>) -> Option<(Use<'a>, 
             .iter()
             .find_map(|used| Some((used.clone(), shaper.usable(used).next()?.name.clone(), false))),
     }
+}
+
+/// A large hash join returns rows in an order that follows the hashes of what it compares.
+fn hashes_real_values(steps: Option<&[Step]>, shaper: &Shaper) -> bool {
+    let hashes =
+        |step: &Step| ["hash join", "BNLH", "BKAH"].iter().any(|it| step.extra.contains(it));
+    shaper.reach.real_uses.equates
+        && steps.is_none_or(|steps| shaper.is_erratic || steps.iter().any(hashes))
 }
 
 /// Every word of a query and of its views.

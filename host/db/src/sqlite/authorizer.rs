@@ -11,9 +11,6 @@ use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 
 use super::handle::Failure;
 
-/// The table-valued functions that read only their arguments.
-const PLAIN_TABLES: &[&str] = &["json_each", "json_tree", "jsonb_each", "jsonb_tree"];
-
 pub struct Request {
     pub action: Action,
     /// The view, trigger or common table on whose behalf it asks.
@@ -83,7 +80,8 @@ pub fn judge(requests: &[Request], sql: &str, reach: &Reach, may_write: bool) ->
     for Request { action, accessor } in requests {
         let is_own = accessor.as_ref().is_none_or(|accessor| own.contains(accessor));
         match action {
-            Action::Read { table, .. } if PLAIN_TABLES.contains(&&**table) => {}
+            Action::Read { table, .. }
+                if Dialect::Sqlite.rules().calls.plain_tables.contains(&&**table) => {}
             Action::Read { table, column }
                 if column.is_empty() && own.contains(&table.to_ascii_lowercase()) => {}
             Action::Read { table, column } if is_own && !column.is_empty() => {

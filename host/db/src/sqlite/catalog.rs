@@ -233,8 +233,10 @@ fn add_value_types(db: &Connection, relation: &mut Relation, may_collate: bool) 
     for (at, column) in relation.columns.iter_mut().enumerate() {
         let declared = column.type_name.to_uppercase();
         let is_text = ["CHAR", "CLOB", "TEXT"].iter().any(|word| declared.contains(word));
+        let is_untyped = ["", "ANY"].contains(&&*declared) || declared.contains("BLOB");
         column.value_type = ValueType {
             family: if is_text { Family::Text } else { Family::Mixed },
+            name: if is_text || is_untyped { "" } else { "numeric" }.into(),
             collation: collations.as_ref().and_then(|all| all[at].clone()),
             ..ValueType::default()
         }

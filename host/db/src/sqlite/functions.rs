@@ -109,6 +109,10 @@ fn text(value: ValueRef) -> String {
     match value {
         ValueRef::Null => String::new(),
         ValueRef::Integer(number) => number.to_string(),
+        // A large float would be spelled with rounded digits, which are another integer's.
+        ValueRef::Real(number) if number.fract() == 0.0 && number.abs() < i64::MAX as f64 => {
+            (number as i64).to_string()
+        }
         ValueRef::Real(number) => number.to_string(),
         ValueRef::Text(bytes) if let Ok(text) = str::from_utf8(bytes) => text.to_owned(),
         ValueRef::Text(bytes) | ValueRef::Blob(bytes) => format!("\\x{}", hex::encode(bytes)),

@@ -97,6 +97,20 @@ fn open(path: &str, writable: bool, meter: Arc<Meter>) -> rusqlite::Result<Conne
     Ok(db)
 }
 
+/// Whether a skip-scan pays follows how many distinct values an index starts with, which may be protected.
+pub fn allow_skip_scans(db: &Connection, allow: bool) {
+    const SKIP_SCAN: u32 = 0x4000;
+    #[allow(unsafe_code, reason = "rusqlite does not wrap this call")]
+    // SAFETY: this operation takes an open handle and the mask of what to turn off.
+    unsafe {
+        rusqlite::ffi::sqlite3_test_control(
+            rusqlite::ffi::SQLITE_TESTCTRL_OPTIMIZATIONS,
+            db.handle(),
+            if allow { 0 } else { SKIP_SCAN },
+        );
+    }
+}
+
 pub struct Failure(pub Error);
 
 impl From<Error> for Failure {

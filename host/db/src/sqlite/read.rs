@@ -14,7 +14,7 @@ use leine_policy::sql::{
 use leine_policy::{Error, Result};
 use rusqlite::Connection;
 
-use super::handle::{Failure, STEPS_PER_LOOK, fetch};
+use super::handle::{Failure, STEPS_PER_LOOK, allow_skip_scans, fetch};
 use super::shape::{Shaper, indexed_by, own_order};
 use super::{Sqlite, authorizer, catalog};
 use crate::catalog::Stamp;
@@ -124,7 +124,7 @@ impl Sqlite {
     ) -> Result<Shaped<'a>> {
         let large = self.large_tables(reach).await?;
         let mut shaper = Shaper::new(reach, large);
-        self.allow_automatic_indexes(true).await?;
+        self.set_planner(reach, true).await?;
         if shaper.large.is_empty()
             && !reach.protects_any()
             && !with_plan
@@ -139,7 +139,7 @@ impl Sqlite {
             && shaper.indexes_protected(&plan)
             && self.carries_protected(text, reach).await?
         {
-            self.allow_automatic_indexes(false).await?;
+            self.set_planner(reach, false).await?;
             shaper = Shaper::new(reach, shaper.large);
             plan = self.steer(text, &mut shaper).await?;
         }
@@ -147,8 +147,14 @@ impl Sqlite {
         Ok(Shaped { text, plan, large: shaper.large, uncounted: shaper.uncounted })
     }
 
-    async fn allow_automatic_indexes(&mut self, allow: bool) -> Result<()> {
-        self.handle.run(move |db| Ok(db.pragma_update(None, "automatic_index", allow)?)).await
+    async fn set_planner(&mut self, reach: &Reach<'_>, automatic_indexes: bool) -> Result<()> {
+        let tells = |table: &&Relation| table.indexes.iter().any(|it| reach.is_telling(table, it));
+        let may_skip = !reach.relations.iter().any(tells);
+        let set = self.handle.run(move |db| {
+            allow_skip_scans(db, may_skip);
+            Ok(db.pragma_update(None, "automatic_index", automatic_indexes)?)
+        });
+        set.await
     }
 
     /// Settles how `shaper` has each table read, and returns the plan for that.

@@ -263,7 +263,15 @@ impl Analysis<'_> {
             && left.place.is_some()
             && right.place.is_some()
             && !is_array(left);
-        if is_direct && let Some((a, b)) = self.real(left)?.zip(self.real(&right)?) {
+        // Without an index, the real values would only be hashed, which shows in the order of the rows.
+        let is_hashed = self.reach.catalog.habits.hashes_joins
+            && has_steady_tokens(left, &right)
+            && !self.is_indexed(left.place)
+            && !self.is_indexed(right.place);
+        if is_direct
+            && !is_hashed
+            && let Some((a, b)) = self.real(left)?.zip(self.real(&right)?)
+        {
             let operator = self.script.source(left.span.end..right.span.start);
             let text = match self.script.dialect.rules().planning.unordered_equality {
                 // The tokens give the join something to sort or hash by.
@@ -280,6 +288,8 @@ impl Analysis<'_> {
                 _ => format!("{a} {operator} {b}"),
             };
             self.real_uses.compares = true;
+            self.real_uses.equates |=
+                self.script.dialect.rules().planning.unordered_equality.is_none();
             self.splice_predicate(left.span.start..right.span.end, &text);
         } else if left.taint.shares_tokens_with(&right.taint) {
             self.permit(left);

@@ -110,7 +110,7 @@ impl Script<'_> {
     }
 
     /// The parts of a condition that must all be true.
-    fn conjuncts(&self, condition: Span) -> Vec<Span> {
+    pub(super) fn conjuncts(&self, condition: Span) -> Vec<Span> {
         let tokens = || outermost(&self.tokens, condition.clone());
         if tokens().any(|at| self.is(at, &["or", "xor", "||", "case"])) {
             return Vec::new();

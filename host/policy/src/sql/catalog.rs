@@ -40,6 +40,10 @@ pub struct Habits {
     pub drops_view_order: bool,
     /// It sorts groups by their keys without being asked to.
     pub sorts_groups: bool,
+    /// Where no index serves a join, it hashes what that compares.
+    pub hashes_joins: bool,
+    /// `IS NULL` finds no zero date in a subquery that it has merged.
+    pub merges_zero_dates_away: bool,
 }
 
 /// The name under which a catalog lists the functions behind operators, casts and domains.
@@ -187,7 +191,9 @@ impl ValueType {
         let is_spelled_alike =
             self.name == other.name || ![self.family, other.family].contains(&Family::Other);
         // Beside `char`, other texts lose their trailing spaces, and floats of two sizes round apart.
-        let is_apart = |it: &Self| it.name == "bpchar" || it.family == Family::Float;
+        // On SQLite, a numeric column makes a number of the text beside it.
+        let is_apart =
+            |it: &Self| it.name == "bpchar" || [Family::Float, Family::Mixed].contains(&it.family);
         let is_same = self.name == other.name
             && self.family == other.family
             && self.ungroupable == other.ungroupable;
@@ -247,6 +253,8 @@ pub struct Function {
     pub id: u32,
     /// Whether one argument may be enough, so that `row.name` can call it.
     pub takes_one: bool,
+    /// Whether it is given the id of an object in the catalog, or reads a value as the type of that id.
+    pub takes_ids: bool,
     pub caller: Option<Caller>,
 }
 

@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 use super::MASKED;
 use super::catalog::{Column, Relation};
 use super::lexer::could_be;
-use super::protection::Cover;
+use super::protection::{Cover, mentions};
 use super::reach::Reach;
 use super::shield::ViewOrder;
 use super::splice::{Splices, quote};
@@ -55,7 +55,7 @@ pub(super) struct Covered<'a> {
     /// The stand-in columns that have a permitted use, unless the statement was not analysed.
     pub used: Option<BTreeSet<usize>>,
     /// Whether the engine must not merge it into the statement: see [`super::barrier`].
-    is_barrier: bool,
+    pub is_barrier: bool,
 }
 
 pub(super) struct Covers<'a> {
@@ -109,7 +109,10 @@ impl<'a> Covers<'a> {
                 && !*is_reachable.entry((&relation.name, qualifier.clone())).or_insert_with(|| {
                     script.may_name_protected(relation, Some(&qualifier), reach)
                 });
-            let is_barrier = reach.needs_barriers && reach.leaves_out_hidden_rows(relation);
+            let rolls_up =
+                planning.rollup_needs_barrier && reader.is_some_and(|it| it.rolls_up_for_subquery);
+            let is_barrier = (is_protected && rolls_up)
+                || (reach.needs_barriers && reach.leaves_out_hidden_rows(relation));
             if is_barrier || (is_protected && !can_go_bare) {
                 let (extras, used) = Default::default();
                 covers.tables.insert(at, Covered { relation, extras, used, is_barrier });
@@ -295,12 +298,20 @@ impl<'a> Covers<'a> {
         }
     }
 
-    /// Were the engine to take such a name for the table, it would read that without a cover.
+    /// Were the engine to take such a name for the table, it would read that without a cover. And
+    /// its account of what is read would not tell it from a view's own common table.
     fn rename_common_tables(&self, splices: &mut Splices) {
         let script = self.script;
         let is_namesake = |cte: &usize| {
             let name = script.column_name(*cte);
-            self.reach.relations.iter().any(|relation| could_be(&relation.name, &name))
+            let is_in = |view: &String| {
+                script.dialect.rules().calls.callable_tables
+                    && mentions(view, &name, script.dialect)
+            };
+            self.reach
+                .relations
+                .iter()
+                .any(|it| could_be(&it.name, &name) || it.definition.iter().any(is_in))
         };
         let reserved = |cte: usize| self.reserved(&format!("w{cte}"));
         for cte in script.common_tables.iter().copied().filter(is_namesake) {

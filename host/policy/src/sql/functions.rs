@@ -133,7 +133,9 @@ fn is_only_shown(tokens: &[Token], at: usize) -> bool {
     let after = &tokens[tokens[at + 1].partner + 1..];
     let is_item = || {
         let is_outermost = tokens[..at].iter().all(|token| token.partner < at);
-        let ends = after.first().is_none_or(|next| next.is_name() || next.is_any(&[",", ";"]));
+        let is_end =
+            |at: usize| after.get(at).is_none_or(|next| next.is_any(&["as", "from", ",", ";"]));
+        let ends = is_end(0) || (after[0].is_name() && is_end(1));
         at > 0
             && tokens[at - 1].is_any(&["select", "distinct", ","])
             && ends
@@ -363,7 +365,7 @@ impl<'a> FunctionGuard<'a> {
             return Ok(());
         } else if function.volatile {
             "can write, lock or read files"
-        } else if listed(self.catalog.dialect.rules().calls.prying, name) {
+        } else if function.takes_ids || listed(self.catalog.dialect.rules().calls.prying, name) {
             "runs SQL of its own or reads beyond the granted tables"
         } else {
             return Ok(());

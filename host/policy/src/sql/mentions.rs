@@ -64,6 +64,7 @@ impl Analysis<'_> {
         match found {
             Found::Column(source, field) => {
                 self.keep_meaning(span, source, field, site.scope)?;
+                self.keep_zero_dates(span, field);
                 Ok(Some(field.clone()))
             }
             _ if self.implicit_column(span, site.scope)? => Ok(None),
@@ -214,6 +215,36 @@ impl Analysis<'_> {
         };
         self.pins.extend(text.map(|text| (span.clone(), text)));
         Ok(())
+    }
+
+    /// As a condition of its own in `WHERE`, MySQL's `IS NULL` finds the zero dates of a table or of a
+    /// subquery that it copies, and not those of one that it merges.
+    fn keep_zero_dates(&mut self, span: &Span, field: &Field) {
+        let script = self.script;
+        let is_tested = script.is(span.end, &["is"]) && script.is(span.end + 1, &["null"]);
+        let is_odd =
+            is_tested && field.taint.is_none() && self.reach.catalog.habits.merges_zero_dates_away;
+        let Some(place) = field.place.filter(|_| is_odd) else { return };
+        let Some(covered) = self.covers.tables.get(&place.table) else { return };
+        let (column, test) = (&covered.relation.columns[place.column], span.start..span.end + 2);
+        let filter =
+            script.tables[place.table].reader.and_then(|at| script.readers[at].filter.clone());
+        if !column.value_type.odd_null_test
+            || !filter.is_some_and(|it| script.conjuncts(it).contains(&test))
+        {
+            return;
+        }
+        if !covered.relation.is_view() {
+            let name = format!(
+                "{}.{}",
+                self.covers.qualifier(place.table),
+                quote(&column.name, script.dialect)
+            );
+            self.splices.replace(span.start..span.start, format!("({name} = 0 OR"));
+            self.splices.replace(span.end..test.end, "IS NULL)".into());
+        } else if covered.is_barrier {
+            self.splices.replace(span.end..test.end, "<=> NULL".into());
+        }
     }
 
     /// Whether a name of another table's column could be taken for something of the changed table.

@@ -30,7 +30,8 @@ impl<'a> Script<'a> {
 
     /// For tokens that make up no statement of ours.
     pub(super) fn of_tokens(sql: &'a str, dialect: Dialect, tokens: Vec<Token<'a>>) -> Self {
-        let (tables, statements, respellings, unnamed, readers, common_tables) = Default::default();
+        let (tables, statements, respellings, unnamed, readers, common_tables, called_tables) =
+            Default::default();
         Self {
             sql,
             dialect,
@@ -41,6 +42,7 @@ impl<'a> Script<'a> {
             unnamed,
             readers,
             common_tables,
+            called_tables,
         }
     }
 
@@ -56,8 +58,16 @@ impl<'a> Script<'a> {
         if statements.is_empty() {
             return Err(syntax_error("the SQL is empty", "send one statement"));
         }
-        let Parser { tables, respellings, mut unnamed, readers, declared, common_tables, .. } =
-            parser;
+        let Parser {
+            tables,
+            respellings,
+            mut unnamed,
+            readers,
+            declared,
+            common_tables,
+            called_tables,
+            ..
+        } = parser;
         unnamed.sort_unstable_by_key(|span| span.start);
         for at in declared {
             tokens[at].is_declared = true;
@@ -72,6 +82,7 @@ impl<'a> Script<'a> {
             unnamed,
             readers,
             common_tables,
+            called_tables,
         })
     }
 }
@@ -85,6 +96,7 @@ pub(super) struct Parser<'t, 'a> {
     pub respellings: Vec<(Span, String)>,
     unnamed: Vec<Span>,
     common_tables: Vec<usize>,
+    pub called_tables: Vec<usize>,
     pub readers: Vec<Reader>,
     /// The tokens that declare an alias or name a table.
     pub declared: Vec<usize>,
@@ -101,6 +113,7 @@ impl<'t, 'a> Parser<'t, 'a> {
             respellings: Vec::new(),
             unnamed: Vec::new(),
             common_tables: Vec::new(),
+            called_tables: Vec::new(),
             readers: Vec::new(),
             declared: Vec::new(),
             depth: 0,

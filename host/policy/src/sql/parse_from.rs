@@ -15,7 +15,7 @@ impl Parser<'_, '_> {
 
     fn joins(&mut self, mut span: Span) -> Result<Vec<Joined>> {
         let mut entries = Vec::new();
-        let (mut after_comma, mut natural, mut is_right) = (true, false, false);
+        let (mut after_comma, mut natural, mut is_right, mut is_full) = (true, false, false, false);
         loop {
             let factor = self.factor(&mut span)?;
             let mut entry = Joined {
@@ -23,6 +23,7 @@ impl Parser<'_, '_> {
                 after_comma,
                 natural,
                 is_right,
+                is_full,
                 using: Vec::new(),
                 conditions: Vec::new(),
             };
@@ -45,10 +46,12 @@ impl Parser<'_, '_> {
             if span.is_empty() {
                 return Ok(entries);
             }
-            (after_comma, natural, is_right) = (self.eat(&mut span, &[","]), false, false);
+            (after_comma, natural, is_right, is_full) =
+                (self.eat(&mut span, &[","]), false, false, false);
             while !after_comma && !self.eat(&mut span, &["join", "straight_join"]) {
                 natural |= self.starts_with(&span, &["natural"]);
                 is_right |= self.starts_with(&span, &["right"]);
+                is_full |= self.starts_with(&span, &["full"]);
                 if !self.eat(&mut span, JOIN_WORDS) {
                     return Err(self.unexpected(span.start));
                 }
@@ -83,7 +86,7 @@ impl Parser<'_, '_> {
             self.qualified_name(&mut call)?;
         }
         if self.brackets(&mut call).is_some() && !(inheritance && self.is(start, "only")) {
-            self.refuse_string_call(start..call.start)?;
+            self.note_called_table(start..call.start)?;
             *span = call;
             let call = self.expr(start..span.start)?;
             if self.eat(span, &["with"]) {
@@ -100,8 +103,9 @@ impl Parser<'_, '_> {
     }
 
     /// The guards know a function by its name, and take a string for none.
-    fn refuse_string_call(&self, call: Span) -> Result<()> {
+    fn note_called_table(&mut self, call: Span) -> Result<()> {
         let name = self.find(&call, |at| self.is(at, "(")) - 1;
+        self.called_tables.push(name);
         if self.tokens[name].kind == Kind::Text { Err(self.unexpected(name)) } else { Ok(()) }
     }
 
@@ -131,12 +135,16 @@ impl Parser<'_, '_> {
         let joins = |words: &[&str]| {
             self.tokens[from..select.span.end].iter().any(|token| token.is_any(words))
         };
+        let late = select.clauses.iter().filter(|(clause, _)| *clause == Clause::Having);
+        let mut entries = select.items.iter().map(|item| &item.expr).chain(late.map(|it| &it.1));
         let filter = select.clauses.iter().find(|(clause, _)| *clause == Clause::Where);
         let grouping = select.clauses.iter().find(|(clause, _)| *clause == Clause::GroupBy);
         self.readers.push(Reader {
             stars: stars.map(|span| span.end - 1).collect(),
             has_natural_join: joins(&["natural"]),
             has_full_join: joins(&["full"]),
+            rolls_up_for_subquery: joins(&["rollup"])
+                && entries.any(|it| !it.subqueries.is_empty()),
             filter: filter.map(|(_, condition)| condition.span.clone()),
 
             before_grouping: grouping.map(|(_, key)| from..key.span.start),
@@ -181,7 +189,7 @@ impl Parser<'_, '_> {
         let start = name.start;
         match self.brackets(span) {
             Some(arguments) => {
-                self.refuse_string_call(name)?;
+                self.note_called_table(name)?;
                 self.expr(arguments)?;
             }
             None => drop(self.table(&mut name, false)?),

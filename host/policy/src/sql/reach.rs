@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::catalog::{Catalog, Function, Index, Relation, RelationKind};
-use super::functions::{Called, FunctionGuard, is_call};
+use super::functions::{Called, FunctionGuard, listed};
 use super::lexer::{could_be, fold, lex_own};
 use super::protection::{ColumnPattern, Cover, Protection, mentions};
 use super::shield::{Blocked, Shield};
@@ -111,12 +111,15 @@ impl<'a> Reach<'a> {
             }
             named.extend(relation);
         }
-        let callable_tables = script.dialect.rules().calls.callable_tables;
-        for (at, token) in script.tokens.iter().enumerate().filter(|_| callable_tables) {
-            let called = catalog.find(None, &token.name).filter(|_| is_call(&script.tokens, at));
-            if let Some(table) = called.filter(|table| table.kind == RelationKind::VirtualTable) {
-                access.require_readable(token.text, catalog.standing(access, table))?;
-                named.push(table);
+        let calls = &script.dialect.rules().calls;
+        for token in script.called_tables.iter().map(|at| &script.tokens[*at]) {
+            let table = catalog.find(None, &token.name);
+            let is_function =
+                listed(calls.plain_tables, &token.name) || listed(calls.prying, &token.name);
+            if calls.callable_tables && (table.is_some() || !is_function) {
+                let standing = table.map_or(Standing::Hidden, |it| catalog.standing(access, it));
+                access.require_readable(token.text, standing)?;
+                named.extend(table);
             }
         }
         let mut reach = Self::new(catalog, access, named)?;
@@ -267,6 +270,17 @@ impl<'a> Reach<'a> {
 
     pub fn protects_any(&self) -> bool {
         self.shields.values().any(|shield| shield.protects_any())
+    }
+
+    /// Whether the steps of a plan may meet rows that the agent does not get, also behind a barrier
+    /// or a policy of the database's own.
+    pub fn passes_hidden_rows(&self) -> bool {
+        let rests_on_hidden = || self.relations.iter().any(|it| !self.is_readable(it));
+        self.hides_rows
+            || self
+                .relations
+                .iter()
+                .any(|it| !it.policies.is_empty() || (it.is_barrier && rests_on_hidden()))
     }
 
     /// Whether a view computes on real values, so that an error while it runs could quote one.

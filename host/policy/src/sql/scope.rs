@@ -67,6 +67,8 @@ pub struct Source {
     pub schema: String,
     pub table: Option<usize>,
     pub is_view: bool,
+    /// Whether it only holds what an outer join makes of the columns in its `USING`.
+    pub is_merger: bool,
     pub shape: Shape,
 }
 
@@ -179,9 +181,10 @@ impl<'p> Scope<'p> {
             let candidates = sources
                 .clone()
                 .flat_map(|source| source.shape.named(name).map(move |field| (source, field)));
-            // Of several candidates, a protected one counts.
-            if let Some((source, field)) = candidates.min_by_key(|(_, field)| field.taint.is_none())
-            {
+            // Of several candidates, a protected one counts, and then what a join made of them.
+            let rank =
+                |(source, field): &(&Source, &Field)| (field.taint.is_none(), !source.is_merger);
+            if let Some((source, field)) = candidates.min_by_key(rank) {
                 return Found::Column(source, field);
             }
             let alias = scope.output.named(name).find(|field| field.taint.is_some());

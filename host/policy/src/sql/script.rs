@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::catalog::{Catalog, IMPLICIT, Names, Relation};
-use super::functions::{is_call, may_call};
+use super::functions::may_call;
 
 use super::lexer::{Kind, Token, fold};
 use super::syntax::{Script, Span, TableRef};
@@ -69,7 +69,7 @@ impl<'a> Script<'a> {
             let name = self.column_name(at).into_owned();
             if !calls.callable_tables {
                 names.functions.insert(name);
-            } else if is_call(&self.tokens, at) {
+            } else if self.called_tables.contains(&at) {
                 names.relations.insert(name);
             }
         }

@@ -95,6 +95,18 @@ impl Analysis<'_> {
             SharedColumns::FirstAsStored => star.sort_by_key(|part| !is_shared(part)),
         }
         star.extend(rights.iter().filter(|part| !is_shared(part)));
+        // Where the left side has no row, a shared column has the value of the right one.
+        let of_right = scope.star[right..]
+            .iter()
+            .filter(|part| is_shared(part) && (entry.is_right || entry.is_full));
+        let merged: Vec<_> = of_right.filter_map(|part| scope.field(*part)).cloned().collect();
+        for field in merged {
+            add_merger(
+                Field { place: field.place.filter(|_| !entry.is_full), ..field },
+                &mut star,
+                scope,
+            );
+        }
         scope.star.splice(left.., star);
         Ok(())
     }
@@ -107,18 +119,7 @@ impl Analysis<'_> {
 
     /// `USING` compares two stand-ins by their tokens. Their real values join in, for an index.
     fn join_by_name(&mut self, using: usize, a: &Field, b: &Field) -> Traced<()> {
-        let is_indexed = |field: &&Field| {
-            let table = field
-                .place
-                .and_then(|it| self.script.find(&self.script.tables[it.table], self.reach.catalog));
-            let column =
-                table.zip(field.place).and_then(|(table, place)| table.columns.get(place.column));
-            table.zip(column).is_some_and(|(table, column)| {
-                table.is_view()
-                    || table.indexes.iter().any(|index| index.columns.contains(&column.name))
-            })
-        };
-        let has_index = [a, b].iter().any(is_indexed);
+        let has_index = [a, b].iter().any(|field| self.is_indexed(field.place));
         let mut names = Vec::new();
         for field in [a, b] {
             if let Some(taint) = &field.taint {
@@ -136,6 +137,15 @@ impl Analysis<'_> {
         self.real_uses.equates |= !more.is_empty();
         self.splices.replace(using..using + 1, format!("{written}{more}"));
         Ok(())
+    }
+
+    pub fn is_indexed(&self, place: Option<Place>) -> bool {
+        let table = place
+            .and_then(|it| self.script.find(&self.script.tables[it.table], self.reach.catalog));
+        table.zip(place).is_some_and(|(table, place)| {
+            let name = &table.columns[place.column].name;
+            table.is_view() || table.indexes.iter().any(|index| index.columns.contains(name))
+        })
     }
 
     /// Such a join reads every row anyway, and can only run by sorting or hashing what it compares.
@@ -260,4 +270,16 @@ impl Analysis<'_> {
         }
         Ok(shape)
     }
+}
+
+/// Makes `field` what its name means without a table, in `scope` and in `star`.
+fn add_merger(field: Field, star: &mut [StarPart], scope: &mut Scope) {
+    let is_it = |part: &&mut StarPart| scope.field(**part).is_some_and(|it| it.name == field.name);
+    if let Some(part) = star.iter_mut().find(is_it) {
+        *part = StarPart::Merged { source: scope.sources.len(), column: 0 };
+    }
+    let earlier = scope.sources.iter_mut().filter(|it| it.shape.named(&field.name).count() > 0);
+    earlier.for_each(|source| source.is_merger = false);
+    let shape = Shape { columns: vec![field], open: false };
+    scope.sources.push(Source { shape, is_merger: true, ..Source::default() });
 }

@@ -27,6 +27,8 @@ pub struct Script<'a> {
     pub(super) readers: Vec<Reader>,
     /// The tokens that declare the names of common tables.
     pub(super) common_tables: Vec<usize>,
+    /// The names of the functions that stand in the place of a table.
+    pub(super) called_tables: Vec<usize>,
 }
 
 /// What a `SELECT` or `TABLE` does with the tables in its `FROM`, whatever its names mean.
@@ -36,6 +38,8 @@ pub struct Reader {
     pub stars: Vec<usize>,
     pub has_natural_join: bool,
     pub has_full_join: bool,
+    /// Whether it has `ROLLUP`, and a subquery that could read the grouping keys.
+    pub rolls_up_for_subquery: bool,
     pub filter: Option<Span>,
     /// `FROM` and `WHERE`, if it groups what they give.
     pub before_grouping: Option<Span>,
@@ -138,6 +142,7 @@ pub struct Joined {
     pub after_comma: bool,
     pub natural: bool,
     pub is_right: bool,
+    pub is_full: bool,
     pub using: Vec<usize>,
     pub conditions: Vec<Expr>,
 }

@@ -67,7 +67,7 @@ impl Script<'_> {
                 || owner.is_some_and(|at| tokens[at].is_declared))
             && !token.is_declared
             && !token.is_any(&["between", "by", "ilike", "like"])
-            && !before.is_any(&["recursive", "with"]);
+            && !before.is("with");
         let is_operand =
             !expects_operand(token) || expects_operand(before) || before.is_any(&["(", ","]);
         let after = match tokens.get(at + 1) {

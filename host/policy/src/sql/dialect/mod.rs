@@ -121,6 +121,8 @@ pub struct Calls {
     pub overloading: bool,
     /// Whether a virtual table can be called like a function.
     pub callable_tables: bool,
+    /// Those that read only their arguments.
+    pub plain_tables: &'static [&'static str],
     /// Whether a view's definition has quotes around exactly the stored functions that it calls.
     pub quotes_stored_functions: bool,
     /// Aggregates that take the other columns from the row that they pick.
@@ -146,6 +148,8 @@ pub struct Planning {
     /// Whether a number beside a column becomes a value of the column's type.
     pub numbers_take_column_type: bool,
     pub json_table_needs_expression: bool,
+    /// Whether the total of a `ROLLUP` hands a merged subquery's last key to other subqueries.
+    pub rollup_needs_barrier: bool,
     /// Ends a subquery that it must neither merge nor push conditions into.
     pub barrier: &'static str,
     /// Whether `DISTINCT`, `IN` and outer joins can make it copy a subquery's whole result.

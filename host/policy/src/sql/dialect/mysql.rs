@@ -75,6 +75,7 @@ pub const RULES: Rules = Rules {
         waiting: &["sleep", "benchmark"],
         overloading: false,
         callable_tables: false,
+        plain_tables: &[],
         quotes_stored_functions: true,
         row_pickers: &[],
     },
@@ -89,6 +90,7 @@ pub const RULES: Rules = Rules {
         unique_keys_determine: true,
         numbers_take_column_type: false,
         json_table_needs_expression: true,
+        rollup_needs_barrier: true,
         barrier: "LIMIT 18446744073709551615",
         copies_joined_subqueries: false,
         inlines_views: true,
@@ -195,7 +197,10 @@ fn token(key: &str, value: &str, of: &ValueType) -> String {
     let canonical = match (of.family, &of.collation) {
         (_, Some(_)) => {
             let unpadded = format!("IF({value} = RTRIM({value}), RTRIM({value}), CONCAT({value}))");
-            format!("WEIGHT_STRING({unpadded})")
+            // Where spaces pad, so does whatever else weighs as one.
+            let space = format!("CONCAT(LEFT({value}, 0), ' ')");
+            let padding = format!("IF({space} = '', WEIGHT_STRING({space}), '')");
+            format!("TRIM(TRAILING {padding} FROM WEIGHT_STRING({unpadded}))")
         }
         (Family::Decimal, _) => {
             let digits = text(&format!("({value} + 0)"), of);

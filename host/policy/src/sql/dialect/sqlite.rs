@@ -61,6 +61,7 @@ pub const RULES: Rules = Rules {
         waiting: &[],
         overloading: false,
         callable_tables: true,
+        plain_tables: &["json_each", "json_tree", "jsonb_each", "jsonb_tree"],
         quotes_stored_functions: false,
         row_pickers: &["min", "max"],
     },
@@ -74,6 +75,7 @@ pub const RULES: Rules = Rules {
         unique_keys_determine: false,
         numbers_take_column_type: true,
         json_table_needs_expression: false,
+        rollup_needs_barrier: false,
         barrier: "LIMIT -1 OFFSET 0",
         copies_joined_subqueries: true,
         inlines_views: false,
@@ -123,13 +125,13 @@ fn token(key: &str, value: &str, of: &ValueType) -> String {
         Some("RTRIM") => format!("rtrim({text}, ' ')"),
         _ => text,
     };
-    let mut kind = format!("'{}'", of.collation.as_deref().unwrap_or_default());
-    // `1` and `'1'` read alike, but are not equal.
-    if of.family == Family::Mixed {
-        kind += &format!(
-            " || iif(typeof({value}) = 'text' AND typeof(leine_typed({value})) <> 'text', 'text', '')"
-        );
-    }
+
+    // `1` and `'1'` read alike, but are not equal. Even a column for text can hold bytes.
+    let others = if of.family == Family::Mixed { "<> 'text'" } else { "= 'blob'" };
+    let kind = format!(
+        "'{}' || iif(typeof({value}) = 'text' AND typeof(leine_typed({value})) {others}, 'text', '')",
+        of.collation.as_deref().unwrap_or_default()
+    );
     format!("('[tok_' || substr(leine_sha256({kind} || {key} || {canonical}), 1, {DIGITS}) || ']')")
 }
 
