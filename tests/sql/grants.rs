@@ -86,7 +86,8 @@ fn no_call_or_type_tells_of_a_hidden_table(engine: Engine) {
         &["SELECT $(1)"],
     );
     for probe in probes {
-        let ask = |table| shop.query(&probe.replace('$', table)).error().replace(table, "TABLE");
+        let ask =
+            |table| shop.query(&probe.replace('$', table)).error().text.replace(table, "TABLE");
         assert_eq!(ask("salaries"), ask("salariez"));
     }
     if engine == Engine::Postgres {

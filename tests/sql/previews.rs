@@ -203,7 +203,7 @@ fn an_error_stays_short(engine: Engine) {
     let answer = Shop::new(engine)
         .writable()
         .propose(&format!("UPDATE orders SET total = {value} WHERE id = 1"));
-    assert!(answer.error().len() < 4096, "{answer}");
+    assert!(answer.error().text.len() < 4096, "{answer}");
 }
 
 fn a_cascade_does_not_tell_which_masked_values_are_equal(engine: Engine) {

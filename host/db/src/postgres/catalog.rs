@@ -86,7 +86,7 @@ const FUNCTION: &str = "jsonb_build_object('id', p.oid::bigint, 'name', p.pronam
     'visible', EXISTS (SELECT FROM pg_namespace WHERE oid = p.pronamespace AND nspname = ANY (current_schemas(true))), \
     'volatile', p.provolatile = 'v', 'returns_set', p.proretset, \
     'takes_one', p.pronargs >= 1 AND p.pronargs - p.pronargdefaults <= 1, \
-    'takes_ids', p.prokind = 'f' AND p.proargtypes::oid[] && ARRAY['oid', 'oidvector', 'regclass', 'regtype']::regtype[]::oid[] \
+    'takes_ids', p.prokind = 'f' AND 'internal'::regtype::oid <> ALL (p.proargtypes::oid[]) AND p.proargtypes::oid[] && ARRAY['oid', 'oidvector', 'regclass', 'regtype']::regtype[]::oid[] \
       AND NOT EXISTS (SELECT FROM pg_cast WHERE castfunc = p.oid) AND NOT EXISTS (SELECT FROM pg_operator WHERE oprcode = p.oid), \
     'origin', CASE WHEN p.oid < 16384 THEN 'built_in' \
       WHEN p.prosrc LIKE '%range\\_constructor_' AND p.prolang = 12 THEN 'built_in' WHEN EXISTS (SELECT FROM pg_depend \
