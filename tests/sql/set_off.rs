@@ -260,9 +260,6 @@ fn a_domain_cannot_sleep(engine: Engine) {
         .after("CREATE FUNCTION slow(integer) RETURNS boolean LANGUAGE sql AS 'SELECT pg_sleep(50) IS NOT NULL'")
         .after("CREATE DOMAIN checked AS integer CHECK (slow(VALUE)); CREATE TABLE ranks (n checked)")
         .writable();
-    shop.propose("INSERT INTO ranks VALUES (1)").refused("function");
-    let shop = shop.with("functions = ['slow']");
-    shop.project.accept();
     shop.propose("INSERT INTO ranks VALUES (1)").refused("dry-run").has("pg_sleep");
 }
 

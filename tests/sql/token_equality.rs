@@ -56,8 +56,11 @@ fn odd_values_keep_their_equality(engine: Engine) {
         }
         Engine::Postgres => check(engine, "float8", &["0", "'-0'", "1e300"]),
         _ => {
-            let values = ["'ann.s3cr3t'", "'ann.s3cr3t\u{a0}'", "'bo.s3cr3t'"];
-            check(engine, "varchar(20) COLLATE utf8mb4_unicode_ci", &values);
+            let shop = Shop::new(engine)
+                .after("CREATE TABLE a (code varchar(9) COLLATE utf8mb4_unicode_ci)")
+                .after("INSERT INTO a VALUES ('ann'), ('ann\u{a0}'), ('bo')")
+                .with("stand_in = ['a.code']");
+            assert_eq!(shop.query("SELECT count(DISTINCT code) FROM a").rows(), json!([[2]]));
         }
     }
 }
