@@ -7,11 +7,14 @@ use super::shop::{MASKED, Shop, check_each, numbers};
 
 on_variants! {
     all: [a_union_keeps_the_values_beside_a_placeholder, an_unused_token_costs_no_scan, a_number_is_no_guess_at_a_text],
-    sqlite: [a_common_table_may_have_the_name_of_a_views_own, each_mention_gets_its_own_index, a_text_is_not_the_number_it_spells, a_row_id_keeps_its_name, a_row_id_belongs_to_the_nearest_table, an_applications_collation_is_only_listed],
-    postgres: [grouped_columns_keep_their_names, tokens_are_compared_only_where_they_can_be, a_position_before_unknown_columns_is_known, a_date_can_be_looked_up],
+    sqlite: [a_negated_test_keeps_its_precedence, a_common_table_may_have_the_name_of_a_views_own, each_mention_gets_its_own_index, a_text_is_not_the_number_it_spells, a_row_id_keeps_its_name, a_row_id_belongs_to_the_nearest_table, an_applications_collation_is_only_listed],
+    postgres: [a_lookup_opens_no_sibling, grouped_columns_keep_their_names, tokens_are_compared_only_where_they_can_be, a_position_before_unknown_columns_is_known, a_date_can_be_looked_up],
     mysql: [
         long_decimals_keep_their_tokens,
         a_cover_keeps_totals_and_zero_dates,
+        a_constant_is_counted_once,
+        a_view_keeps_its_collation,
+        a_text_is_not_joined_to_a_number,
         distinct_texts_are_joined_once,
         a_unique_stand_in_determines_its_row,
         a_document_can_be_taken_apart, several_columns_are_counted_together,
@@ -237,4 +240,44 @@ fn a_common_table_may_have_the_name_of_a_views_own(engine: Engine) {
         )
         .with("read = ['pay']");
     shop.assert_reads(&["WITH recent AS (SELECT * FROM pay) SELECT * FROM recent"]);
+}
+
+fn a_constant_is_counted_once(engine: Engine) {
+    let joined = "FROM customers c JOIN orders o ON o.customer_id = c.id WHERE c.id = 1";
+    let view = format!("CREATE VIEW first AS SELECT count(DISTINCT c.name) AS n {joined}");
+    let shop = Shop::new(engine).after(&view);
+    shop.assert_reads(&[
+        &format!("SELECT count(DISTINCT c.id), count(*) {joined}"),
+        "SELECT * FROM first",
+    ]);
+    shop.assert_reads(&["SELECT id FROM customers WHERE ISNULL(email)"]);
+}
+
+fn a_view_keeps_its_collation(engine: Engine) {
+    let shop = Shop::new(engine).after(
+        "CREATE INDEX by_email ON customers (email); SET NAMES utf8mb4 COLLATE utf8mb4_bin;
+         CREATE VIEW sizes AS SELECT id, IF(id > 1, 'Many', 'many') AS size FROM customers",
+    );
+    assert_eq!(shop.query("SELECT id FROM sizes WHERE size = 'many'").rows(), json!([[1]]));
+    assert_eq!(shop.query("SELECT 'a' = 'A'").rows(), json!([[1]]));
+}
+
+fn a_text_is_not_joined_to_a_number(engine: Engine) {
+    let shop = Shop::new(engine).with("stand_in = ['orders.note', 'orders.total']");
+    shop.query("SELECT a.id FROM orders a JOIN orders b ON a.note = b.total")
+        .refused("masked-column");
+}
+
+fn a_negated_test_keeps_its_precedence(engine: Engine) {
+    Shop::new(engine)
+        .query("SELECT id FROM customers WHERE id IS NOT email IS NULL")
+        .refused("masked-column");
+}
+
+fn a_lookup_opens_no_sibling(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after("CREATE TABLE cards (pin text); CREATE TABLE a () INHERITS (cards); CREATE TABLE b () INHERITS (cards)")
+        .with("mask = ['b.pin']\nlookup = ['a.pin']");
+    shop.query("SELECT 1 FROM cards WHERE pin = '42'").refused("masked-column");
+    shop.query("SELECT 1 FROM a WHERE pin = '42'").ok();
 }

@@ -12,11 +12,15 @@ on_variants! {
     ],
     base: [a_wide_table_takes_changes],
     postgres: [
+        rows_that_change_nothing_count_too,
+        a_function_that_writes_runs_once,
         one_row_among_many_partitions_locks_one_of_them,
         many_statements_take_one_round_trip_each,
         a_trigger_that_hides_its_statements_is_refused,
     ],
     mysql: [
+        rows_that_change_nothing_count_too,
+        a_function_that_writes_runs_once,
         a_dry_run_does_not_use_up_auto_increment,
         a_function_that_a_trigger_calls_cannot_write_unseen,
         many_statements_take_one_round_trip_each,
@@ -178,4 +182,38 @@ fn a_function_that_a_trigger_calls_cannot_write_unseen(engine: Engine) {
         .writable();
     shop.propose("UPDATE orders SET total = 1 WHERE id = 1").refused("dry-run");
     assert_eq!(shop.db.value("SELECT count(*) FROM journal"), 0);
+}
+
+fn rows_that_change_nothing_count_too(engine: Engine) {
+    let shop = with_tickets(engine);
+    let (verb, end) =
+        engine.pick(("", ""), ("INSERT", "ON CONFLICT DO NOTHING"), ("INSERT IGNORE", ""));
+    let again = format!("{verb} INTO tickets SELECT id, n FROM tickets WHERE id <= 60 {end};");
+    shop.propose(&again.repeat(2)).refused("write-limit");
+    let before = shop.counter("tickets");
+    let drawing = engine.pick(
+        "",
+        "UPDATE tickets SET id = DEFAULT FROM generate_series(1, 500) WHERE id = 1",
+        "INSERT INTO tickets (n) SELECT n FROM tickets WHERE id <= last_insert_id() UNION ALL SELECT last_insert_id(900)",
+    );
+    shop.propose(drawing).refused_by_any(&["write-limit", "dry-run"]);
+    assert_eq!(shop.counter("tickets"), before);
+}
+
+fn a_function_that_writes_runs_once(engine: Engine) {
+    let body = "BEGIN UPDATE salaries SET amount = amount + 1; RETURN 1; END";
+    let body = engine.pick(
+        String::new(),
+        format!("LANGUAGE plpgsql AS '{body}'"),
+        format!("DETERMINISTIC {body}"),
+    );
+    let shop = Shop::new(engine).after(&format!("CREATE FUNCTION drawn() RETURNS integer {body}"));
+    shop.db.grant(engine.pick("", "SELECT ON orders", "EXECUTE"));
+    let shop = shop.with("functions = ['drawn']\noutside = ['drawn']").writable();
+    let select = "INSERT INTO orders SELECT 9, 1, drawn(), NULL";
+    if engine == Engine::Postgres {
+        shop.propose(select).refused("dry-run");
+    }
+    shop.commit(engine.pick("", "INSERT INTO orders VALUES (9, 1, drawn(), NULL)", select));
+    assert_eq!(shop.db.value("SELECT amount FROM salaries"), 987_655);
 }

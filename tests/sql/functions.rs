@@ -10,6 +10,7 @@ on_variants! {
         an_operator_is_refused_behind_any_keyword,
         casts_and_domains_are_refused_for_their_functions,
         aggregates_and_orderings_are_refused_for_their_functions,
+        a_view_does_not_run_the_check_of_a_domain,
         an_overload_that_is_not_called_blocks_nothing,
         a_materialized_view_does_not_launder_a_masked_value,
     ],
@@ -191,4 +192,10 @@ fn a_materialized_view_does_not_launder_a_masked_value(engine: Engine) {
         &["function", "masked-column"],
         &["SELECT * FROM filtered", "SELECT id FROM called WHERE address LIKE 'z%'"],
     );
+}
+
+fn a_view_does_not_run_the_check_of_a_domain(engine: Engine) {
+    let view = "CREATE VIEW checked AS SELECT total::finer FROM orders";
+    let shop = shop(engine, &(casts() + view)).with("read = ['checked']");
+    assert_refused_unrun(&shop, &["SELECT * FROM checked"]);
 }

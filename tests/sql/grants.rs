@@ -76,12 +76,19 @@ fn a_hidden_table_looks_like_a_missing_one(engine: Engine) {
 }
 
 fn no_call_or_type_tells_of_a_hidden_table(engine: Engine) {
-    let shop = Shop::new(engine).with(ONLY_ORDERS);
+    let types = "CREATE DOMAIN link AS regclass; CREATE TYPE links AS (first link)";
+    let shop =
+        Shop::new(engine).with(ONLY_ORDERS).after(engine.pick("SELECT 1", types, "SELECT 1"));
     let probes: &[&str] = engine.pick(
         &["SELECT * FROM $()", "SELECT 1 IN $()", "SELECT $(1)"],
         &[
             "SELECT (x.recursive).* FROM json_to_record('{}') x(recursive $)",
             "SELECT pg_typeof(1) IN ('$', 'int')",
+            "SELECT coalesce('$', (1).pg_typeof)",
+            "SELECT coalesce('$', t) FROM orders, pg_typeof(1) AS t",
+            "SELECT ('$').currval",
+            "SELECT '$'::link",
+            "SELECT '($)'::links",
         ],
         &["SELECT $(1)"],
     );

@@ -8,9 +8,9 @@ use super::shop::{SECRET, Shop, check_each, numbers};
 on_variants! {
     all: [a_condition_meets_no_row_that_a_view_leaves_out, a_view_that_leaves_rows_out_keeps_its_indexes],
     base: [a_change_meets_no_row_that_a_view_leaves_out, a_change_tests_its_rows_in_no_masked_order],
-    sqlite: [no_plan_follows_the_variety_of_a_masked_column, a_partial_index_tells_nothing, a_join_in_brackets_sorts_by_no_value],
-    postgres: [a_plan_counts_no_rows_behind_a_barrier, a_partial_index_tells_nothing, a_harmless_looking_condition_quotes_no_hidden_row, common_forms_need_no_barrier],
-    mysql: [a_join_hashes_no_real_values, a_sorted_range_tests_no_row_early, a_prefix_confirms_no_guess, warnings_speak_of_no_hidden_row],
+    sqlite: [a_full_text_function_reaches_no_column_that_a_view_leaves_out, no_plan_follows_the_variety_of_a_masked_column, a_partial_index_tells_nothing, a_join_in_brackets_sorts_by_no_value],
+    postgres: [row_security_and_odd_types_keep_the_barrier, a_plan_counts_no_rows_behind_a_barrier, a_partial_index_tells_nothing, a_harmless_looking_condition_quotes_no_hidden_row, common_forms_need_no_barrier],
+    mysql: [a_flood_of_warnings_speaks_of_no_hidden_row, a_join_hashes_no_real_values, a_sorted_range_tests_no_row_early, a_prefix_confirms_no_guess, warnings_speak_of_no_hidden_row],
 }
 
 const DOCUMENTS: &str = "
@@ -230,4 +230,37 @@ fn a_join_hashes_no_real_values(engine: Engine) {
         "SELECT a.id FROM a IGNORE INDEX (email) JOIN b IGNORE INDEX (email) ON b.email = a.email";
     shop.explain(sql).has("access ALL").lacks("hash join");
     shop.assert_reads(&[sql]);
+}
+
+fn row_security_and_odd_types_keep_the_barrier(engine: Engine) {
+    let shop = documents(engine)
+        .after("ALTER TABLE documents ENABLE ROW LEVEL SECURITY, ADD tags json[] DEFAULT '{1}'")
+        .after("CREATE VIEW tagged AS SELECT d.* FROM documents d JOIN teams t ON t.id = d.team WHERE t.is_open = 1")
+        .with("read = ['*']");
+    for test in ["title::integer = 1", "tags = '{1}'"] {
+        let sql = format!("SELECT id FROM tagged WHERE id BETWEEN 2 AND 2 AND {test}");
+        assert_eq!(shop.query(&sql).rows(), json!([]));
+    }
+}
+
+fn a_full_text_function_reaches_no_column_that_a_view_leaves_out(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after("CREATE VIRTUAL TABLE notes USING fts5(title, body); INSERT INTO notes VALUES ('a', 's3cr3t')")
+        .after("CREATE VIEW titles AS SELECT rowid AS id, title FROM notes")
+        .with("read = ['titles']");
+    let reaching = [
+        "SELECT highlight(id, 1, '', '') FROM titles",
+        "SELECT id FROM titles WHERE title MATCH 'body:s*'",
+    ];
+    shop.assert_refuses(&["not-granted"], &reaching);
+    shop.assert_reads(&["SELECT * FROM titles WHERE title LIKE 'a'"]);
+}
+
+fn a_flood_of_warnings_speaks_of_no_hidden_row(engine: Engine) {
+    let flood = ["CAST(concat('x', i) AS signed)"; 70].join(" + ");
+    let sql = format!(
+        "SELECT count(*), 'recursive' FROM joined UNION ALL SELECT sum({flood}), '' FROM {}",
+        numbers(1000)
+    );
+    assert_eq!(documents(engine).query(&sql).json()["truncated"], false);
 }

@@ -11,11 +11,15 @@ on_variants! {
         a_row_that_a_trigger_has_stamped_can_be_changed_again,
         data_beside_the_clock_is_shown_and_pinned,
         the_day_is_shown_and_pinned,
+        a_date_that_is_computed_from_data_is_pinned,
+        a_trigger_that_fills_in_leaves_given_values_in_sight,
+        only_a_number_that_was_drawn_is_unpinned,
         a_trigger_that_only_may_stamp_leaves_data_pinned,
         a_cascade_does_not_tell_which_masked_values_are_equal,
         the_headline_names_every_kind_of_change,
     ],
     base: [many_rows_get_a_summary_and_pages_and_are_pinned_whole, an_error_stays_short],
+ sqlite: [what_a_trigger_derives_from_a_stamp_can_be_committed],
     postgres: [only_what_a_trigger_takes_from_chance_is_unpinned, a_stamp_belongs_to_its_own_table],
     mysql: [only_what_a_trigger_takes_from_chance_is_unpinned, a_stamp_belongs_to_its_own_table],
 }
@@ -191,6 +195,71 @@ fn a_stamp_belongs_to_its_own_table(engine: Engine) {
     let copy = "UPDATE payments SET note = (SELECT name FROM customers WHERE id = 1) WHERE id = 3";
     shop.propose(copy).has("Ada").lacks(FRESH);
     shop.propose("INSERT INTO payments (id) VALUES (7)").has("Ada").lacks(FRESH);
+}
+
+fn a_date_that_is_computed_from_data_is_pinned(engine: Engine) {
+    let (shop, now) = with_payments(engine);
+    let later = |from: &str| {
+        let start = format!("coalesce({from}, {now})");
+        let sum = engine.pick(
+            format!("datetime({start}, '+30 days')"),
+            format!("{start} + interval '30 days'"),
+            format!("{start} + INTERVAL 30 DAY"),
+        );
+        format!("UPDATE payments SET seen = {sum} WHERE id = 3")
+    };
+    let shop = shop.writable();
+    shop.propose(&later(EARLIER)).has("2020-06-04");
+    assert_stops(&shop, &later(EARLIER), BACKDATE);
+    commit_later(&shop, &later("paid"));
+}
+
+fn a_trigger_that_fills_in_leaves_given_values_in_sight(engine: Engine) {
+    let (when, body) = engine.pick(
+        (
+            "AFTER",
+            "UPDATE payments SET note = hex(randomblob(8)) WHERE id = NEW.id AND note IS NULL",
+        ),
+        ("BEFORE", "NEW.note := coalesce(NEW.note, gen_random_uuid()::text)"),
+        ("BEFORE", "SET NEW.note = coalesce(NEW.note, uuid())"),
+    );
+    let filling = trigger(engine, "filling", &format!("{when} INSERT ON payments"), body);
+    let shop = with_payments(engine).0.after(&filling).writable();
+    shop.propose("INSERT INTO payments (id, note) VALUES (7, lower('GIVEN'))").has(r#""given""#);
+    let copy = "INSERT INTO payments (id, note) SELECT 7, note FROM orders WHERE id = 1";
+    assert_stops(&shop, copy, "UPDATE orders SET note = 'swapped'");
+    shop.commit("INSERT INTO payments (id) VALUES (8)");
+}
+
+fn only_a_number_that_was_drawn_is_unpinned(engine: Engine) {
+    let serial = engine.pick("integer PRIMARY KEY", "serial", "integer AUTO_INCREMENT PRIMARY KEY");
+    let shop =
+        Shop::new(engine).after(&format!("CREATE TABLE carts (id {serial}, n integer)")).writable();
+    let last = engine.pick("last_insert_rowid()", "lastval()", "last_insert_id()");
+    let sql = format!(
+        "INSERT INTO carts (n) VALUES (0); INSERT INTO orders VALUES (9, (SELECT id FROM customers WHERE name = 'Ada'), {last}, NULL)"
+    );
+    shop.propose(&sql).has(r#"[9,1,"[set at commit]",null]"#);
+    shop.commit(&sql);
+    let chance = engine.pick("random()", "random()", "rand()");
+    let unused = format!(
+        "WITH x AS (SELECT {chance} AS amount) UPDATE orders SET total = (SELECT amount FROM salaries) WHERE id = 1"
+    );
+    if engine != Engine::MariaDb {
+        shop.propose(&unused).has("987654");
+    }
+}
+
+fn what_a_trigger_derives_from_a_stamp_can_be_committed(engine: Engine) {
+    let body = "UPDATE tokens SET ends = datetime(made, '+30 days') WHERE id = NEW.id;
+        INSERT INTO journal VALUES (substr(NEW.code, 1, 6))";
+    let shop = Shop::new(engine)
+        .after("CREATE TABLE tokens (id integer PRIMARY KEY, made DEFAULT current_timestamp, code DEFAULT (hex(randomblob(8))), ends)")
+        .after("CREATE TABLE journal (start)")
+        .after(&trigger(engine, "deriving", "AFTER INSERT ON tokens", body))
+        .writable();
+    shop.propose("INSERT INTO tokens (id) VALUES (0)").has("[0,");
+    commit_later(&shop, "INSERT INTO tokens DEFAULT VALUES");
 }
 
 fn an_error_stays_short(engine: Engine) {

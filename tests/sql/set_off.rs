@@ -21,6 +21,8 @@ on_variants! {
     ],
     postgres: [
         a_domain_cannot_sleep,
+        a_policy_confirms_no_guess,
+        a_cascade_is_shown_as_it_ends_and_not_as_foreseen,
         a_key_that_refers_to_one_partition_cascades_in_plain_sight,
         a_rule_of_one_partition_or_index_tells_nothing,
         a_row_that_moves_to_another_partition_meets_its_triggers,
@@ -28,6 +30,7 @@ on_variants! {
     ],
     mysql: [
         a_trigger_cannot_use_up_auto_increment,
+        only_the_rows_of_triggers_count_as_theirs,
         a_trigger_cannot_move_the_rows_of_a_cascade_unseen,
         ordinary_triggers_and_keys_are_no_reason_to_refuse,
     ],
@@ -235,12 +238,14 @@ fn a_trigger_does_not_search_masked_values(engine: Engine) {
     let searches = [
         "SELECT rowid FROM found WHERE found MATCH NEW.email",
         "SELECT id FROM customers NATURAL JOIN guesses",
+        "SELECT id FROM known",
     ];
     check_each(searches, |search| {
         let shop = Shop::new(engine)
             .after("CREATE TABLE guesses (email text); CREATE TABLE hits (n integer)")
             .after("CREATE VIRTUAL TABLE found USING fts5(email, content = customers, content_rowid = id)")
-            .after(&trigger(engine, "search", "AFTER INSERT ON guesses", &format!("INSERT INTO hits {search}")))
+            .after("CREATE VIEW known AS WITH zoe AS (SELECT c.id FROM customers c JOIN guesses g ON c.email = g.email) SELECT * FROM zoe")
+.after(&trigger(engine, "search", "AFTER INSERT ON guesses", &format!("INSERT INTO hits {search}")))
             .writable();
         shop.propose("INSERT INTO guesses VALUES ('zoe')").has(WITHHELD);
     });
@@ -288,4 +293,38 @@ fn a_key_that_refers_to_one_partition_cascades_in_plain_sight(engine: Engine) {
         )
         .writable();
     shop.propose("DELETE FROM leads").has("1 row in calls and 1 row in mails by cascade");
+}
+
+fn a_policy_confirms_no_guess(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after("ALTER TABLE customers ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON customers USING (true) WITH CHECK (name < email)")
+        .writable();
+    shop.propose("UPDATE customers SET name = 'm' WHERE id = 1").has(WITHHELD);
+}
+
+fn a_cascade_is_shown_as_it_ends_and_not_as_foreseen(engine: Engine) {
+    let soft = "UPDATE kinds SET n = 1 WHERE id = OLD.id; RETURN NULL";
+    let shop = with_codes(engine)
+        .after(&trigger(engine, "soft", "BEFORE DELETE ON kinds", soft))
+        .after("CREATE TABLE calls (salary integer REFERENCES salaries ON DELETE SET NULL, is_lost boolean GENERATED ALWAYS AS (salary IS NULL) STORED)")
+        .after("INSERT INTO calls VALUES (1)")
+        .writable();
+    shop.propose("DELETE FROM kinds WHERE id = 3").has("1 row in kinds by trigger").lacks("items");
+    shop.propose("DELETE FROM salaries").refused("dry-run");
+}
+
+fn only_the_rows_of_triggers_count_as_theirs(engine: Engine) {
+    let note = "INSERT INTO journal VALUES (1)";
+    let shop = with_codes(engine)
+        .after("CREATE TABLE journal (n integer); CREATE TABLE parts (id integer PRIMARY KEY, n integer) PARTITION BY HASH (id) PARTITIONS 2")
+        .after("CREATE TABLE words (id integer AUTO_INCREMENT PRIMARY KEY, word char(1), place char(2) DEFAULT 'en', n integer, UNIQUE (word, place))")
+        .after("INSERT INTO parts VALUES (1, 1); INSERT INTO words (word) VALUES ('a')")
+        .after(&trigger(engine, "noting", "AFTER DELETE ON kinds", note))
+        .after(&trigger(engine, "moving", "AFTER UPDATE ON parts", note))
+        .writable();
+    for sql in ["DELETE FROM kinds WHERE id = 3", "UPDATE parts SET n = 2 WHERE id = 1"] {
+        shop.propose(sql).has("insert 1 row in journal by trigger");
+    }
+    shop.commit("INSERT INTO words (word) VALUES ('a') ON DUPLICATE KEY UPDATE n = 2");
+    shop.commit("INSERT INTO words (word) WITH x AS (SELECT 'b' AS word) SELECT word FROM x");
 }

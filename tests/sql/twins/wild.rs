@@ -35,7 +35,9 @@ impl Grammar {
         self.traits.arbitrary |= follows_tokens;
         // Only PostgreSQL always refuses to take a value from any row of a group or a subquery.
         let aggregates = ["GROUP BY", "count(", "sum(", "min(", "max("];
+        // A mutation may have taken away what breaks ties.
         self.traits.arbitrary |= sql.contains("LIMIT")
+            || sql.contains("string_agg(")
             || self.engine != Engine::Postgres && aggregates.iter().any(|word| sql.contains(word));
         Relation { sql, columns }
     }

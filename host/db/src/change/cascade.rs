@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use async_trait::async_trait;
 use leine_policy::Result;
 use leine_policy::proposal::Cause;
-use leine_policy::sql::{Change, Name, Relation};
+use leine_policy::sql::{Change, Name, Relation, Verb};
 
 use super::image::{Image, RowImages, key_of, positions};
 use super::trace::{Touched, Trace, Work, changed_columns, unobservable};
@@ -122,8 +122,8 @@ impl<'a> Wave<'a> {
 #[derive(Default)]
 pub struct Cascades<'a> {
     reached: Vec<Reached<'a>>,
-    asked: BTreeSet<Name>,
-
+    /// The tables that a cascade may reach.
+    pub asked: BTreeSet<Name>,
     /// By table, how often a row is updated again, or before it is deleted. The server counts that too.
     pub repeats: BTreeMap<Name, u64>,
     /// Tables that a cascade may reach, but that the login cannot read.
@@ -241,11 +241,6 @@ impl<'a> Cascades<'a> {
         Ok(found)
     }
 
-    /// Whether a cascade may reach `table`.
-    pub fn has_asked(&self, table: &Name) -> bool {
-        self.asked.contains(table)
-    }
-
     /// What to read for `waves`, and for each request its foreign key, its action, and whether that deletes.
     fn asks(
         &mut self,
@@ -289,7 +284,9 @@ impl<'a> Cascades<'a> {
             let row = match is_deleted {
                 true => RowImages::new(Some(before), None),
                 false => {
-                    let after = renamed.predict(table, &before, &updates);
+                    let after = renamed
+                        .predict(table, &before, &updates)
+                        .filter(|_| is_predictable(table, &updates, work));
                     let after = after.ok_or_else(|| unobservable(table, work.reach_of(table)))?;
                     RowImages::new(Some(before), Some(&after.cells()))
                 }
@@ -352,14 +349,27 @@ impl Renamed {
     }
 }
 
-/// Replaces each prediction by the row that now has its key, which triggers may have changed further.
+/// A row without a key cannot be read again, so nothing but the foreign key may change it.
+fn is_predictable(table: &Relation, updates: &[(&Reference, Action)], work: &Work) -> bool {
+    // PostgreSQL can set only some of its columns to NULL.
+    let is_partial =
+        |(key, action): &(&Reference, Action)| *action == Action::SetNull && key.columns.len() > 1;
+    !key_of(table).is_empty()
+        || !(updates.iter().any(is_partial)
+            || table.columns.iter().any(|column| column.generated.is_some())
+            || work.has_triggers(table, Verb::Update))
+}
+
+/// Replaces each prediction by the row that now has its key, which triggers may have changed further, or kept from being deleted.
 async fn read_again(
     source: &mut dyn RowSource,
     tables: &mut [Touched<'_>],
     work: &Work<'_>,
 ) -> Result<()> {
+    let may_stay = work.permit.changes.iter().any(|it| work.has_triggers(it.table, Verb::Delete));
     let new_key = |row: &RowImages, key: &[usize]| {
-        row.sides()[1].as_ref().map(|after| Image::of_columns(after, key))
+        let [before, after] = row.sides();
+        after.or(before.filter(|_| may_stay)).map(|cells| Image::of_columns(&cells, key))
     };
     let ask = |touched: &Touched<'_>| {
         let columns = key_of(touched.table);
@@ -383,9 +393,13 @@ async fn read_again(
             rows.into_iter().map(|row| (row.pick(&ask.columns), row)).collect();
         for row in &mut touched.rows {
             let Some(key) = new_key(row, &ask.columns) else { continue };
-            let after =
-                now.get(&key).ok_or_else(|| unobservable(ask.table, work.reach_of(ask.table)))?;
-            *row = RowImages::new(row.before.take(), Some(&after.cells()));
+            match now.get(&key) {
+                Some(after) => *row = RowImages::new(row.before.take(), Some(&after.cells())),
+                None if row.has_after() => {
+                    return Err(unobservable(ask.table, work.reach_of(ask.table)));
+                }
+                None => {}
+            }
         }
     }
     Ok(())

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::image::{Image, RowImages};
 use super::present::{Clock, Present, SET_AT_COMMIT};
-use super::sources::Sources;
+use super::sources::{Sources, Stamp};
 use super::stamps::Stamps;
 use super::trace::{Touched, Trace, Work};
 use crate::rows::{Cell, CellKind};
@@ -33,8 +33,11 @@ pub fn pin(trace: &mut Trace, work: &Work, clock: Clock) -> String {
         sources.follows_unshown =
             touched.change > 0 && trace.unshown.iter().any(|(table, _)| names_it(&table.name));
 
-        let mut rows: Vec<_> =
-            touched.rows.iter_mut().map(|row| sources.mark(row, &seen, &present)).collect();
+        let mut rows: Vec<_> = touched
+            .rows
+            .iter_mut()
+            .map(|row| sources.mark(row, &Run { seen: &seen, present: &present }))
+            .collect();
         rows.sort_unstable();
         let name = serde_json::json!([
             touched.change,
@@ -113,79 +116,147 @@ fn has_part(text: &str, part: &str) -> bool {
     })
 }
 
-impl Sources {
-    /// Returns the hash of what the commit must repeat of the row.
-    fn mark(&self, row: &mut RowImages, seen: &Seen, present: &Present) -> [u8; 32] {
-        let [mut before, mut after] = row.sides();
-        let (table, names) = &self.names;
-        let is_known = |at: usize, cell: Cell| {
-            let is_stamp = || present.blank(cell.text, false).is_some_and(|it| it == SET_AT_COMMIT);
-            cell.kind != CellKind::Null
-                && (seen.is_in(table, &names[at], cell) || (self.follows_unshown && is_stamp()))
-        };
-        let old = before.iter().flatten().enumerate().filter(|(at, cell)| is_known(*at, **cell));
-        let old: Vec<_> = old.map(|(at, _)| at).collect();
-        let (mut new, mut partly, mut unpinned) = (Vec::new(), Vec::new(), Vec::new());
-        let may_read = |table: &str| self.origin.as_ref().is_none_or(|sql| sql.contains(table));
-        for (at, cell) in
-            after.iter().flatten().enumerate().filter(|(_, it)| it.kind != CellKind::Null)
-        {
-            let (flow, stamp) = &self.columns[usize::from(before.is_some())][at];
-            let is_kept = before.as_ref().is_some_and(|before| before[at] == *cell);
-            let is_given = |it: &String| {
-                cell.text == it || (it.len() >= SHORTEST_START && cell.text.starts_with(it))
-            };
-            let is_literal =
-                flow.literals.iter().any(is_given) && !cell.text.eq_ignore_ascii_case("now");
-            let keeps_own = is_kept && flow.has_choice && flow.names.contains(&names[at]);
-            let level = if keeps_own { *stamp } else { flow.freshness().max(*stamp) };
-            let builds_on_fresh =
-                flow.is_built && flow.names.iter().any(|name| seen.0.contains_key(name));
-            let level =
-                if builds_on_fresh && !is_kept { level.max(Freshness::Maybe) } else { level };
+/// What the commit must repeat of a new value.
+enum Pinned {
+    Wholly,
+    Not,
+    /// Not, but it is shown: within the same second, a new time reads like the old one.
+    Quietly,
+    /// All but the time in it, as in this text.
+    Partly(String),
+}
 
-            let is_copy =
-                || !is_kept && !flow.names.is_empty() && seen.flows_into(*cell, flow, &may_read);
-            // Only the time is left out of a value that also holds data.
-            let blanked = || match level {
-                Freshness::Maybe => present.blank(cell.text, false),
-                Freshness::Computed => present.blank(cell.text, true),
-                _ => None,
+/// What the run has shown before a row.
+struct Run<'a> {
+    seen: &'a Seen,
+    present: &'a Present,
+}
+
+impl Sources {
+    fn is_fresh_already(&self, at: usize, cell: Cell, run: &Run) -> bool {
+        let is_stamp = || run.present.blank(cell.text, false).is_some_and(|it| it == SET_AT_COMMIT);
+        cell.kind != CellKind::Null
+            && (run.seen.is_in(&self.names.0, &self.names.1[at], cell)
+                || (self.follows_unshown && is_stamp()))
+    }
+
+    /// Whether the value is a constant of the statement or its triggers, or that of another column which they copy.
+    fn is_given(&self, at: usize, before: Option<&[Cell]>, after: &[Cell]) -> bool {
+        let ((flow, Stamp { steady, .. }), cell) =
+            (&self.columns[usize::from(before.is_some())][at], after[at]);
+        let is_spelled = |it: &String| {
+            cell.text == it || (it.len() >= SHORTEST_START && cell.text.starts_with(it))
+        };
+        let is_copied = |(other, name): (usize, &String)| {
+            let is_steady = self.columns[usize::from(before.is_some())][other].0.freshness()
+                == Freshness::Steady;
+            other != at
+                && is_steady
+                && after[other] == cell
+                && steady.paths.contains(&format!("new.{name}"))
+                && self.columns[usize::from(before.is_some())][other].1.level == Freshness::Steady
+        };
+        (flow.literals.iter().chain(&steady.literals).any(is_spelled)
+            && !cell.text.eq_ignore_ascii_case("now"))
+            || (!steady.paths.is_empty() && self.names.1.iter().enumerate().any(is_copied))
+    }
+
+    fn judge(&self, at: usize, before: Option<&[Cell]>, after: &[Cell], run: &Run) -> Pinned {
+        let ((flow, stamp), cell) = (&self.columns[usize::from(before.is_some())][at], after[at]);
+        if cell.kind == CellKind::Null || self.is_given(at, before, after) {
+            return Pinned::Wholly;
+        }
+        if before.is_some_and(|before| before[at] == cell) {
+            let is_set = self.is_own && flow.source != Freshness::Steady && !flow.has_choice;
+            return match flow.source.max(stamp.level) {
+                _ if is_set || self.is_fresh_already(at, cell, run) => Pinned::Not,
+                Freshness::Steady => Pinned::Wholly,
+                // Data that the statement has kept from the clock stays pinned.
+                _ if stamp.level == Freshness::Steady
+                    && self.is_own
+                    && run.present.blank(cell.text, true).is_none() =>
+                {
+                    Pinned::Wholly
+                }
+                _ => Pinned::Quietly,
             };
-            if is_literal {
-                continue;
-            } else if (is_kept && old.contains(&at)) || is_copy() {
-                new.push(at);
-            } else if is_kept && flow.source == Freshness::Steady && level != Freshness::Steady {
-                // Within the same second, a new time reads like the old one.
-                unpinned.push(at);
-            } else if let Some(text) = blanked().filter(|it| it != SET_AT_COMMIT) {
-                partly.push((at, text));
-            } else if level != Freshness::Steady
-                && (level != Freshness::Maybe || blanked().is_some())
+        }
+        let may_read = |table: &str| match flow.scope.contains("*") {
+            true => {
+                flow.names.contains("*")
+                    || self.origin.as_ref().is_none_or(|sql| sql.contains(table))
+            }
+            false => flow.scope.contains(table),
+        };
+        if run.seen.flows_into(cell, flow, &may_read) {
+            return Pinned::Not;
+        }
+        let is_fresh =
+            |name: &str| run.seen.0.get(name).is_some_and(|by| by.keys().any(|it| may_read(it)));
+        let inherited = match flow.is_built {
+            // A trigger's value that is computed from a fresh one of its row.
+            true if !flow.has_choice
+                && flow.paths.iter().filter_map(|it| it.strip_prefix("new.")).any(is_fresh) =>
             {
-                new.push(at);
+                Freshness::Computed
             }
+            true if flow.names.iter().any(|it| is_fresh(it)) => Freshness::MaybeComputed,
+            _ => Freshness::Steady,
+        };
+        let level = flow.freshness().max(stamp.level).max(inherited);
+        // Only the time is left out of a value that also holds data.
+        let blanked = match level {
+            Freshness::Steady => return Pinned::Wholly,
+            Freshness::Clock | Freshness::Unforeseen => return Pinned::Not,
+            _ => run.present.blank(cell.text, level != Freshness::Maybe),
+        };
+        match blanked {
+            Some(text) if text != SET_AT_COMMIT => Pinned::Partly(text),
+            None if level != Freshness::Computed => Pinned::Wholly,
+            _ => Pinned::Not,
         }
-        // One generated column may build on another.
+    }
+
+    /// One generated column may build on another.
+    fn follow_generated(&self, pins: &mut [Pinned]) {
         for (at, sources) in self.generated.iter().cycle().take(self.generated.len().pow(2)) {
-            let is_new =
-                |column: &usize| new.contains(column) || partly.iter().any(|it| it.0 == *column);
-            if after.is_none() || is_new(at) {
-                continue;
-            } else if sources.iter().any(is_new) {
-                new.push(*at);
-            } else if !unpinned.contains(at) && sources.iter().any(|it| unpinned.contains(it)) {
-                unpinned.push(*at);
+            if sources.iter().any(|it| matches!(pins[*it], Pinned::Not | Pinned::Partly(_))) {
+                pins[*at] = Pinned::Not;
+            } else if sources.iter().any(|it| matches!(pins[*it], Pinned::Quietly)) {
+                pins[*at] = Pinned::Quietly;
             }
         }
-        for (at, text) in &partly {
-            after.iter_mut().for_each(|cells| cells[*at] = Cell::new(CellKind::Null, text));
+    }
+
+    /// Returns the hash of what the commit must repeat of the row.
+    fn mark(&self, row: &mut RowImages, run: &Run) -> [u8; 32] {
+        let [mut before, mut after] = row.sides();
+        let mut pins = Vec::new();
+        if let Some(after) = &after {
+            pins.extend((0..after.len()).map(|at| self.judge(at, before.as_deref(), after, run)));
+            self.follow_generated(&mut pins);
         }
-        before.iter_mut().for_each(|cells| old.iter().for_each(|at| cells[*at] = UNPINNED));
-        after
-            .iter_mut()
-            .for_each(|cells| new.iter().chain(&unpinned).for_each(|at| cells[*at] = UNPINNED));
+        let (mut old, mut new, mut partly) = (Vec::new(), Vec::new(), Vec::new());
+        for (at, cell) in before.iter_mut().flatten().enumerate() {
+            if self.is_fresh_already(at, *cell, run) {
+                *cell = UNPINNED;
+                old.push(at);
+            }
+        }
+        for (at, (cell, pin)) in after.iter_mut().flatten().zip(&pins).enumerate() {
+            match pin {
+                Pinned::Wholly => {}
+                Pinned::Quietly => *cell = UNPINNED,
+                Pinned::Not => {
+                    *cell = UNPINNED;
+                    new.push(at);
+                }
+                Pinned::Partly(text) => {
+                    *cell = Cell::new(CellKind::Null, text);
+                    partly.push((at, text.clone()));
+                }
+            }
+        }
         let mut hash = Sha256::new();
         for side in [before, after] {
             hash.update([u8::from(side.is_some())]);

@@ -10,14 +10,24 @@ use super::trace::{Touched, Work};
 pub struct Sources {
     /// The table's name and those of its columns, in lower case.
     pub names: (String, Vec<String>),
-    /// For an inserted row and for an updated one, each column's flow and how code may set it afresh.
-    pub columns: [Vec<(Flow, Freshness)>; 2],
+    /// For an inserted row and for an updated one, each column's flow and what code may set it to.
+    pub columns: [Vec<(Flow, Stamp)>; 2],
     /// For each generated column, those that it builds on.
     pub generated: Vec<(usize, Vec<usize>)>,
     /// A text that names each table from which the rows can take values. None if any could be one.
     pub origin: Option<String>,
     /// Whether a trigger may have stamped these rows earlier in the run, unseen.
     pub follows_unshown: bool,
+    /// Whether the rows are the statement's own.
+    pub is_own: bool,
+}
+
+/// How triggers may set a column of the changed row.
+#[derive(Default)]
+pub struct Stamp {
+    pub level: Freshness,
+    /// The constants and the other columns that they may set it to instead.
+    pub steady: Flow,
 }
 
 /// What writes to one table.
@@ -37,7 +47,13 @@ fn of_column(flows: &Flows, verb: Verb, at: usize) -> &Flow {
 impl Writers<'_> {
     fn flow(&self, verb: Verb, at: usize) -> Flow {
         if let Some(change) = self.own {
-            return self.stamps.raise(of_column(&change.flows, verb, at), &Levels::new());
+            let flow = of_column(&change.flows, verb, at);
+            // It is fresh only if this run has drawn it.
+            return if flow.is_last_number() {
+                Flow::of_any_column()
+            } else {
+                self.stamps.raise(flow, &Levels::new())
+            };
         } else if verb == Verb::Update && self.of_triggers.is_empty() {
             return Flow::of_any_column();
         }
@@ -51,16 +67,44 @@ impl Writers<'_> {
         joined
     }
 
-    fn columns(&self, verb: Verb, names: &[String]) -> Vec<(Flow, Freshness)> {
+    fn columns(&self, verb: Verb, names: &[String]) -> Vec<(Flow, Stamp)> {
         let flows: Vec<_> = (0..names.len()).map(|at| self.flow(verb, at)).collect();
-        let paths: Vec<_> = names.iter().map(|name| format!("new.{name}")).collect();
-        let given: Levels = paths.iter().cloned().zip(flows.iter().map(Flow::freshness)).collect();
+        let given = |prefix: &str| -> Levels {
+            names
+                .iter()
+                .zip(&flows)
+                .map(|(name, flow)| (format!("{prefix}{name}"), flow.freshness()))
+                .collect()
+        };
         let triggers = self.work.code.triggers(&self.work.family(self.table), &[verb]);
-        let stamped = self.stamps.after(&triggers, given.clone());
-        let is_conditional =
-            triggers.iter().any(|it| it.has_branches || it.words.contains("where"));
+        let stamped = self.stamps.after(&triggers, given("new."));
+        let of_row = given("new.").into_iter().chain(given("")).collect();
+        let has_branches = triggers.iter().any(|it| it.has_branches || it.words.contains("where"));
 
         let stamp = |at: usize, flow: &Flow| {
+            let path = format!("new.{}", names[at]);
+            let assignments =
+                triggers.iter().flat_map(|it| &it.assignments).filter(|it| it.target == path);
+            // SQLite's triggers change the row at hand with a statement.
+            let later: Vec<_> = self
+                .of_triggers
+                .iter()
+                .map(|it| self.stamps.raise(&it.on_update[at], &of_row))
+                .collect();
+            let mut steady = Flow::default();
+            for value in assignments
+                .clone()
+                .flat_map(|it| it.alternatives.iter().chain([&it.value]))
+                .chain(&later)
+            {
+                steady.has_choice |= value.has_choice;
+                if !value.is_built && self.stamps.raise(value, &stamped).source == Freshness::Steady
+                {
+                    steady.join(value);
+                }
+            }
+            let of_code = assignments.map(|_| stamped[&path]);
+            let level = later.iter().map(Flow::freshness).chain(of_code).max().unwrap_or_default();
             let is_assigned = self.own.is_some_and(|change| {
                 if verb == Verb::Update {
                     change.flows.updated[at]
@@ -68,21 +112,21 @@ impl Writers<'_> {
                     change.flows.assigned[at]
                 }
             });
-            // SQLite's triggers change the row at hand with a statement.
-            let later =
-                self.of_triggers.iter().map(|it| self.stamps.raise(&it.on_update[at], &given));
-            let is_set =
-                triggers.iter().flat_map(|it| &it.assignments).any(|it| it.target == paths[at]);
-            let of_code = is_set.then(|| stamped[&paths[at]]);
-            let level = later.map(|it| it.freshness()).chain(of_code).max().unwrap_or_default();
-            if verb == Verb::Update && self.table.columns[at].stamped_on_update && !is_assigned {
-                level.max(Freshness::Clock)
-            } else if is_assigned && !flow.names.is_empty() && is_conditional {
-                // The trigger may leave the statement's value alone.
-                level.min(Freshness::Maybe).within(false, true)
-            } else {
-                level.within(false, true)
-            }
+            let level = match level {
+                _ if verb == Verb::Update
+                    && self.table.columns[at].stamped_on_update
+                    && !is_assigned =>
+                {
+                    level.max(Freshness::Clock)
+                }
+                Freshness::Clock => Freshness::Maybe,
+                _ if !(has_branches || steady.has_choice) => level,
+                // Such a trigger mostly fills in what is missing, and leaves the statement's value alone.
+                Freshness::Unforeseen if is_assigned && flow.has_value() => Freshness::Steady,
+                _ if is_assigned || self.table.columns[at].default.is_some() => level.or_steady(),
+                _ => level,
+            };
+            Stamp { level, steady }
         };
         flows.iter().enumerate().map(|(at, flow)| (flow.clone(), stamp(at, flow))).collect()
     }
@@ -118,6 +162,7 @@ impl Sources {
             columns: [Verb::Insert, Verb::Update].map(|verb| writers.columns(verb, &names)),
             names: (table.name.to_lowercase(), names),
             follows_unshown: false,
+            is_own: own.is_some(),
             origin: origin.map(|text| text.to_lowercase()),
         }
     }

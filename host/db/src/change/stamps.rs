@@ -50,6 +50,8 @@ impl Stamps {
         let assignments = || routines.iter().flat_map(|routine| &routine.assignments);
         while let Some((target, level)) = assignments().find_map(|it| {
             let level = self.raise(&it.value, &levels).freshness();
+            let has_rivals = assignments().filter(|other| other.target == it.target).count() > 1;
+            let level = if has_rivals { level.or_steady() } else { level };
             (level > level_of(&it.target, &levels)).then(|| (it.target.clone(), level))
         }) {
             levels.insert(target, level);
@@ -69,7 +71,7 @@ impl Stamps {
             data.insert(mixed.target.clone());
         }
         for (_, level) in levels.iter_mut().filter(|(target, _)| data.contains(*target)) {
-            *level = Freshness::Maybe.min(*level);
+            *level = level.or_steady().min(Freshness::MaybeComputed);
         }
         levels
     }

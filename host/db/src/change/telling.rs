@@ -61,7 +61,8 @@ fn reads_closed(work: &Work, table: &Relation) -> bool {
     let (reach, code, is_called) =
         (work.reach_of(table), work.code, |name| work.is_called(table, name));
     (code.reads().any(is_called) && !reach.is_readable(table))
-        || (code.opened.iter().any(is_called) && reach.refuse_if_blocked(table).is_err())
+        || (code.opened.iter().chain(code.reads()).any(is_called)
+            && reach.refuse_if_blocked(table).is_err())
 }
 
 fn meets_protected(work: &Work, table: &Relation) -> bool {

@@ -67,6 +67,10 @@ impl<'a> Work<'a> {
         parts.into_iter().chain(catalog.with_ancestors(table)).map(|it| &*it.name).collect()
     }
 
+    pub fn has_triggers(&self, table: &Relation, verb: Verb) -> bool {
+        !self.code.parts.is_empty() && !self.code.triggers(&self.family(table), &[verb]).is_empty()
+    }
+
     fn is_in_permit(&self, table: &Relation) -> bool {
         self.permit.reach.relations.iter().any(|it| it.is(table))
     }
@@ -135,13 +139,22 @@ pub struct Trace<'a> {
     pub unshown: Vec<(Name, Counts)>,
     pub caveats: Vec<String>,
     pub rows: u64,
+    /// The rows that inserts brought in vain. They used up numbers and took locks all the same.
+    spent: u64,
     limit: u64,
 }
 
 impl<'a> Trace<'a> {
     pub fn new(work: &Work) -> Self {
         let limit = work.permit.reach.connection().limits.write_rows;
-        Self { touched: Vec::new(), unshown: Vec::new(), caveats: Vec::new(), rows: 0, limit }
+        Self {
+            touched: Vec::new(),
+            unshown: Vec::new(),
+            caveats: Vec::new(),
+            rows: 0,
+            spent: 0,
+            limit,
+        }
     }
 
     /// One more than the rows that may still change, so that a query for this many shows an excess.
@@ -150,7 +163,11 @@ impl<'a> Trace<'a> {
     }
 
     pub fn require_room(&self, rows: usize) -> Result<()> {
-        within(self.rows.saturating_add(rows as u64), self.limit)
+        within((self.rows + self.spent).saturating_add(rows as u64), self.limit)
+    }
+
+    pub fn add_attempts(&mut self, brought: usize, own: &Touched) {
+        self.spent += brought.saturating_sub(own.rows.len()) as u64;
     }
 
     pub fn add(&mut self, touched: Touched<'a>) -> Result<()> {

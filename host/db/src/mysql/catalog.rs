@@ -66,7 +66,7 @@ impl Part {
                     "ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index",
                 )
             }
-            Self::Views => ("view_definition", "views", ""),
+            Self::Views => ("view_definition, collation_connection", "views", ""),
             Self::Partitions => (
                 "partition_expression, subpartition_expression",
                 "partitions",
@@ -409,7 +409,9 @@ impl Draft {
                     index.shortened.push(row[1].text());
                 }
             }
-            Part::Views => relation.definition = Some(row[0].text()),
+            Part::Views => {
+                (relation.definition, relation.collation) = (Some(row[0].text()), row[1].filled())
+            }
             Part::Partitions => {
                 relation.stored_by.extend(row.iter().filter_map(|e| e.filled()));
                 // `PARTITION BY KEY ()` goes by a unique key.

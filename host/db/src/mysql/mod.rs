@@ -16,6 +16,7 @@ mod slots;
 mod statement;
 mod stops;
 mod target;
+mod ties;
 mod triggers;
 mod value;
 mod write;
@@ -27,7 +28,7 @@ use async_trait::async_trait;
 use leine_policy::config::{Connection, DatabaseUrl, Dialect, Limits};
 use leine_policy::proposal::Outcome;
 use leine_policy::sql::{
-    Catalog, ColumnPattern, Habits, Name, Names, ReadPermit, Relation, Slots, WritePermit,
+    Catalog, ColumnPattern, Habits, Name, Names, Reach, ReadPermit, Relation, Slots, WritePermit,
 };
 use leine_policy::{Error, Result};
 
@@ -87,6 +88,8 @@ pub struct MySql {
     /// Whether the last call changed how the optimizer reads ranges.
     sorts_ranges: bool,
     loops_joins: bool,
+    /// Whether the session has taken on a view's.
+    has_collation: bool,
     is_clock_stopped: bool,
     /// The setting that lets temporary tables be in memory again.
     usual_tables: &'static str,
@@ -151,6 +154,7 @@ impl MySql {
             built_in: BTreeSet::new(),
             sorts_ranges: false,
             loops_joins: false,
+            has_collation: false,
             is_clock_stopped: false,
             usual_tables: "tmp_table_size = DEFAULT",
             databases: None,
@@ -166,7 +170,12 @@ impl MySql {
     }
 
     /// `start` ends with the statement that starts it.
-    async fn start_transaction(&mut self, start: &str, slots: &Slots) -> Result<(), Failure> {
+    async fn start_transaction(
+        &mut self,
+        start: &str,
+        reach: &Reach<'_>,
+        slots: &Slots,
+    ) -> Result<(), Failure> {
         let time = self.limits.time + GRACE;
         let mut setting = match self.settled.replace(time) {
             Some(settled) if settled == time => String::new(),
@@ -180,6 +189,12 @@ impl MySql {
         if std::mem::take(&mut self.is_clock_stopped) {
             setting += "SET timestamp = DEFAULT; ";
         }
+        // The statement's strings could not be compared with those of a view under another collation.
+        let collation = shape::collations(reach).pop_first();
+        if std::mem::replace(&mut self.has_collation, collation.is_some()) || collation.is_some() {
+            let clause = collation.map(|name| format!("COLLATE {name}")).unwrap_or_default();
+            setting += &format!("SET NAMES utf8mb4 {clause}; ");
+        }
         setting += &self.slots.fill(&mut self.link, self.is_mariadb, slots).await?;
         self.link.batch(&format!("{setting}{start}")).await.map(drop)
     }
@@ -187,7 +202,8 @@ impl MySql {
     /// Ends the transaction, and leaves nothing of it in the session.
     fn reset(&self) -> String {
         let idle = self.idle_limit(USUAL_IDLE_SECONDS);
-        format!("{RESET}{idle}, {}{}", self.usual_tables, self.slots.clearing())
+        let recursion = if self.is_mariadb { ", max_recursive_iterations = DEFAULT" } else { "" };
+        format!("{RESET}{idle}{recursion}, {}{}", self.usual_tables, self.slots.clearing())
     }
 }
 

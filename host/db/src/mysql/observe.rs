@@ -13,6 +13,7 @@ use super::statement::Statement;
 use super::target::{all_columns, exactly, one_of, select, stored};
 use super::value::{list, literal, quote};
 
+use crate::change::code::Owner;
 use crate::change::collector::Role;
 use crate::change::image::{Image, key_of, positions};
 use crate::change::trace::{Work, unobservable};
@@ -79,7 +80,7 @@ impl<'a> Observer<'a> {
             let is_last_number = flow.calls.iter().eq(["last_insert_id"]) && !flow.by_chance;
             match flows.assigned[*at] {
                 true => is_steady || is_last_number || serial == Some(*at),
-                false => is_steady && column.not_null && column.default.is_some(),
+                false => is_steady && column.default.as_ref().is_some_and(|it| it != "NULL"),
             }
         };
         let unique = table
@@ -119,11 +120,23 @@ impl<'a> Observer<'a> {
     /// Adds the queries whose results [`Self::found`] takes.
     pub fn look(&self, batch: &mut Batch, most: u64, work: &Work) -> Result<()> {
         let table = self.table();
+        // A function that writes runs here too, and only the change's own run may count.
+        let is_undone = work.code.writes().any(|(owner, _)| matches!(owner, Owner::Function(_)));
+        if is_undone {
+            batch.add("SAVEPOINT leine_look", Role::Ignored);
+        }
         if self.change.verb != Verb::Insert {
             batch.add_single(&self.matching(most, work)?, Role::List);
         } else if !self.needs_no_rows() {
-            batch
-                .add_single(&format!("({}) LIMIT {most}", self.statement.inserted().1), Role::List);
+            let query = self.statement.inserted().1;
+            // MariaDB takes no `WITH` in brackets.
+            let is_bare = words(&query).next().is_some_and(|it| it == "with")
+                && self.change.source.as_ref().is_some_and(|it| it.takes_limit);
+            let query = if is_bare { query } else { format!("({query})") };
+            batch.add_single(&format!("{query} LIMIT {most}"), Role::List);
+        }
+        if is_undone {
+            batch.add("ROLLBACK TO leine_look", Role::Ignored);
         }
         if let Some(serial) = self.serial.filter(|_| self.asks_numbers()) {
             let numbers = format!(

@@ -14,6 +14,7 @@ use super::link::Reply;
 use super::plan::Step;
 use super::scans::{self, Budget};
 use super::shape::{Shaper, Use};
+use super::ties::with_varying_counts;
 
 use crate::catalog::Stamp;
 use crate::rows::Sink;
@@ -239,22 +240,6 @@ impl MySql {
         Ok(())
     }
 
-    /// MariaDB orders tied rows of a table in memory by their address, which any value can shift.
-    /// Returns the setting that keeps such tables on disk, and the one that ends this.
-    fn steady_order(&self, words: &Words, shaper: &Shaper) -> [&'static str; 2] {
-        const AS_USUAL: &str = "tmp_table_size = DEFAULT";
-        // On disk, it loses rows of a recursion that has one of these.
-        let loses_rows = words.has(&["recursive"]) && words.has(&["except", "intersect"]);
-        if !self.is_mariadb || !shaper.has_masks() || loses_rows {
-            [AS_USUAL; 2]
-        } else if words.has(&["distinct"]) && words.has(&["group_concat", "json_arrayagg"]) {
-            // These find repeated values only as far as `tmp_table_size` lets them.
-            ["big_tables = 1", "big_tables = DEFAULT"]
-        } else {
-            ["tmp_table_size = 0", AS_USUAL]
-        }
-    }
-
     async fn plan(
         &mut self,
         text: &str,
@@ -293,7 +278,7 @@ impl MySql {
         permit: &'a ReadPermit<'a>,
         stamp: &Stamp,
     ) -> Result<Checked<'a>, Failure> {
-        self.start_transaction("START TRANSACTION READ ONLY", &permit.slots).await?;
+        self.start_transaction("START TRANSACTION READ ONLY", &permit.reach, &permit.slots).await?;
         self.check(&permit.sql, Shaper::new(&permit.reach), Some(stamp)).await
     }
 
@@ -314,17 +299,23 @@ impl MySql {
         if is_quiet {
             settings += &format!(", group_concat_max_len = {LONGEST_LIST}");
         }
+        if is_quiet && self.is_mariadb {
+            settings += &format!(", max_recursive_iterations = {}", u32::MAX);
+        }
         sink.columns(checked.columns.iter().map(String::as_str))?;
         let bound = budget.as_ref().filter(|_| self.is_mariadb).and_then(|budget| {
             Some((&budget.refusal, format!("{} {}", rows_examined(text)?, budget.visits)))
         });
-        // MySQL has no such bound, and no estimate knows how far a recursion goes.
-        let counted = budget
-            .as_ref()
-            .filter(|_| !self.is_mariadb && (shaper.is_erratic || words.has(&["recursive"])));
+        // MySQL has no such bound, and no estimate knows how far a recursion goes. On MariaDB, the
+        // warning that the bound was met could be lost among others.
+        let is_unforeseen = shaper.is_erratic || words.has(&["recursive"]);
+        let counted =
+            budget.as_ref().filter(|_| if self.is_mariadb { is_quiet } else { is_unforeseen });
         let visits_before = if counted.is_some() { self.visits().await? } else { 0 };
         let (refusal, clause) = bound.unzip();
         let (clause, reset) = (clause.unwrap_or_default(), self.reset());
+        let text =
+            if self.is_mariadb && shaper.has_masks() { &with_varying_counts(text) } else { text };
         let sql = format!("{settings}; {text} {clause}; SHOW WARNINGS LIMIT 65535; {reset}");
         let warnings = match (self.link.stream(&sql, 1, &mut sink).await, refusal) {
             (Err(failure), Some(refusal)) if failure.number() == Some(SORT_ABORTED) => {
@@ -338,7 +329,7 @@ impl MySql {
             return Err(budget.refusal.clone().into());
         }
         // Past the most warnings, the one that matters may have been dropped.
-        let may_be_lost = warnings.len() >= self.most_warnings && (!is_quiet || self.is_mariadb);
+        let may_be_lost = warnings.len() >= self.most_warnings && !is_quiet;
         if let Some(refusal) = refusal.filter(|_| warnings.contains(&INTERRUPTED) || may_be_lost) {
             return Err(refusal.clone().into());
         }
@@ -348,15 +339,19 @@ impl MySql {
             CUT_VALUES.iter().find(|(number, _)| warnings.contains(number))
         {
             sink.note_cut(reason)?;
-        } else if may_be_lost && words.has(if is_quiet { &["recursive"] } else { CAN_BE_CUT }) {
+        } else if may_be_lost && words.has(CAN_BE_CUT) {
             sink.note_cut("the server gave too many warnings to tell if it cut the result")?;
         }
         Ok(sink)
     }
 
-    /// The rows that the session has read so far.
+    /// The rows that the session has read so far. MariaDB's bound also counts those of temporary tables.
     async fn visits(&mut self) -> Result<u64, Failure> {
-        let counters = self.link.rows("SHOW SESSION STATUS LIKE 'Handler\\_read%'").await?;
+        let kinds = if self.is_mariadb { "read|tmp" } else { "read" };
+        let counters = self
+            .link
+            .rows(&format!("SHOW SESSION STATUS WHERE variable_name REGEXP '^Handler_({kinds})'"))
+            .await?;
         Ok(counters.iter().filter_map(|counter| counter[1].number::<u64>()).sum())
     }
 
@@ -420,7 +415,7 @@ fn hashes_real_values(steps: Option<&[Step]>, shaper: &Shaper) -> bool {
 }
 
 /// Every word of a query and of its views.
-struct Words(BTreeSet<String>);
+pub struct Words(BTreeSet<String>);
 
 impl Words {
     fn of(text: &str, reach: &Reach) -> Self {
@@ -428,7 +423,7 @@ impl Words {
         Self(views.chain([text]).flat_map(leine_policy::text::words).collect())
     }
 
-    fn has(&self, wanted: &[&str]) -> bool {
+    pub fn has(&self, wanted: &[&str]) -> bool {
         wanted.iter().any(|word| self.0.contains(*word))
     }
 }

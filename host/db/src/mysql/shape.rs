@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 
 use leine_policy::config::Dialect;
 use leine_policy::sql::{
-    ColumnPattern, Cover, Index, Placed, Placement, Reach, Relation, Script, lex_own, mentions,
-    outermost,
+    ColumnPattern, Cover, Index, Kind, Placed, Placement, Reach, Relation, Script, lex_own,
+    mentions, outermost,
 };
 use leine_policy::{Result, Rule};
 
@@ -119,7 +119,11 @@ impl<'a> Shaper<'a> {
     /// A view's query in a form that gives the view's rows, in their order.
     fn as_the_view_runs(&self, view: &Relation, query: String) -> Result<String> {
         let tokens = lex_own(&query, Dialect::MySql)?;
-        if tokens.iter().any(|token| token.is_any(&["current_user", "current_role"])) {
+        let loses_collation =
+            tokens.iter().any(|token| token.kind == Kind::Text) && collations(self.reach).len() > 1;
+        if loses_collation
+            || tokens.iter().any(|token| token.is_any(&["current_user", "current_role"]))
+        {
             let message = "the database can only return the rows of this view in the order of a masked column";
             return Err(Rule::MaskedColumn.refuse(message, "select or filter on other columns"));
         }
@@ -178,4 +182,15 @@ impl<'a> Shaper<'a> {
         let column = table.columns.iter().find(|column| !is_indexed(&column.name))?;
         Some(format!("COALESCE(LENGTH({}), 0) >= 0", quote(&column.name)))
     }
+}
+
+/// The collations under which the views were made, as far as the session's character set has them.
+pub fn collations(reach: &Reach) -> BTreeSet<String> {
+    let made_under =
+        reach.relations.iter().filter_map(|view| view.collation.as_ref()?.split_once('_'));
+    let is_plain = |rules: &str| rules.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
+    let usable = made_under.filter(|(set, rules)| {
+        set.starts_with("utf8") && is_plain(rules) && !rules.contains("mysql500")
+    });
+    usable.map(|(_, rules)| format!("utf8mb4_{rules}")).collect()
 }

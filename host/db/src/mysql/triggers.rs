@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use leine_policy::config::Dialect;
+use leine_policy::proposal::Counts;
 use leine_policy::sql::{Change, Flows, Name, Routine, Verb, WritePermit, Written};
 use leine_policy::text::wildcard;
 use leine_policy::{Error, Rule};
@@ -37,8 +38,36 @@ const NO_CALLS: &[&str] = &[
 ];
 const UNREADABLE: &str = "runs a routine or reads a view that the login cannot read";
 
-/// The tables in which a change's triggers and functions may insert, update and delete.
-pub type Writes = BTreeMap<Verb, BTreeSet<Name>>;
+/// What the server counts while one change runs, besides its rows.
+#[derive(Clone, Default)]
+pub struct Writes {
+    /// The tables in which triggers and functions may insert, update and delete.
+    pub tables: BTreeMap<Verb, BTreeSet<Name>>,
+    pub bookkeeping: Bookkeeping,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Bookkeeping {
+    is_partitioned: bool,
+    is_versioned: bool,
+}
+
+impl Bookkeeping {
+    /// A row counts for its table and for its partition. A version is an insert, and ends with an update.
+    pub fn counted(self, mut own: Counts) -> Counts {
+        if self.is_versioned {
+            own = Counts {
+                inserted: own.inserted + own.updated,
+                updated: own.updated + own.deleted,
+                deleted: 0,
+            };
+        }
+        if self.is_partitioned {
+            own += own;
+        }
+        own
+    }
+}
 
 /// A trigger, function, procedure or view, as `kind` says.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -123,11 +152,12 @@ impl<'a> Follower<'a> {
     }
 
     async fn follow(&mut self, change: &Change<'_>) -> Result<Option<Writes>, Failure> {
-        let table = change.table.full_name();
+        let (table, mut writes) = (change.table.full_name(), Writes::default());
         for verb in
             [Some(change.verb), change.is_upsert.then_some(Verb::Update)].into_iter().flatten()
         {
-            let engine = self.add_triggers(&table, verb).await?;
+            let engine;
+            (engine, writes.bookkeeping) = self.add_triggers(&table, verb).await?;
             if !UNDOING_ENGINES.contains(&&*engine) {
                 return Err(not_undone(&change.table.label(), &engine).into());
             }
@@ -140,7 +170,7 @@ impl<'a> Follower<'a> {
                 self.wait_for("FUNCTION", name, &function.name);
             }
         }
-        let (mut writes, mut seen) = (Writes::new(), BTreeSet::new());
+        let mut seen = BTreeSet::new();
         while let Some(Waiting { object, owner, culprit }) = self.waiting.pop() {
             if !seen.insert(object.clone()) {
                 continue;
@@ -150,7 +180,7 @@ impl<'a> Follower<'a> {
             for written in &routine.writes {
                 let is_countable = self.require_countable(written, &culprit).await?;
                 if is_countable
-                    && writes.entry(written.verb).or_default().insert(written.table.clone())
+                    && writes.tables.entry(written.verb).or_default().insert(written.table.clone())
                 {
                     self.add_triggers(&written.table, written.verb).await?;
                 }
@@ -184,8 +214,12 @@ impl<'a> Follower<'a> {
         Ok(&self.schemas[name])
     }
 
-    /// Returns the table's engine.
-    async fn add_triggers(&mut self, table: &Name, verb: Verb) -> Result<String, Failure> {
+    /// Returns the table's engine, and how its rows are counted.
+    async fn add_triggers(
+        &mut self,
+        table: &Name,
+        verb: Verb,
+    ) -> Result<(String, Bookkeeping), Failure> {
         // The server lists no triggers, and gives no error, to a login that lacks the privilege.
         if !self.grants.iter().any(|grant| shows_triggers(grant, &table.schema)) {
             return Err(Rule::DryRun
@@ -200,10 +234,11 @@ impl<'a> Follower<'a> {
         let sql = format!(
             "SELECT trigger_name, event_object_table FROM information_schema.triggers WHERE event_object_schema = {schema} \
              AND event_object_table = {name} AND event_manipulation LIKE '%{event}%'; \
-             SELECT engine FROM information_schema.tables WHERE table_schema = {schema} AND table_name = {name}"
+             SELECT engine, create_options, table_type FROM information_schema.tables WHERE table_schema = {schema} AND table_name = {name}"
         );
         let mut replies = self.session.link.batch(&sql).await?;
-        let engine = replies.pop().unwrap_or_default().rows.concat().pop();
+        let facts = replies.pop().unwrap_or_default().rows.concat();
+        let fact = |at: usize| facts.get(at).map(|it| it.text()).unwrap_or_default();
         for row in replies.pop().unwrap_or_default().rows {
             let name = Name { schema: table.schema.clone(), name: row[0].text() };
             self.waiting.push(Waiting {
@@ -212,7 +247,13 @@ impl<'a> Follower<'a> {
                 culprit: row[0].text(),
             });
         }
-        Ok(engine.map(|it| it.text()).unwrap_or_default())
+        Ok((
+            fact(0),
+            Bookkeeping {
+                is_partitioned: fact(1).contains("partitioned"),
+                is_versioned: fact(2).contains("VERSIONED"),
+            },
+        ))
     }
 
     /// The catalog's own copy of a body has lost the escapes of its strings.

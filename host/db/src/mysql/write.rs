@@ -6,6 +6,8 @@ use leine_policy::Rule;
 use leine_policy::proposal::Counts;
 use leine_policy::sql::{Change, Name, Reach, Verb, WritePermit};
 
+use leine_policy::text::words;
+
 use super::MySql;
 use super::batch::Batch;
 use super::errors::Failure;
@@ -23,7 +25,7 @@ use crate::change::trace::{Spread, Touched, Trace, Work, unobservable, unreadabl
 
 const COUNTERS: &str = "SHOW SESSION STATUS \
     WHERE variable_name IN ('Handler_write', 'Handler_update', 'Handler_delete')";
-const LOGGING: &str = "SHOW VARIABLES WHERE variable_name IN ('binlog_format', 'log_bin')";
+const SETTINGS: &str = "SHOW VARIABLES WHERE variable_name IN ('binlog_format', 'log_bin', 'innodb_native_foreign_keys')";
 const TIME: &str = "SELECT 'time', UNIX_TIMESTAMP()";
 
 /// What is known about the proposal at hand.
@@ -35,6 +37,8 @@ pub struct Trial {
     writes: Vec<Option<Writes>>,
     /// Each change as it runs.
     changes: Vec<Shaped>,
+    /// Whether the server's counters take in the rows of cascades.
+    counts_cascades: bool,
 }
 
 /// The server counts a session's rows but not their tables, so several can only be named together.
@@ -64,7 +68,7 @@ impl MySql {
         let (code, writes) = Follower::new(self, permit, &all).await?.follow_all().await?;
         let references = reachable(all, permit.altered_tables());
         let beyond = references.iter().map(|it| &it.child).chain(code.tables()).cloned().collect();
-        self.trial = Trial { beyond, writes, changes: Vec::new() };
+        self.trial = Trial { beyond, writes, ..Trial::default() };
         Ok(Spread { references, tables: Vec::new(), code })
     }
 
@@ -72,18 +76,23 @@ impl MySql {
         let permit = work.permit;
         require_own_numbers(work)?;
         let asked = std::time::Instant::now();
+        let rows = self.link.rows(&format!("{SETTINGS}; {TIME}")).await?;
+        let value = |name: &str| {
+            rows.iter()
+                .find(|row| row[0].text() == name)
+                .map(|row| row[1].text())
+                .unwrap_or_default()
+        };
+        let clock = Clock::new(&value("time"), asked);
+        self.trial.counts_cascades = value("innodb_native_foreign_keys") == "OFF";
         // At a higher level, a statement also locks the rows that it only reads, and the gaps between them.
-        let rows = self.link.rows(&format!("{LOGGING}; {TIME}")).await?;
-        let mut logging: Vec<_> = rows.iter().map(|row| row[1].text()).collect();
-        let clock = Clock::new(&logging.pop().unwrap_or_default(), asked);
-
-        let logs_statements = logging.iter().all(|value| ["STATEMENT", "ON"].contains(&&**value));
+        let logs_statements = value("binlog_format") == "STATEMENT" && value("log_bin") == "ON";
         let level = if logs_statements { "REPEATABLE READ" } else { "READ COMMITTED" };
         let start = format!(
             "{}; SET TRANSACTION ISOLATION LEVEL {level}; START TRANSACTION READ WRITE",
             self.deadline(work.time_left())
         );
-        self.start_transaction(&start, &permit.slots).await?;
+        self.start_transaction(&start, &permit.reach, &permit.slots).await?;
         self.trial.changes = self.check_changes(permit).await?;
         Ok(clock)
     }
@@ -116,6 +125,12 @@ impl MySql {
                     }
                 }
             }
+            // An insert has a plan of its own, whose order shows in the numbers and the order of its rows.
+            let has_several = || {
+                words(&change.sql).any(|word| word == "in" || word == "or")
+                    || permit.reach.real_uses.equates
+            };
+            shaper.is_erratic |= change.verb == Verb::Insert && has_several();
             all.push(Shaped {
                 text: shaper.shape(&change.sql)?,
                 hint: shaper.hint(change.table),
@@ -130,7 +145,8 @@ impl MySql {
         work: &Work<'a>,
     ) -> Result<Trace<'a>, Failure> {
         let (reach, mut trace) = (&work.permit.reach, Trace::new(work));
-        let Trial { changes: prepared, writes, .. } = std::mem::take(&mut self.trial);
+        let Trial { changes: prepared, writes, counts_cascades, .. } =
+            std::mem::take(&mut self.trial);
         let observers = work
             .permit
             .changes
@@ -203,25 +219,28 @@ impl MySql {
                 return Err(unobservable(change.table, reach).into());
             }
 
+            trace.add_attempts(attempts, &own);
+            let (asked, repeats) = (cascades.asked.clone(), cascades.repeats.values().sum::<u64>());
+            let followed = cascades.settle(self, &own, work).await?;
             if let (Some(writes), [earlier, later]) = (writes, &collector.lists[..]) {
-                let changed = own
-                    .rows
-                    .iter()
-                    .filter(|row| row.before.is_some() && row.has_after() && !row.is_unchanged());
-                let inserted = if change.verb == Verb::Insert { attempts } else { 0 };
-                let deleted = if change.verb == Verb::Delete { affected } else { 0 };
-                let own = [inserted as u64, changed.count() as u64, deleted];
+                let mut known =
+                    writes.bookkeeping.counted(own_counts(change, &own, attempts, affected));
+                for touched in followed.iter().filter(|_| counts_cascades) {
+                    known += touched.counts();
+                }
+                known.updated += if counts_cascades { repeats } else { 0 };
                 let (earlier, later) = (counters(earlier), counters(later));
-                let others = [0, 1, 2].map(|at| later[at].saturating_sub(earlier[at] + own[at]));
+                let known = [known.inserted, known.updated, known.deleted];
+                let others = [0, 1, 2].map(|at| later[at].saturating_sub(earlier[at] + known[at]));
                 // The rows of a cascade were read before the triggers ran.
-                let mut written = writes.iter().filter(|(verb, _)| others[**verb as usize] > 0);
-                if written.any(|(_, tables)| tables.iter().any(|it| cascades.has_asked(it))) {
+                let mut written =
+                    writes.tables.iter().filter(|(verb, _)| others[**verb as usize] > 0);
+                if written.any(|(_, tables)| !tables.is_disjoint(&asked)) {
                     let why = "sets off triggers that change the rows of its cascades";
                     require_inside(work.permit, &change.table.name, why)?;
                 }
                 self.count_triggers(others, writes, change, work, &mut trace)?;
             }
-            let followed = cascades.settle(self, &own, work).await?;
             [own].into_iter().chain(followed).try_for_each(|touched| trace.add(touched))?;
         }
         Ok(trace)
@@ -243,7 +262,7 @@ impl MySql {
             (Verb::Delete, Counts { deleted, ..Counts::default() }),
         ];
         for (verb, counts) in each.into_iter().filter(|(_, counts)| counts.total() > 0) {
-            match writes.get(&verb) {
+            match writes.tables.get(&verb) {
                 Some(tables) => trace.add_unshown(one_name(tables, &work.permit.reach), counts)?,
                 // MySQL also counts the rows of its own temporary tables.
                 None if !self.is_mariadb && verb != Verb::Delete => {}
@@ -261,6 +280,19 @@ impl MySql {
             }
         }
         Ok(())
+    }
+}
+
+/// What the server counts for the statement itself: every row that an insert brings, and those that really change.
+fn own_counts(change: &Change, own: &Touched, attempts: usize, affected: u64) -> Counts {
+    let changed = own
+        .rows
+        .iter()
+        .filter(|row| row.before.is_some() && row.has_after() && !row.is_unchanged());
+    Counts {
+        inserted: if change.verb == Verb::Insert { attempts as u64 } else { 0 },
+        updated: changed.count() as u64,
+        deleted: if change.verb == Verb::Delete { affected } else { 0 },
     }
 }
 

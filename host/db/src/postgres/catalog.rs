@@ -63,10 +63,16 @@ fn relation_stamp() -> String {
 }
 
 /// Rows with the `key` that a function is filed under, its `oid`, the `kind` and id of what calls
-/// it, and a `version`. `$1` holds the names, of which the empty one is [`IMPLICIT`].
+/// it, and a `version`. `$1` holds the names, of which the empty one is [`IMPLICIT`] and
+/// those after a dot are types.
 static FUNCTIONS: LazyLock<String> = LazyLock::new(|| {
     format!(
-        "(SELECT proname::text, oid, '', 0::oid, xmin FROM pg_proc WHERE proname = ANY ($1::name[]) \
+        "(SELECT proname::text, oid, '', 0::oid, xmin FROM pg_proc WHERE proname = ANY ($1::text[]::name[]) \
+         UNION ALL SELECT key, part.typinput::oid, '', 0, t.xmin FROM unnest($1::text[]) key \
+           JOIN pg_type t ON key LIKE '.%' AND t.typname = substr(key, 2)::name AND t.oid >= {FIRST_USER_ID}, LATERAL ( \
+             WITH RECURSIVE parts (id) AS (SELECT t.oid UNION SELECT unnest(ARRAY[typbasetype, typelem] \
+               || ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0)) FROM parts JOIN pg_type ON oid = id) \
+             SELECT typinput FROM parts JOIN pg_type ON oid = id WHERE oid < {FIRST_USER_ID} AND typname LIKE 'reg%') part \
          UNION ALL SELECT * FROM ( \
            SELECT '', oprcode::oid, 'operator', oid, xmin FROM pg_operator WHERE oid >= {FIRST_USER_ID} AND oprcode <> 0 \
            UNION ALL SELECT '', castfunc, 'cast', oid, xmin FROM pg_cast WHERE oid >= {FIRST_USER_ID} AND castfunc <> 0 \
@@ -75,7 +81,7 @@ static FUNCTIONS: LazyLock<String> = LazyLock::new(|| {
              JOIN pg_depend d ON d.classid = 'pg_constraint'::regclass AND d.objid = k.oid \
                AND d.refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass) \
              LEFT JOIN pg_operator o ON o.oid = d.refobjid AND d.refclassid = 'pg_operator'::regclass \
-             WHERE k.contypid >= {FIRST_USER_ID}) implicit WHERE '{IMPLICIT}' = ANY ($1::name[]) \
+             WHERE k.contypid >= {FIRST_USER_ID}) implicit WHERE '{IMPLICIT}' = ANY ($1::text[]) \
          ) AS f (key, oid, kind, caller, version)"
     )
 });

@@ -24,6 +24,8 @@ calling AS NOT MATERIALIZED (
 expressions (name, source) AS (
   SELECT relname, pg_get_expr(adbin, adrelid) FROM written w JOIN pg_attrdef ON adrelid = w.oid WHERE $2::int & 20 > 0
   UNION ALL SELECT relname, pg_get_expr(conbin, conrelid) FROM written w JOIN calling ON conrelid = w.oid
+  UNION ALL SELECT relname, pg_get_expr(polwithcheck, polrelid) FROM written w JOIN pg_policy ON polrelid = w.oid
+  WHERE $2::int & 20 > 0 AND row_security_active(w.oid)
   UNION ALL SELECT conname, pg_get_expr(conbin, 0) FROM calling WHERE contypid >= 16384
     AND EXISTS (SELECT FROM written w JOIN pg_attribute ON attrelid = w.oid WHERE atttypid = contypid)
 )

@@ -55,7 +55,7 @@ enum Found {
         name: String,
         is_partition: bool,
     },
-    /// A default or a check.
+    /// A default, a check or a policy.
     Expression {
         name: String,
         source: String,
@@ -148,7 +148,14 @@ impl Follower<'_> {
                 further.tables.insert(name);
             }
             Found::Expression { name, source } => {
-                self.read(&name, "sql", &format!("SELECT {source}"))?;
+                let routine = self.read(&name, "sql", &format!("SELECT {source}"))?;
+                if !routine.reads.is_empty() {
+                    self.code.add_opening(Part {
+                        owner: Owner::Function(String::new()),
+                        culprit: name,
+                        routine,
+                    });
+                }
             }
             Found::Trigger { name, tables, events, head, language, source } => {
                 let verbs = [Verb::Insert, Verb::Update, Verb::Delete].into_iter();

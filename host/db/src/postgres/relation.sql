@@ -102,10 +102,14 @@ jsonb_build_object(
           SELECT attname FROM pg_attribute WHERE attrelid = k.confrelid AND attnum = ANY (k.confkey)
           ORDER BY array_position(k.confkey, attnum))) ORDER BY k.conname)
       FROM pg_constraint k WHERE k.conrelid = c.oid AND k.contype = 'f' AND (k.conparentid = 0 OR c.relispartition)),
-    'checks', ARRAY(SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = c.oid AND contype = 'c'),
+    'checks', ARRAY(SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = c.oid AND contype = 'c'
+      UNION ALL SELECT pg_get_expr(polwithcheck, polrelid) FROM pg_policy
+      WHERE polrelid = c.oid AND polwithcheck IS NOT NULL AND c.relrowsecurity),
     'policies', ARRAY(
       SELECT pg_get_expr(polqual, polrelid) FROM pg_policy
-      WHERE polrelid = c.oid AND polqual IS NOT NULL AND c.relrowsecurity),
+      WHERE polrelid = c.oid AND polqual IS NOT NULL AND c.relrowsecurity
+      -- Without a policy, row security lets no row through.
+      UNION ALL SELECT 'false' WHERE c.relrowsecurity),
     'has_joint_statistics', EXISTS (SELECT FROM pg_statistic_ext WHERE stxrelid = c.oid),
     'is_barrier', EXISTS (
       SELECT FROM pg_options_to_table(c.reloptions)
@@ -121,7 +125,16 @@ jsonb_build_object(
         SELECT o.oprcode FROM pg_rewrite r
         JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid
         JOIN pg_operator o ON o.oid = d.refobjid AND d.refclassid = 'pg_operator'::regclass
-        WHERE r.ev_class = c.oid AND r.ev_type = '1')),
+        WHERE r.ev_class = c.oid AND r.ev_type = '1'
+        UNION
+        -- The checks of the domains that it casts to, and of those beneath them.
+        (WITH RECURSIVE types (id) AS (
+          SELECT d.refobjid FROM pg_rewrite r
+          JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid AND d.refclassid = 'pg_type'::regclass
+          WHERE r.ev_class = c.oid AND c.relkind = 'v'
+          UNION SELECT unnest(ARRAY[typbasetype, typelem]) FROM types JOIN pg_type ON oid = id)
+        SELECT d.refobjid FROM types JOIN pg_constraint k ON k.contypid = id AND id <> 0
+        JOIN pg_depend d ON d.classid = 'pg_constraint'::regclass AND d.objid = k.oid AND d.refclassid = 'pg_proc'::regclass))),
     'children', (SELECT jsonb_agg(name) FROM related WHERE role = 'children'),
     'depends', (SELECT jsonb_agg(name) FROM related WHERE role = 'depends'))
 )

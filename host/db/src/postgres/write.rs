@@ -5,13 +5,14 @@
 
 use async_trait::async_trait;
 use leine_policy::config::Dialect;
-use leine_policy::sql::{Change, Relation, Slots, Verb, literal, quote};
+use leine_policy::sql::{Change, Freshness, Relation, Slots, Verb, literal, mentions, quote};
 use leine_policy::{Result, Rule};
 
 use super::counters::Counters;
 use super::{Postgres, array, record, scalar};
 use crate::change::cascade::{Ask, Cascades, RowSource, has_cascades, unforeseen};
 
+use crate::change::code::Owner;
 use crate::change::collector::{Collector, Role};
 use crate::change::image::{Image, key_of, positions};
 use crate::change::present::Clock;
@@ -74,7 +75,13 @@ impl Step {
                 .is_none()
                 .then(|| format!("{with} SELECT FROM ({}) AS leine__new", source.query)),
             None => {
-                let once = if from.is_empty() {
+                // The server works out the new values for each row of the join, and so draws as many numbers.
+                let draws = change
+                    .flows
+                    .on_update
+                    .iter()
+                    .any(|it| it.source == Freshness::Unforeseen && !it.by_chance);
+                let once = if from.is_empty() || draws {
                     String::new()
                 } else {
                     format!("DISTINCT ON ({address})")
@@ -156,6 +163,22 @@ fn steps(work: &Work) -> Vec<Step> {
     work.permit.changes.iter().map(|change| Step::new(change, work, most)).collect()
 }
 
+/// The look would run such a function once more, and a commit would keep what that wrote.
+fn refuse_writing_calls(change: &Change, work: &Work) -> Result<()> {
+    let mut writing = work.code.parts.iter().filter(|part| !part.routine.writes.is_empty());
+    let looked = change.source.as_ref().map_or(&change.filter, |source| &source.query);
+    match writing.find(|part| {
+        matches!(part.owner, Owner::Function(_))
+            && mentions(looked, &part.culprit, Dialect::Postgres)
+    }) {
+        Some(part) => Err(Rule::DryRun.refuse(
+            format!("`{}` writes, and would run a second time to count the rows", part.culprit),
+            "call it in VALUES or SET",
+        )),
+        None => Ok(()),
+    }
+}
+
 impl Postgres {
     pub(super) fn queue_deadline(&mut self, left: std::time::Duration) {
         let [statement, idle] = [0, IDLE_GRACE_MS]
@@ -179,7 +202,12 @@ impl Postgres {
         let written: Vec<_> = permit.changes.iter().map(|change| &*change.sql).collect();
         self.check_calls(&written, &permit.reach).await?;
         let most = Trace::new(work).too_many();
-        let texts = steps(work)
+        let steps = steps(work);
+        for (change, _) in permit.changes.iter().zip(&steps).filter(|(_, step)| step.look.is_some())
+        {
+            refuse_writing_calls(change, work)?;
+        }
+        let texts = steps
             .into_iter()
             .flat_map(|step| [Some(step.sql), step.look.map(|look| format!("{look} {most}"))]);
         let dead_rows = if work.is_repeat { most.saturating_mul(MOST_REPEATS) } else { 0 };
@@ -242,6 +270,7 @@ impl Postgres {
                 return Err(unobservable(change.table, &work.permit.reach));
             }
             let own = Touched { table: change.table, change: at, cause: None, rows };
+            trace.add_attempts(expected, &own);
             counters.note(&cascades, unforeseen(&own, change, change.is_upsert, work));
             let followed = cascades.settle(self, &own, work).await?;
             [own].into_iter().chain(followed).try_for_each(|touched| trace.add(touched))?;

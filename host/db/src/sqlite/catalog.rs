@@ -10,8 +10,8 @@ use leine_policy::sql::{
 };
 use rusqlite::{Connection, Row};
 
-use super::SCHEMA;
 use super::handle::Failure;
+use super::{SCHEMA, collations};
 use crate::catalog::Entry;
 
 type Loaded<T> = Result<T, Failure>;
@@ -211,33 +211,30 @@ fn add_module(db: &Connection, table: &mut Relation, create: &Create) -> Loaded<
 }
 
 /// No pragma gives a collation. But a union has those of its first part, and so shows them.
-fn add_value_types(db: &Connection, relation: &mut Relation, may_collate: bool) {
-    let quoted = |name: &str| quote(name, Dialect::Sqlite);
-    let each = |entry: &dyn Fn(String) -> String| {
-        let entries: Vec<_> =
-            relation.columns.iter().map(|column| entry(quoted(&column.name))).collect();
-        entries.join(", ")
-    };
+/// Fails for one of an application's own.
+fn collation(db: &Connection, table: &str, column: &str) -> Result<Option<String>, Error> {
+    let [table, column] = [table, column].map(|name| quote(name, Dialect::Sqlite));
     let question = format!(
-        "SELECT {} FROM (SELECT {} FROM main.{} WHERE 0 UNION ALL SELECT {})",
-        each(&|name| format!(
-            "CASE WHEN {name} = 'A' THEN 'NOCASE' WHEN {name} = 'a ' THEN 'RTRIM' END"
-        )),
-        each(&|name| name),
-        quoted(&relation.name),
-        each(&|_| "'a'".into()),
+        "SELECT CASE WHEN c = 'A' THEN 'NOCASE' WHEN c = 'a ' THEN 'RTRIM' END \
+         FROM (SELECT {column} AS c FROM main.{table} WHERE 0 UNION ALL SELECT 'a')"
     );
-    let read = |row: &Row| (0..relation.columns.len()).map(|at| row.get(at)).collect();
-    let collations: Option<Vec<Option<String>>> =
-        may_collate.then(|| db.query_row(&question, [], read).ok()).flatten();
-    for (at, column) in relation.columns.iter_mut().enumerate() {
+    collations::forget();
+    let found = db.query_row(&question, [], |row| row.get(0)).ok().flatten();
+    collations::require_unused().map(|()| found)
+}
+
+fn add_value_types(db: &Connection, relation: &mut Relation, may_collate: bool) {
+    for column in &mut relation.columns {
+        let collation =
+            if may_collate { collation(db, &relation.name, &column.name) } else { Ok(None) };
         let declared = column.type_name.to_uppercase();
         let is_text = ["CHAR", "CLOB", "TEXT"].iter().any(|word| declared.contains(word));
         let is_untyped = ["", "ANY"].contains(&&*declared) || declared.contains("BLOB");
         column.value_type = ValueType {
             family: if is_text { Family::Text } else { Family::Mixed },
             name: if is_text || is_untyped { "" } else { "numeric" }.into(),
-            collation: collations.as_ref().and_then(|all| all[at].clone()),
+            defies_tokens: collation.is_err(),
+            collation: collation.ok().flatten(),
             ..ValueType::default()
         }
         .into();

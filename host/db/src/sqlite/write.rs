@@ -55,7 +55,7 @@ impl Effects {
     fn of(db: &mut Connection, statements: &[String]) -> Result<Self, Failure> {
         let (mut effects, mut accessors, mut written) =
             (Self::default(), BTreeSet::new(), BTreeMap::new());
-        let mut reads = BTreeSet::new();
+
         for statement in statements {
             for request in authorizer::record_own(db, statement)? {
                 match request.action {
@@ -63,7 +63,7 @@ impl Effects {
                         *written.entry(table).or_default() |= request.accessor.is_some();
                     }
                     Action::Read { table, column } => {
-                        reads.extend(request.accessor.clone().map(|by| (by, table, column)));
+                        effects.reads.extend(request.accessor.as_ref().map(|_| (table, column)));
                     }
                     Action::Other => {}
                 }
@@ -83,14 +83,9 @@ impl Effects {
             let found = catalog::all(db, texts, &accessor, |row| row.try_into())?.pop();
             effects.triggers.extend(found.map(|text| (accessor, text)));
         }
-        // A view or common table of the statement itself is no trigger's.
-        let own: BTreeSet<_> = statements.iter().flat_map(|it| words(it)).collect();
-        let of_triggers: BTreeSet<_> =
-            effects.triggers.values().flat_map(|it| words(&it.1)).collect();
-        reads.retain(|(by, ..)| {
-            !effects.triggers.is_empty() && (!own.contains(by) || of_triggers.contains(by))
-        });
-        effects.reads = reads.into_iter().map(|(_, table, column)| (table, column)).collect();
+        if effects.triggers.is_empty() {
+            effects.reads.clear();
+        }
 
         for (table, is_by_trigger) in written {
             let kind = catalog::all(db, "SELECT type FROM pragma_table_list(?1)", &table, text)?;

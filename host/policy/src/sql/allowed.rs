@@ -77,16 +77,19 @@ impl Analysis<'_> {
         before(1 + option, "(") && is_count && self.is(name.end, &[")"], site)
     }
 
-    /// `(column) IS NULL`, which the placeholder answers.
+    /// `(column) IS NULL` or `ISNULL(column)`, which the placeholder answers.
     fn is_tested_in_brackets(&self, mention: &Mention, site: Site) -> bool {
         let Span { start, end } = mention.span;
         let null = end + 2 + usize::from(self.is(end + 2, &["not"], site));
+        let is_tested = || {
+            self.is(end + 1, &["is"], site)
+                && self.is(null, &["null"], site)
+                && self.starts_predicate(start - 1, site)
+                && self.ends_predicate(null + 1, site)
+        };
         self.is(start - 1, &["("], site)
             && self.is(end, &[")"], site)
-            && self.is(end + 1, &["is"], site)
-            && self.is(null, &["null"], site)
-            && self.starts_predicate(start - 1, site)
-            && self.ends_predicate(null + 1, site)
+            && (self.is(start - 2, &["isnull"], site) || is_tested())
             && !null_test_says_more(mention)
             && !self.may_find_zero_date(mention)
     }
@@ -128,7 +131,9 @@ impl Analysis<'_> {
         const BEFORE: &[&str] =
             &["(", "[", ",", "and", "&&", "or", "not", "when", "then", "else", "where", "by"];
         at == site.expr.span.start
-            || (self.is(at - 1, BEFORE, site) && !self.ends_range(at - 1, site))
+            || (self.is(at - 1, BEFORE, site)
+                && !self.ends_range(at - 1, site)
+                && !(self.is(at - 1, &["not"], site) && self.is(at - 2, &["is"], site)))
     }
 
     /// Whether the token at `at` is the `AND` of a `BETWEEN`.
@@ -257,6 +262,10 @@ impl Analysis<'_> {
         if !(self.is_comparable(&left.taint) && self.is_comparable(&right.taint)) {
             return Ok(false);
         }
+        let takes_type = self.script.dialect.rules().planning.numbers_take_column_type;
+        if !takes_type && mixes_kinds(left, &right) {
+            return Err(left.taint.misused("against a column with another kind of values"));
+        }
         let is_array =
             |it: &Mention| it.taint.value_type.as_ref().is_some_and(|it| it.name.ends_with("[]"));
         let is_direct = site.is_before_grouping()
@@ -299,6 +308,15 @@ impl Analysis<'_> {
         }
         Ok(true)
     }
+}
+
+/// The engine would read a number out of the start of a text, which says more than equality.
+fn mixes_kinds(left: &Mention, right: &Mention) -> bool {
+    let is_number = |it: &Mention| {
+        let numbers = [Family::Integer, Family::Decimal, Family::Float];
+        it.taint.value_type.as_ref().is_some_and(|it| numbers.contains(&it.family))
+    };
+    is_number(left) != is_number(right)
 }
 
 fn null_test_says_more(mention: &Mention) -> bool {

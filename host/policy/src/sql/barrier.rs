@@ -4,7 +4,7 @@
 //! view's own. So a statement that [could fail](super::failing) reads such a view through a cover
 //! that cannot be merged. Its plain comparisons are repeated inside, where they can use an index.
 
-use super::catalog::{Relation, RelationKind};
+use super::catalog::{Relation, RelationKind, ValueType};
 use super::failing::COMPARISONS;
 use super::lexer::{Kind, fold, lex_own, outermost};
 use super::reach::Reach;
@@ -28,7 +28,8 @@ impl Reach<'_> {
                     dialect.rules().calls.quotes_stored_functions
                         && part.depends.iter().any(|name| catalog.get(name).is_none())
                 }
-                _ => !self.is_readable(part),
+                // A view reads with the rights of its owner, and so past row security.
+                _ => !self.is_readable(part) || !part.policies.is_empty(),
             })
         };
         let filters = |view: &Relation| {
@@ -102,11 +103,19 @@ impl Script<'_> {
                 view.columns.iter().find(|it| fold(&it.name, self.dialect) == written.name)?;
             let is_plain = reach.protected(view).all(|(protected, _)| protected != column.name)
                 && !fragile.contains(&&*column.name)
+                && !self.fails_for_type(name + 1, &column.value_type)
                 && self.test_end(name + 1) == Some(term.end);
             let test = self.source(name + 1..term.end);
             is_plain.then(|| format!("{} {test}", quote(&column.name, self.dialect)))
         };
         self.conjuncts(filter).into_iter().filter_map(condition).collect()
+    }
+
+    /// Whether the comparison at `at` finds out only on a row that the type does not support it.
+    fn fails_for_type(&self, at: usize, of: &ValueType) -> bool {
+        let has_parts = of.ungroupable || of.odd_null_test || of.name.ends_with("[]");
+        self.dialect.rules().planning.checks_operators_late
+            && (has_parts || (self.is(at, &["like"]) && of.collation.is_some()))
     }
 
     /// The parts of a condition that must all be true.

@@ -1,6 +1,6 @@
 //! Statements that would reach through a view or a column's type to what is not granted.
 
-use super::catalog::Relation;
+use super::catalog::{Relation, RelationKind};
 use super::keywords::{SET_OPERATORS, is_reserved};
 use super::lexer::{Kind, Token, could_be};
 use super::protection::mentions;
@@ -8,6 +8,9 @@ use super::reach::Reach;
 use super::syntax::Script;
 use super::syntax_error;
 use crate::{Result, Rule};
+
+const INDEX_READERS: &[&str] =
+    &["bm25", "fts5_get_locale", "highlight", "match", "matchinfo", "offsets", "snippet"];
 
 impl Reach<'_> {
     pub(super) fn refuse_captures(&self, script: &Script) -> Result<()> {
@@ -85,6 +88,23 @@ impl Reach<'_> {
         {
             let message = "a full-text search would also weigh the rows that the view leaves out";
             return Err(Rule::NotGranted.refuse(message, "search it with LIKE"));
+        }
+        // These reach every column of a full-text index, through whichever one a view passes on.
+        let is_call = |at: usize| {
+            script.is(at + 1, &["("]) && INDEX_READERS.contains(&&*script.tokens[at].name)
+        };
+        let is_beneath = |part: &&Relation| {
+            part.kind == RelationKind::VirtualTable
+                && self.named.iter().all(|it| !it.is(part))
+                && !self.is_readable(part)
+        };
+        if self.relations.iter().any(is_beneath)
+            && (0..script.tokens.len()).any(|at| script.is(at, &["match"]) || is_call(at))
+        {
+            let message =
+                "a full-text function would also read the columns that the view leaves out";
+            return Err(Rule::NotGranted
+                .refuse(message, "search it with LIKE, or have the full-text table granted"));
         }
         Ok(())
     }

@@ -49,6 +49,11 @@ pub struct Habits {
 /// The name under which a catalog lists the functions behind operators, casts and domains.
 pub const IMPLICIT: &str = "";
 
+/// The name under which a catalog lists what reads the parts of a type that are names in the catalog.
+pub fn type_key(name: &str) -> String {
+    format!(".{name}")
+}
+
 /// The names to look up in a database's catalog.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Names {
@@ -95,6 +100,8 @@ pub struct Relation {
     pub checks: Vec<String>,
     /// A view's query.
     pub definition: Option<String>,
+    /// The collation of the strings in that, where a view keeps its author's.
+    pub collation: Option<String>,
     /// What decides where a row is stored: a partition key, or the columns of a clustered index.
     pub stored_by: Vec<String>,
     /// The conditions of row-level security.

@@ -6,11 +6,12 @@ use std::collections::BTreeSet;
 use super::catalog::{Column, Relation};
 use super::failing::COMPARISONS;
 use super::freshness::{
-    BY_THE_DAY, CLOCK, CLOCK_BY_DEFAULT, Freshness, SEQUENCES, TEMPORAL, is_chance, is_choice,
+    BY_THE_DAY, CLOCK, CLOCK_BY_DEFAULT, Freshness, LAST_NUMBERS, SEQUENCES, TEMPORAL, is_chance,
+    is_choice,
 };
 use super::functions::{is_call, listed};
 use super::keywords::is_reserved;
-use super::lexer::{Kind, fold, outermost};
+use super::lexer::{Kind, Token, fold, outermost};
 use super::parse::Parser;
 use super::syntax::{
     Alias, Branch, Cte, Expr, Factor, Joined, Query, Script, Span, Statement, Verb, Write,
@@ -28,6 +29,8 @@ pub struct Flow {
     pub names: BTreeSet<String>,
     /// The same with what stands before their dots, as in `new.total`.
     pub paths: BTreeSet<String>,
+    /// The words of the subqueries that it reads them in, and `*` if it reads any outside those.
+    pub scope: BTreeSet<String>,
     /// The functions that it calls, which may be a user's.
     pub calls: BTreeSet<String>,
     /// Whether it builds on those, and is no mere copy.
@@ -43,14 +46,22 @@ impl Flow {
         self.by_chance |= other.by_chance;
         self.is_built |= other.is_built;
         self.names.extend(other.names.iter().cloned());
+        self.scope.extend(other.scope.iter().cloned());
         self.paths.extend(other.paths.iter().cloned());
         self.calls.extend(other.calls.iter().cloned());
         self.literals.extend(other.literals.iter().cloned());
     }
 
     pub fn freshness(&self) -> Freshness {
-        let has_others = self.has_choice || !self.names.is_empty() || !self.literals.is_empty();
-        self.source.within(self.is_built, has_others)
+        let is_copy = !(self.is_built || self.names.is_empty() && self.literals.is_empty());
+        let level = if self.has_choice || is_copy { self.source.or_steady() } else { self.source };
+        if self.is_built { level.built_on() } else { level }
+    }
+
+    /// Whether it only repeats a number that was drawn earlier.
+    pub fn is_last_number(&self) -> bool {
+        let is_last = |name: &String| listed(LAST_NUMBERS, name);
+        !self.is_built && !self.calls.is_empty() && self.calls.iter().all(is_last)
     }
 
     /// Whether it is more than `NULL` or `DEFAULT`.
@@ -64,7 +75,7 @@ impl Flow {
     }
 
     pub fn of_any_column() -> Self {
-        Self { names: ["*".to_owned()].into(), ..Self::default() }
+        Self { names: ["*".to_owned()].into(), scope: ["*".to_owned()].into(), ..Self::default() }
     }
 
     /// What a new row gets in a column that it is given no value for.
@@ -182,15 +193,23 @@ type Columns = Vec<(String, Flow)>;
 
 pub(super) struct Tracer<'a> {
     script: &'a Script<'a>,
-    /// The columns of subqueries and common tables: the name of each one's table, its own, and its flow.
+    /// The columns of the subqueries in `FROM`: the name of each one's table, its own, and its flow.
     known: Vec<(String, String, Flow)>,
+    /// Those of common tables.
+    common: Vec<(String, String, Flow)>,
     picks_by_chance: bool,
     mixes_rows: bool,
 }
 
 impl<'a> Tracer<'a> {
     pub fn new(script: &'a Script<'a>) -> Self {
-        Self { script, known: Vec::new(), picks_by_chance: false, mixes_rows: false }
+        Self {
+            script,
+            known: Vec::new(),
+            common: Vec::new(),
+            picks_by_chance: false,
+            mixes_rows: false,
+        }
     }
 
     fn name(&self, at: usize) -> String {
@@ -210,7 +229,9 @@ impl<'a> Tracer<'a> {
     fn ctes(&mut self, ctes: &[Cte]) {
         for cte in ctes {
             let columns = self.query(&cte.query, &[]);
+            let before = self.known.len();
             self.declare(Some(cte.name), &cte.columns, columns);
+            self.common.extend(self.known.drain(before..));
         }
     }
 
@@ -227,12 +248,9 @@ impl<'a> Tracer<'a> {
                     let table = &self.script.tables[*table];
                     table.cte.map(|cte| {
                         let own =
-                            self.known.iter().filter(|(source, ..)| *source == self.name(cte));
+                            self.common.iter().filter(|(source, ..)| *source == self.name(cte));
                         let own = own.map(|(_, name, flow)| (name.clone(), flow.clone())).collect();
-                        match table.alias.name {
-                            Some(alias) => self.declare(Some(alias), &table.alias.columns, own),
-                            None => own,
-                        }
+                        self.declare(Some(table.qualifier()), &table.alias.columns, own)
                     })
                 }
                 Factor::Group { inner, .. } => self.from(inner),
@@ -361,10 +379,11 @@ impl<'a> Tracer<'a> {
     pub fn value(&self, span: Span, column: Option<&Column>) -> Flow {
         let (script, tokens) = (self.script, &self.script.tokens[span.clone()]);
         let mut flow = Flow::default();
+        let is_open = |it: &Token| {
+            it.is("null") || (it.is("0") && script.dialect.rules().grammar.mysql_writes)
+        };
         match (tokens, column) {
-            ([only], Some(column))
-                if only.is("default") || (only.is_any(&["null", "0"]) && column.serial) =>
-            {
+            ([only], Some(column)) if only.is("default") || (is_open(only) && column.serial) => {
                 return Flow::of_default(column, script.dialect);
             }
             ([only], _) if matches!(only.kind, Kind::Number | Kind::Text) => {
@@ -411,9 +430,13 @@ impl<'a> Tracer<'a> {
             flow.has_choice |= picks;
             flow.is_built |= carries
                 && (token.kind == Kind::Operator
-                    || (is_call && !(picks || is_clock || is_spelling)));
+                    || (is_call
+                        && !(picks
+                            || is_clock
+                            || is_spelling
+                            || listed(LAST_NUMBERS, &token.name))));
             if !is_clock && self.is_operand(at) {
-                for source in self.sources_of(at) {
+                for source in self.sources_of(at, &whole) {
                     flow.by_chance |= source.by_chance;
                     if carries {
                         flow.join(source);
@@ -424,6 +447,7 @@ impl<'a> Tracer<'a> {
                 } else if carries {
                     flow.names.insert(token.name.to_lowercase());
                     flow.paths.insert(self.path(at));
+                    flow.scope.extend(self.scope_of(at, &whole));
                 }
             }
         }
@@ -440,6 +464,22 @@ impl<'a> Tracer<'a> {
             || script.tokens.get(at + 1).is_some_and(|next| next.kind == Kind::Text);
         let is_syntax = is_reserved(token) || token.is_any(&["true", "false"]);
         token.is_name() && !is_type && !is_syntax && !script.is(at + 1, &["."])
+    }
+
+    fn subquery_around(&self, at: usize, whole: &Span) -> Option<Span> {
+        let tokens = &self.script.tokens;
+        let is_around = |open: &usize| {
+            tokens[*open].partner > at && self.script.is(open + 1, &["select", "with"])
+        };
+        (whole.start..at).find(is_around).map(|open| open..tokens[open].partner)
+    }
+
+    fn scope_of(&self, at: usize, whole: &Span) -> Vec<String> {
+        let is_row = self.path(at).starts_with("new.") || self.path(at).starts_with("old.");
+        match self.subquery_around(at, whole).filter(|_| !is_row) {
+            Some(query) => query.map(|at| self.name(at).to_lowercase()).collect(),
+            None => vec!["*".into()],
+        }
     }
 
     fn path(&self, at: usize) -> String {
@@ -478,7 +518,7 @@ impl<'a> Tracer<'a> {
     }
 
     /// The columns of subqueries that the name at `at` could be.
-    fn sources_of(&self, at: usize) -> impl Iterator<Item = &Flow> {
+    fn sources_of(&self, at: usize, whole: &Span) -> impl Iterator<Item = &Flow> {
         let (script, name) = (self.script, self.name(at));
         let table = match at.checked_sub(2) {
             _ if script.is_inserted_value(at) => Some("excluded".to_owned()),
@@ -487,10 +527,11 @@ impl<'a> Tracer<'a> {
         };
         let is_meant =
             move |source: &str| table.as_ref().map_or(source != "excluded", |it| it == source);
-        self.known
-            .iter()
-            .filter(move |(source, own, _)| *own == name && is_meant(source))
-            .map(|it| &it.2)
+        let named: Vec<_> =
+            self.subquery_around(at, whole).into_iter().flatten().map(|at| self.name(at)).collect();
+        let common = self.common.iter().filter(move |(source, ..)| named.contains(source));
+        let in_sight = self.known.iter().chain(common);
+        in_sight.filter(move |(source, own, _)| *own == name && is_meant(source)).map(|it| &it.2)
     }
 
     /// The tokens of an expression whose values can end up in its result, unlike those of conditions.

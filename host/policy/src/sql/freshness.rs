@@ -18,6 +18,8 @@ pub(super) const CLOCK: &[&str] = &[
 /// The same, if they are given no time of their own.
 pub(super) const CLOCK_BY_DEFAULT: &[&str] =
     &["datetime", "julianday", "time", "unix_timestamp", "unixepoch"];
+/// What gives a number again that was drawn earlier.
+pub(super) const LAST_NUMBERS: &[&str] = &["currval", "lastval", "last_insert_*"];
 pub(super) const SEQUENCES: &[&str] =
     &["nextval", "currval", "lastval", "last_insert_*", "txid_current", "pg_current_xact_id"];
 /// What differs from one call to the next.
@@ -88,6 +90,8 @@ pub enum Freshness {
     Maybe,
     /// Computed from the clock.
     Computed,
+    /// Computed from the clock or from something steady.
+    MaybeComputed,
     /// Chance or a sequence has a part in it.
     Unforeseen,
 }
@@ -104,13 +108,21 @@ impl Freshness {
         }
     }
 
-    /// That of an expression around it, which computes on it or could give something else.
-    pub fn within(self, is_built: bool, has_others: bool) -> Self {
+    /// That of an expression which computes on it.
+    pub fn built_on(self) -> Self {
         match self {
-            Self::Steady => self,
-            _ if is_built => self.max(Self::Computed),
-            _ if has_others => self.max(Self::Maybe),
-            _ => self,
+            Self::Clock => Self::Computed,
+            Self::Maybe => Self::MaybeComputed,
+            other => other,
+        }
+    }
+
+    /// That of a choice between it and something steady.
+    pub fn or_steady(self) -> Self {
+        match self {
+            Self::Clock => Self::Maybe,
+            Self::Computed => Self::MaybeComputed,
+            other => other,
         }
     }
 }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::catalog::{Caller, Catalog, Function, IMPLICIT, Origin};
+use super::catalog::{Caller, Catalog, Function, IMPLICIT, Origin, type_key};
 use super::cover::HOST_PREFIX;
 use super::keywords::{SET_OPERATORS, is_reserved};
 use super::lexer::{Kind, Token, could_be};
@@ -132,7 +132,7 @@ pub(super) fn may_call(tokens: &[Token], at: usize, dialect: Dialect) -> bool {
 fn is_only_shown(tokens: &[Token], at: usize) -> bool {
     let after = &tokens[tokens[at + 1].partner + 1..];
     let is_item = || {
-        let is_outermost = tokens[..at].iter().all(|token| token.partner < at);
+        let is_outermost = tokens[..at].iter().all(|token| token.partner < at && !token.is("from"));
         let is_end =
             |at: usize| after.get(at).is_none_or(|next| next.is_any(&["as", "from", ",", ";"]));
         let ends = is_end(0) || (after[0].is_name() && is_end(1));
@@ -262,15 +262,19 @@ impl<'a> FunctionGuard<'a> {
         let tokens = &script.tokens;
         for (at, token) in tokens.iter().enumerate().filter(|(_, token)| token.is_name()) {
             let name = &*token.name;
+            // `(value).name` calls a function too.
+            let is_attribute = script.is(at.wrapping_sub(1), &["."]) && !script.is(at + 1, &["("]);
             let names_other = || {
                 name == "currval"
-                    && script.is(at + 1, &["("])
-                    && !self.names_own_sequence(script, at + 2)
+                    && (is_attribute
+                        || (script.is(at + 1, &["("]) && !self.names_own_sequence(script, at + 2)))
             };
             if self.looks_up_names(name) || (names_other() && !self.admits(None, name)) {
                 return Err(self.refusal(name, "looks names up in the catalog"));
             }
-            if name == "pg_typeof" && is_call(tokens, at) && !is_only_shown(tokens, at) {
+            if name == "pg_typeof"
+                && (is_attribute || (is_call(tokens, at) && !is_only_shown(tokens, at)))
+            {
                 let concern = "can look types up in the catalog unless it is cast to text";
                 return Err(self.refusal(name, concern));
             }
@@ -280,6 +284,10 @@ impl<'a> FunctionGuard<'a> {
         types.extend(
             (0..tokens.len()).filter(|at| is_call(tokens, *at)).map(|at| &*tokens[at].name),
         );
+        let parts = types.iter().flat_map(|name| self.overloads(&type_key(name)));
+        parts
+            .filter(|it| self.looks_up_names(it.name.trim_end_matches("in")))
+            .try_for_each(|it| self.judge(it))?;
         self.check_domains(|name| types.contains(&name))
     }
 

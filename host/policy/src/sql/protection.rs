@@ -149,6 +149,11 @@ pub(super) fn listed(
                 .filter(applies)
                 .collect::<Vec<_>>()
         });
+    // What one child allows must not open its siblings through their parent.
+    let line = catalog.with_ancestors(relation);
+    let is_own = |pattern: &&ColumnPattern| {
+        line.iter().any(|table| pattern.names_table(&table.schema, &table.name))
+    };
     let protect = |column: &str| {
         let listed = |patterns: &[ColumnPattern]| {
             patterns.iter().any(|pattern| pattern.names_column(column))
@@ -162,7 +167,7 @@ pub(super) fn listed(
         };
         Some(Protection {
             cover,
-            lookup: listed(&lookup),
+            lookup: lookup.iter().filter(is_own).any(|pattern| pattern.names_column(column)),
             origin: format!("{}.{column}", relation.label()).into(),
         })
     };

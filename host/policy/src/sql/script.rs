@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::catalog::{Catalog, IMPLICIT, Names, Relation};
+use super::catalog::{Catalog, IMPLICIT, Names, Relation, type_key};
 use super::functions::may_call;
 
 use super::lexer::{Kind, Token, fold};
@@ -74,6 +74,7 @@ impl<'a> Script<'a> {
             }
         }
         if calls.overloading {
+            names.functions.extend(self.type_names().into_iter().map(|(_, name)| type_key(name)));
             names.functions.insert(IMPLICIT.to_owned());
         }
         names

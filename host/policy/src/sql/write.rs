@@ -136,6 +136,7 @@ impl<'a> WritePermit<'a> {
             script.check_target(write, table, &reach, &rewritten.splices)?;
             parts.refuse_placeholders(write)?;
             parts.refuse_uncounted_values(write)?;
+            parts.refuse_state(write)?;
 
             changes.push(parts.change(write, table));
         }
@@ -275,6 +276,24 @@ impl Parts<'_> {
             )),
             None => Ok(()),
         }
+    }
+
+    /// The rows of an insert are counted first, and must then come out the same.
+    fn refuse_state(&self, write: &Write) -> Result<()> {
+        let script = self.script;
+        let sets_state = |at| {
+            script.is(at, &["last_insert_id"])
+                && script.is(at + 1, &["("])
+                && !script.is(at + 2, &[")"])
+        };
+        if write.source_span.clone().any(sets_state) {
+            let message =
+                "`LAST_INSERT_ID(…)` makes each run of the query differ from the one before";
+            return Err(
+                Rule::DryRun.refuse(message, "give it a value only after ON DUPLICATE KEY UPDATE")
+            );
+        }
+        Ok(())
     }
 
     /// A list of values is counted by its brackets.

@@ -147,6 +147,8 @@ pub struct Planning {
     pub unique_keys_determine: bool,
     /// Whether a number beside a column becomes a value of the column's type.
     pub numbers_take_column_type: bool,
+    /// Whether it can plan a comparison that a type or collation then fails to do.
+    pub checks_operators_late: bool,
     pub json_table_needs_expression: bool,
     /// Whether the total of a `ROLLUP` hands a merged subquery's last key to other subqueries.
     pub rollup_needs_barrier: bool,

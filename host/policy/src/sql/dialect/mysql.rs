@@ -89,6 +89,7 @@ pub const RULES: Rules = Rules {
         keys_determine_tables_only: false,
         unique_keys_determine: true,
         numbers_take_column_type: false,
+        checks_operators_late: false,
         json_table_needs_expression: true,
         rollup_needs_barrier: true,
         barrier: "LIMIT 18446744073709551615",
@@ -209,6 +210,7 @@ fn token(key: &str, value: &str, of: &ValueType) -> String {
                 _ => format!("TRIM(TRAILING '.' FROM TRIM(TRAILING '0' FROM {digits}))"),
             }
         }
+        (Family::Float, _) => format!("IF({value} = 0, '0', {})", text(value, of)),
         _ => text(value, of),
     };
     let kind = of.collation.as_deref().unwrap_or_default();

@@ -72,6 +72,7 @@ pub const RULES: Rules = Rules {
         keys_determine_tables_only: true,
         unique_keys_determine: false,
         numbers_take_column_type: false,
+        checks_operators_late: true,
         json_table_needs_expression: false,
         rollup_needs_barrier: false,
         barrier: "OFFSET 0",

@@ -74,6 +74,7 @@ pub const RULES: Rules = Rules {
         keys_determine_tables_only: false,
         unique_keys_determine: false,
         numbers_take_column_type: true,
+        checks_operators_late: false,
         json_table_needs_expression: false,
         rollup_needs_barrier: false,
         barrier: "LIMIT -1 OFFSET 0",

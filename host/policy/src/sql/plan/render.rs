@@ -54,12 +54,12 @@ fn add(node: Node, depth: usize, reach: &Reach, with_details: bool, lines: &mut 
     // inexact index finds, and the work inside a view's expression or before its filter.
     let has_joint_statistics =
         || reach.relations.iter().any(|it| it.has_joint_statistics && reach.shield(it).is_some());
-    if !(reach.real_uses.compares || reach.passes_hidden_rows() || has_joint_statistics()) {
+    let works_unseen = reach.passes_hidden_rows() || reach.computes_on_protected();
+    if !(reach.real_uses.compares || works_unseen || has_joint_statistics()) {
         line += &format!(" rows={}", node.rows());
     }
     let finds_candidates = node.kind().starts_with("Bitmap") && node.kind() != "Bitmap Heap Scan";
-    let is_telling = (reach.real_uses.compares && finds_candidates)
-        || (depth > 0 && (reach.passes_hidden_rows() || reach.computes_on_protected()));
+    let is_telling = (reach.real_uses.compares && finds_candidates) || (depth > 0 && works_unseen);
     if let Some(actual) = node.0["Actual Rows"].as_f64().filter(|_| !is_telling) {
         line += &format!(" actual={actual} loops={}", node.number("Actual Loops"));
     }

@@ -1,7 +1,7 @@
 //! The statements of a body: its commands, and what it assigns to variables and to the changed row.
 
 use super::{Assigned, Body, Routine};
-use crate::sql::flow::{Flow, Tracer};
+use crate::sql::flow::Tracer;
 use crate::sql::freshness::Freshness;
 use crate::sql::lexer::Kind;
 use crate::sql::syntax::Span;
@@ -113,19 +113,34 @@ impl Body<'_> {
         }
         parser.take_until(&mut step, |at| self.is(at, &["returning", "select", "insert"]));
         if parser.eat(&mut step, &["insert"]) {
+            let head = parser.take_until(&mut step, |at| {
+                self.is(at, &["values", "select", "default", "returning"])
+            });
             parser.take_until(&mut step, |at| self.is(at, &["returning"]));
-            // What it returns is mostly the number that the row was given.
-            let value = Flow { source: Freshness::Unforeseen, ..Flow::default() };
-            let targets = if step.is_empty() { Vec::new() } else { self.targets(step).0 };
-            let assigned = |target| Assigned { target, value: value.clone(), alternatives: vec![] };
-            routine.assignments.extend(targets.into_iter().map(assigned));
-        } else if parser.eat(&mut step, &["select", "returning"]) {
-            let (targets, values) = self.targets(step);
-            let list = parser.commas(values.clone());
-            for (at, target) in targets.iter().enumerate() {
-                let value = if list.len() == targets.len() { &list[at] } else { &values };
-                self.assign(target.clone(), value.clone(), routine);
+            let given: Vec<_> = head.map(|at| self.lower(at)).collect();
+            let earlier = routine.assignments.len();
+            self.assign_list(step, routine);
+            // A column that it leaves out is mostly the number that the row is given.
+            for it in &mut routine.assignments[earlier..] {
+                if !it.value.names.iter().all(|name| given.contains(name)) {
+                    (it.value.source, it.alternatives) = (Freshness::Unforeseen, Vec::new());
+                }
             }
+        } else {
+            self.assign_list(step, routine);
+        }
+    }
+
+    /// The list after `SELECT` or `RETURNING`.
+    fn assign_list(&self, mut step: Span, routine: &mut Routine) {
+        if !self.parser.eat(&mut step, &["select", "returning"]) {
+            return;
+        }
+        let (targets, values) = self.targets(step);
+        let list = self.parser.commas(values.clone());
+        for (at, target) in targets.iter().enumerate() {
+            let value = if list.len() == targets.len() { &list[at] } else { &values };
+            self.assign(target.clone(), value.clone(), routine);
         }
     }
 
