@@ -208,7 +208,11 @@ fn a_function_that_writes_runs_once(engine: Engine) {
         format!("DETERMINISTIC {body}"),
     );
     let shop = Shop::new(engine).after(&format!("CREATE FUNCTION drawn() RETURNS integer {body}"));
-    shop.db.grant(engine.pick("", "SELECT ON orders", "EXECUTE"));
+    shop.db.grant(&engine.pick(
+        String::new(),
+        "SELECT ON orders".into(),
+        format!("EXECUTE ON {}.*", shop.db.name()),
+    ));
     let shop = shop.with("functions = ['drawn']\noutside = ['drawn']").writable();
     let select = "INSERT INTO orders SELECT 9, 1, drawn(), NULL";
     if engine == Engine::Postgres {

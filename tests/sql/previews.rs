@@ -221,7 +221,7 @@ fn a_trigger_that_fills_in_leaves_given_values_in_sight(engine: Engine) {
             "UPDATE payments SET note = hex(randomblob(8)) WHERE id = NEW.id AND note IS NULL",
         ),
         ("BEFORE", "NEW.note := coalesce(NEW.note, gen_random_uuid()::text)"),
-        ("BEFORE", "SET NEW.note = coalesce(NEW.note, uuid())"),
+        ("BEFORE", "SET NEW.note = coalesce(NEW.note, concat(uuid()))"),
     );
     let filling = trigger(engine, "filling", &format!("{when} INSERT ON payments"), body);
     let shop = with_payments(engine).0.after(&filling).writable();
