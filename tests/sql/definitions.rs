@@ -218,3 +218,9 @@ fn a_view_finds_no_zero_dates(engine: Engine) {
     shop.query("SELECT id FROM unknown").refused("masked-column");
     shop.assert_reads(&["SELECT id FROM living"]);
 }
+
+#[test]
+fn an_aggregate_on_masked_values_sorts_no_list_beside_it() {
+    let view = "CREATE VIEW plans AS SELECT plan, array_agg(name), count(DISTINCT email) FROM customers GROUP BY plan";
+    Shop::new(Engine::Postgres).after(view).query("SELECT * FROM plans").refused("masked-column");
+}

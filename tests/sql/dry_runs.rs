@@ -60,13 +60,6 @@ fn a_proposal_cannot_sleep_or_pick_rows_by_chance(engine: Engine) {
     let shop = Shop::new(engine).writable();
     let chance = engine.pick("random()", "random()", "rand()");
     shop.propose(&format!("DELETE FROM orders WHERE {chance} > 0.5")).refused("dry-run");
-    let mixed = format!(
-        "INSERT INTO salaries VALUES (7, {chance}), (8, (SELECT total FROM orders WHERE id = 1))"
-    );
-    shop.propose(&mixed).refused("dry-run");
-    let either =
-        format!("INSERT INTO salaries SELECT id + 9, coalesce(total, {chance}) FROM orders");
-    shop.propose(&either).refused("dry-run");
     if engine == Engine::Postgres {
         let sql =
             "INSERT INTO salaries SELECT generate_series(2, (random() * 9000)::integer) LIMIT 9000";

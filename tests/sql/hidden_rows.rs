@@ -8,8 +8,8 @@ use super::shop::{SECRET, Shop, check_each, numbers};
 on_variants! {
     all: [a_condition_meets_no_row_that_a_view_leaves_out, a_view_that_leaves_rows_out_keeps_its_indexes],
     base: [a_change_meets_no_row_that_a_view_leaves_out, a_change_tests_its_rows_in_no_masked_order],
-    sqlite: [a_full_text_function_reaches_no_column_that_a_view_leaves_out, no_plan_follows_the_variety_of_a_masked_column, a_partial_index_tells_nothing, a_join_in_brackets_sorts_by_no_value],
-    postgres: [row_security_and_odd_types_keep_the_barrier, a_plan_counts_no_rows_behind_a_barrier, a_partial_index_tells_nothing, a_harmless_looking_condition_quotes_no_hidden_row, common_forms_need_no_barrier],
+    sqlite: [a_shared_column_is_not_tested_as_the_views_own, a_full_text_function_reaches_no_column_that_a_view_leaves_out, no_plan_follows_the_variety_of_a_masked_column, a_partial_index_tells_nothing, a_join_in_brackets_sorts_by_no_value],
+    postgres: [no_error_comes_from_unnested_rows_or_statistics, row_security_and_odd_types_keep_the_barrier, a_plan_counts_no_rows_behind_a_barrier, a_partial_index_tells_nothing, a_harmless_looking_condition_quotes_no_hidden_row, common_forms_need_no_barrier],
     mysql: [a_flood_of_warnings_speaks_of_no_hidden_row, a_join_hashes_no_real_values, a_sorted_range_tests_no_row_early, a_prefix_confirms_no_guess, warnings_speak_of_no_hidden_row],
 }
 
@@ -263,4 +263,25 @@ fn a_flood_of_warnings_speaks_of_no_hidden_row(engine: Engine) {
         numbers(1000)
     );
     assert_eq!(documents(engine).query(&sql).json()["truncated"], false);
+}
+
+fn no_error_comes_from_unnested_rows_or_statistics(engine: Engine) {
+    let shop = documents(engine)
+        .after("CREATE VIEW spread AS SELECT id, title FROM documents, generate_series(team, 1)")
+        .after("UPDATE documents SET title = '1' WHERE id = 1; INSERT INTO documents SELECT i, 2, 's3cr3t' FROM generate_series(3, 9) i; ANALYZE")
+        .with("read = ['spread', 'filtered']");
+    assert_eq!(shop.query("SELECT id FROM spread WHERE title::integer = 1").rows(), json!([[1]]));
+    assert_eq!(shop.query(r"SELECT id FROM filtered WHERE title LIKE 's3%\'").rows(), json!([]));
+}
+
+fn a_shared_column_is_not_tested_as_the_views_own(engine: Engine) {
+    let shop = documents(engine)
+        .after(
+            "CREATE TABLE asked (title text COLLATE NOCASE); INSERT INTO asked VALUES ('welcome')",
+        )
+        .with("read = ['asked', 'filtered', 'orders']");
+    shop.assert_reads(&[
+        "SELECT id FROM asked JOIN filtered USING (title) WHERE title = 'welcome' ORDER BY trim(title)",
+        "SELECT id FROM (SELECT id FROM filtered) a FULL JOIN orders USING (id)",
+    ]);
 }

@@ -231,3 +231,16 @@ fn a_loadable_function_needs_a_grant_even_if_the_login_cannot_list_it(engine: En
         answer.refused("function");
     }
 }
+
+#[test]
+fn forms_that_the_server_gets_wrong_are_refused() {
+    let shop = Shop::new(Engine::MariaDb).with("mask = []\nlookup = ['customers.email']");
+    shop.assert_refuses(
+        &["syntax", "stand-in"],
+        &[
+            "VALUES ((SELECT group_concat(id) FROM customers WHERE last_insert_id() = 0))",
+            "(SELECT id FROM orders LIMIT 9) ORDER BY id = (SELECT id FROM customers WHERE name <> 'k' LIMIT 1), id LIMIT 1",
+            "SELECT count(*), (SELECT min(id) FROM customers WHERE email = 'a') FROM orders WHERE id = 99",
+        ],
+    );
+}

@@ -73,6 +73,7 @@ mod names;
 mod odd_objects;
 mod once;
 mod ordinary_work;
+mod partial_masks;
 mod plans;
 mod postgres;
 mod postgres_connecting;

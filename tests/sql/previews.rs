@@ -11,6 +11,7 @@ on_variants! {
         a_row_that_a_trigger_has_stamped_can_be_changed_again,
         data_beside_the_clock_is_shown_and_pinned,
         the_day_is_shown_and_pinned,
+        a_second_run_tells_data_from_chance_and_time,
         a_date_that_is_computed_from_data_is_pinned,
         a_trigger_that_fills_in_leaves_given_values_in_sight,
         only_a_number_that_was_drawn_is_unpinned,
@@ -260,6 +261,28 @@ fn what_a_trigger_derives_from_a_stamp_can_be_committed(engine: Engine) {
         .writable();
     shop.propose("INSERT INTO tokens (id) VALUES (0)").has("[0,");
     commit_later(&shop, "INSERT INTO tokens DEFAULT VALUES");
+}
+
+fn a_second_run_tells_data_from_chance_and_time(engine: Engine) {
+    let (shop, now) = with_payments(engine);
+    let shop = shop.writable();
+    let chance = engine.pick("hex(randomblob(8))", "gen_random_uuid()::text", "concat(uuid())");
+    let mixed = format!(
+        "INSERT INTO payments (id, note) SELECT id + 9, coalesce(note, {chance}) FROM orders WHERE id < 3"
+    );
+    shop.propose(&mixed).has("gift").has(FRESH);
+    assert_stops(&shop, &mixed, "UPDATE orders SET note = 'swapped' WHERE id = 1");
+    let seconds = engine.pick(
+        "unixepoch()".into(),
+        format!("extract(epoch FROM {now})"),
+        "unix_timestamp()".into(),
+    );
+    commit_later(
+        &shop,
+        &format!(
+            "UPDATE payments SET cents = coalesce(cents, {seconds} - 1700000001) WHERE id = 1"
+        ),
+    );
 }
 
 fn an_error_stays_short(engine: Engine) {

@@ -16,12 +16,15 @@ on_variants! {
     sqlite: [
         a_trigger_does_not_search_masked_values,
         odd_tables_hide_no_rows,
+        a_row_that_is_not_inserted_uses_up_no_counter,
+        a_trigger_tells_nothing_by_order_cascade_or_check,
         a_row_that_a_cascade_comes_back_to_is_shown_once,
         a_trigger_that_replaces_is_refused,
     ],
     postgres: [
         a_domain_cannot_sleep,
         a_policy_confirms_no_guess,
+        a_namesake_in_another_schema_sets_nothing_off,
         a_cascade_is_shown_as_it_ends_and_not_as_foreseen,
         a_key_that_refers_to_one_partition_cascades_in_plain_sight,
         a_rule_of_one_partition_or_index_tells_nothing,
@@ -232,6 +235,7 @@ fn a_key_that_only_seems_to_stay_hides_no_cascade(engine: Engine) {
         Engine::Sqlite => answer.has("2 rows in items"),
         _ => answer.refused("dry-run"),
     };
+    shop.propose("UPDATE kinds SET n = 1 WHERE id = 3").has("2 rows in items");
 }
 
 fn a_trigger_does_not_search_masked_values(engine: Engine) {
@@ -327,4 +331,41 @@ fn only_the_rows_of_triggers_count_as_theirs(engine: Engine) {
     }
     shop.commit("INSERT INTO words (word) VALUES ('a') ON DUPLICATE KEY UPDATE n = 2");
     shop.commit("INSERT INTO words (word) WITH x AS (SELECT 'b' AS word) SELECT word FROM x");
+}
+
+fn a_row_that_is_not_inserted_uses_up_no_counter(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after("CREATE TABLE tags (id integer PRIMARY KEY AUTOINCREMENT, name UNIQUE); INSERT INTO tags VALUES (1, 'a')")
+        .writable();
+    shop.propose("INSERT INTO tags VALUES (9000000000, 'a') ON CONFLICT DO NOTHING")
+        .refused("dry-run");
+    shop.commit("INSERT INTO tags VALUES (9000, 'b')");
+}
+
+fn a_trigger_tells_nothing_by_order_cascade_or_check(engine: Engine) {
+    let bodies = [
+        "UPDATE orders SET note = (SELECT name FROM people WHERE team = 1 LIMIT 1)",
+        "DELETE FROM teams",
+        "UPDATE vault SET cents = cents - NEW.total",
+        "SELECT RAISE(ABORT, 'known') WHERE NEW.total IN vault",
+    ];
+    check_each(bodies, |body| {
+        let shop = Shop::new(engine)
+            .after(
+                "CREATE TABLE teams (id integer PRIMARY KEY); CREATE TABLE vault (cents CHECK (cents >= 0));
+                 CREATE TABLE people (name, team DEFAULT 0 REFERENCES teams ON DELETE SET DEFAULT, pin, UNIQUE (team, pin))",
+            )
+            .after(&trigger(engine, "telling", "AFTER UPDATE OF total ON orders", body))
+            .with("read = ['orders', 'people', 'teams']\nmask = ['people.pin']")
+            .writable();
+        shop.propose("UPDATE orders SET total = 1 WHERE id = 1").has(WITHHELD);
+    });
+}
+
+fn a_namesake_in_another_schema_sets_nothing_off(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after("CREATE SCHEMA other; CREATE TABLE other.orders (id integer)")
+        .after(&trigger(engine, "waiting", "AFTER UPDATE ON other.orders", "PERFORM pg_sleep(50)"))
+        .writable();
+    shop.commit("UPDATE orders SET total = 1 WHERE id = 1");
 }

@@ -8,6 +8,7 @@ mod database;
 mod export;
 mod harvest;
 mod mysql;
+mod page;
 mod pool;
 mod postgres;
 

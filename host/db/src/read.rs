@@ -9,7 +9,8 @@ use serde_json::json;
 use crate::catalog::Known;
 use crate::database::{Database, Job, Task, discreet};
 use crate::harvest;
-use crate::rows::{Page, Sink};
+use crate::page::Page;
+use crate::rows::Sink;
 use crate::session::Session;
 
 #[derive(Default)]
@@ -93,7 +94,7 @@ async fn answer(
     if permit.explain.is_some() {
         return Ok(plan_answer(&session.explain(permit, &known.stamp).await?, limits.bytes));
     }
-    let page = Page::new(limits, permit.numbers_as_text.clone());
+    let page = Page::new(permit);
     session.read(permit, &known.stamp, Sink::Page(page)).await.map(Sink::into_answer)
 }
 

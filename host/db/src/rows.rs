@@ -1,21 +1,20 @@
 //! Where fetched rows go, one at a time, so that limits hold while fetching.
 
 use leine_policy::Result;
-use leine_policy::config::Limits;
 
-use leine_policy::text::{prefix, visible};
+use leine_policy::text::prefix;
 use serde_json::Value;
 
 use crate::change::collector::Collector;
 use crate::export::Export;
 use crate::harvest::{Harvest, LONGEST_STAND_IN};
+use crate::page::Page;
 use crate::read::Answer;
 
 /// JSON parsers that use doubles round larger integers.
 const LARGEST_EXACT: u64 = 1 << 53;
 /// The characters shown of a binary value that does not fit.
 const BINARY_SAMPLE: usize = 130;
-const TAIL: &str = r#"],"truncated":false}"#;
 
 /// A value in the database's own text.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,7 +45,7 @@ impl<'a> Cell<'a> {
     }
 
     /// The cell as a JSON literal, unless it is a string.
-    fn literal(self) -> Option<&'a str> {
+    pub fn literal(self) -> Option<&'a str> {
         let is_exact = || {
             self.text.len() < 16
                 || self.text.parse::<i64>().is_ok_and(|n| n.unsigned_abs() <= LARGEST_EXACT)
@@ -60,7 +59,7 @@ impl<'a> Cell<'a> {
         }
     }
 
-    fn retyped(self) -> Self {
+    pub fn retyped(self) -> Self {
         match serde_json::from_str::<serde_json::Number>(self.text) {
             Ok(_) if self.kind != CellKind::Text || self.text.trim() != self.text => self,
             Ok(_) if self.text.contains(['.', 'e']) => Self { kind: CellKind::Float, ..self },
@@ -182,103 +181,6 @@ impl Sink {
     }
 }
 
-/// The JSON of an answer, written as the rows arrive.
-pub struct Page {
-    json: String,
-    rows_left: u64,
-    bytes: usize,
-    rows: u64,
-    truncated: bool,
-    /// The columns in which a number or boolean may come as text.
-    numbers_as_text: Vec<bool>,
-    /// Why the database itself cut the result.
-    cut: Option<&'static str>,
-}
-
-impl Page {
-    pub fn new(limits: &Limits, numbers_as_text: Vec<bool>) -> Self {
-        Self {
-            numbers_as_text,
-            json: String::with_capacity(512),
-            rows_left: limits.rows,
-            bytes: limits.bytes,
-            rows: 0,
-            truncated: false,
-            cut: None,
-        }
-    }
-
-    fn columns<'n>(&mut self, names: impl Iterator<Item = &'n str>) -> Result<()> {
-        self.json.replace_range(.., r#"{"columns":["#);
-        for (at, name) in names.enumerate() {
-            self.json.push_str(if at == 0 { "" } else { "," });
-            push_string(&mut self.json, name);
-        }
-        self.json.push_str(r#"],"rows":["#);
-        if self.fits() {
-            return Ok(());
-        }
-        let message =
-            format!("the names of the columns alone exceed {} bytes (`limits.bytes`)", self.bytes);
-        Err(leine_policy::Rule::SizeLimit
-            .refuse(message, "select fewer columns, or give them short aliases"))
-    }
-
-    fn fits(&self) -> bool {
-        self.json.len() + TAIL.len() <= self.bytes
-    }
-
-    fn row(&mut self, cells: &[Cell]) -> bool {
-        let start = self.json.len();
-        // Only a cell that could never fit is shortened, unless no row would fit otherwise.
-        let mut longest = self.bytes.saturating_sub(TAIL.len());
-        while self.rows_left > 0 {
-            self.push_row(cells, longest);
-            if self.fits() {
-                self.rows_left -= 1;
-                self.rows += 1;
-                return true;
-            }
-            self.json.truncate(start);
-            longest /= 2;
-            if self.rows > 0 || longest < 8 {
-                break;
-            }
-        }
-        self.truncated = true;
-        false
-    }
-
-    fn push_row(&mut self, cells: &[Cell], longest: usize) {
-        self.json.push_str(if self.rows == 0 { "[" } else { ",[" });
-        for (at, cell) in cells.iter().enumerate() {
-            if at > 0 {
-                self.json.push(',');
-            }
-            let cell =
-                &if self.numbers_as_text.get(at) == Some(&true) { cell.retyped() } else { *cell };
-            if let Some(literal) = cell.literal() {
-                self.json.push_str(literal);
-            } else if cell.length > longest {
-                self.truncated = true;
-                push_string(&mut self.json, &shortened(*cell, longest / 4));
-            } else {
-                push_string(&mut self.json, cell.text);
-            }
-        }
-        self.json.push(']');
-    }
-
-    fn finish(mut self) -> Answer {
-        match self.cut {
-            Some(reason) => self.json += &format!(r#"],"truncated":true,"note":"{reason}"}}"#),
-            None if self.truncated => self.json += r#"],"truncated":true}"#,
-            None => self.json += TAIL,
-        }
-        Answer { json: self.json, rows: self.rows, ..Answer::default() }
-    }
-}
-
 pub fn shortened(cell: Cell, keep: usize) -> String {
     match cell.kind {
         CellKind::Binary => format!(
@@ -287,18 +189,5 @@ pub fn shortened(cell: Cell, keep: usize) -> String {
             cell.length / 2 - 1
         ),
         _ => format!("{}… ({} bytes)", prefix(cell.text, keep), cell.length),
-    }
-}
-
-fn push_string(json: &mut String, text: &str) {
-    if text
-        .bytes()
-        .fold(true, |plain, b| plain & matches!(b, b' '..=b'~') & (b != b'"') & (b != b'\\'))
-    {
-        json.push('"');
-        json.push_str(text);
-        json.push('"');
-    } else {
-        json.push_str(&visible(&Value::from(text).to_string()));
     }
 }

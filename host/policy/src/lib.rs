@@ -6,6 +6,7 @@ pub mod config;
 pub mod hooks;
 pub mod http;
 pub mod manifest;
+pub mod private;
 pub mod proposal;
 pub mod refusal;
 pub mod rights;

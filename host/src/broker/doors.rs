@@ -86,7 +86,7 @@ impl Doors for CallDoors {
     }
 
     async fn sql_query(&self, sql: &str) -> Result<String> {
-        self.read(sql, Purpose::Query).await
+        self.read(sql, Purpose::Answer).await
     }
 
     async fn sql_explain(&self, sql: &str) -> Result<String> {

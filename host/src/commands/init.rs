@@ -1,28 +1,32 @@
 //! `leine init`.
 
+use std::collections::BTreeMap;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context as _, ensure};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use leine_db::{Database, Survey};
-use leine_ledger::{Call, Ending};
-use leine_policy::config::{Connection, DatabaseUrl, Dialect, Login, Place};
-use leine_policy::rights::{Access, Controls, Version};
+use leine_policy::config::{self, DatabaseUrl, Dialect, Place};
 use leine_policy::text::visible_line;
 use leine_setup::file;
-use leine_setup::init::{self, Column, Draft, Table};
+use leine_setup::init::{self, Draft, Treatment};
 
-use super::{Context, accept, passphrase, progress};
+use super::survey::survey;
+use super::{Context, accept, passphrase};
 use crate::host::Host;
-use crate::terminal::{ask_hidden, say};
+use crate::terminal::{ask, ask_hidden, say};
+
+/// Up to this many lines of SQL are printed, and more go to a file.
+const PRINTED_LINES: usize = 30;
 
 #[derive(clap::Args)]
 pub struct Init {
     /// postgres://user@host/name, mysql://user@host/name or sqlite:PATH
     url: String,
+    /// Let the agent match e-mail addresses and user names exactly, within a budget
+    #[arg(long)]
+    lookup: bool,
 }
 
 impl Init {
@@ -55,7 +59,8 @@ impl Init {
                 Some(ask_hidden(&format!("Password of {}: ", visible_line(&database.user)))?);
             surveyed = survey(host, &name, &database, password.clone()).await;
         }
-        let tables = readable_tables(&surveyed?);
+        let surveyed = surveyed?;
+        let tables = &surveyed.tables;
         ensure!(
             !tables.is_empty(),
             "{} has no table that this login can read; check the url and the login's privileges",
@@ -64,13 +69,29 @@ impl Init {
 
         let secret = password.map(|it| keep_password(host, folder, &name, &it)).transpose()?;
         let today = here.zone.to_datetime(Timestamp::now()).date();
+        let mut verdicts = init::judge(tables);
+        verdicts.retain(|verdict| !surveyed.follows_others(verdict));
+        let has_logins = verdicts.iter().any(|it| it.treatment == Treatment::Login);
+        let question =
+            "May the agent find people by their exact e-mail address or user name? [y/N] ";
+        let lookup = has_logins
+            && (self.lookup
+                || (has_person && ask(question)?.trim().to_lowercase().starts_with('y')));
+        let (secret_file, left_out) = (secret.as_deref(), &BTreeMap::new());
         let draft = Draft {
             name: &name,
             url: &url,
-            secret_file: secret.as_deref(),
-            tables: &tables,
+            secret_file,
+            tables,
+            verdicts: &verdicts,
+            left_out,
+            lookup,
             today,
         };
+        let first =
+            config::parse(&init::guard_toml(&draft), &Place { folder: folder.into(), ..here })?;
+        let draft =
+            Draft { left_out: &surveyed.refused(&first.connections[&name]).await?, ..draft };
         let text = init::guard_toml(&draft);
         file::create(path, &text)?;
         describe(context, &draft, &database)?;
@@ -106,54 +127,6 @@ fn seen_from(
     Ok(meant.target())
 }
 
-/// It logs in with what was typed and nothing else, so there is nothing to accept first.
-async fn survey(
-    host: &Host,
-    name: &str,
-    database: &DatabaseUrl,
-    password: Option<String>,
-) -> leine_policy::Result<Survey> {
-    let connection =
-        Connection { name: name.into(), database: Some(database.clone()), ..Connection::default() };
-    let controls = Controls { paused: host.local.controls().await?.paused, ..Controls::default() };
-    let unwritten = Version {
-        path: String::new(),
-        outer_digest: String::new(),
-        connection_digest: String::new(),
-    };
-    let access = Access::open(&connection, &unwritten, None, &controls, Timestamp::now())?;
-    let call = Call {
-        client: "leine",
-        connection: name,
-        scope: &connection.scope(),
-        tool: "init",
-        arguments: "{}",
-        operation: "read the catalog and the login's privileges",
-        ..Call::default()
-    };
-    host.local.record(&call, Ending::of(&Ok(()), Duration::ZERO)).await?;
-    let backend = Database::new(Login { database: database.clone(), secret: None }, password);
-    progress::showing(&format!("Looking at {}", database.target()), backend.survey(&access)).await
-}
-
-/// Partitions follow their parent, so they need no entry.
-fn readable_tables(Survey { catalog, privileges }: &Survey) -> Vec<Table> {
-    let listed = catalog.all().filter(|it| !it.system && !it.is_partition);
-    let readable = listed.filter(|it| privileges.as_ref().is_none_or(|held| held.can_read(it)));
-    let mut tables: Vec<_> = readable
-        .map(|relation| Table {
-            schema: (!relation.in_default_schema).then(|| relation.schema.clone()),
-            name: relation.name.clone(),
-            columns: Vec::from_iter(relation.columns.iter().map(|column| Column {
-                name: column.name.clone(),
-                data_type: column.type_name.clone(),
-            })),
-        })
-        .collect();
-    tables.sort_by(|a, b| (&a.schema, &a.name).cmp(&(&b.schema, &b.name)));
-    tables
-}
-
 /// Returns the new file as guard.toml spells it.
 fn keep_password(
     host: &Host,
@@ -183,13 +156,34 @@ fn describe(context: &Context, draft: &Draft<'_>, database: &DatabaseUrl) -> any
     };
     say(visible_line(&format!("  read      {}", list(&connection.read))));
     say(visible_line(&format!("  mask      {}", list(&connection.mask))));
+    let partly: Vec<_> =
+        connection.scrub.iter().chain(connection.open_keys.keys()).cloned().collect();
+    say(visible_line(&format!("  in part   {}", list(&partly))));
     say(format!("  propose   nothing\n  expires   {}", connection.expires));
     if let Some(file) = draft.secret_file {
         say(visible_line(&format!("  password  in {file}, which only you can read")));
     }
-    say("Masks are picked by name and type alone, so look them over.\n");
-    if let Some(sql) = init::role_sql(database, "leine_reader", draft.tables) {
-        say(format!("For a login that can do no more than read these tables, run:\n\n{sql}"));
+    say("Masks are picked by names, types and a sample of rows, so look them over.\n");
+    let [reader, writer] = [("leine_reader", false), ("leine_writer", true)]
+        .map(|(role, writes)| init::role_sql(database, role, draft.tables, writes));
+    let Some((reader, writer)) = reader.zip(writer) else { return Ok(()) };
+    let file = context.file.path.with_file_name(format!("{}-logins.sql", draft.name));
+    if reader.lines().count() <= PRINTED_LINES || file.exists() {
+        say(format!("For a login that can do no more than read these tables, run:\n\n{reader}"));
+        return Ok(());
+    }
+    file::create(
+        &file,
+        &format!("{reader}\n-- For proposals. Keep only the tables in `propose`.\n{writer}"),
+    )?;
+    say(visible_line(&format!(
+        "For logins that can do no more than they need, see {}.",
+        file.display()
+    )));
+    for policy in
+        reader.lines().filter(|line| line.starts_with("CREATE POLICY")).take(PRINTED_LINES)
+    {
+        say(format!("  {policy}"));
     }
     Ok(())
 }

@@ -17,8 +17,10 @@ mod proposals;
 mod review;
 mod review_desk;
 mod rights;
+mod sampling;
 mod serve;
 mod stand_in;
+mod survey;
 mod token;
 
 use std::path::PathBuf;

@@ -15,3 +15,33 @@ pub async fn showing<T>(what: &str, work: impl Future<Output = T>) -> T {
     eprint!("{ERASE_LINE}");
     result
 }
+
+/// For work of a known number of steps. The line is erased when it is dropped.
+pub struct Bar {
+    what: &'static str,
+    done: usize,
+    steps: usize,
+}
+
+impl Bar {
+    pub fn new(what: &'static str, steps: usize) -> Self {
+        Self { what, done: 0, steps }
+    }
+
+    pub fn advance(&mut self) {
+        const WIDTH: usize = 30;
+        self.done += 1;
+        if std::io::stderr().is_terminal() {
+            let filled = "#".repeat(WIDTH * self.done / self.steps);
+            eprint!("{ERASE_LINE}{} [{filled:WIDTH$}] {}/{}", self.what, self.done, self.steps);
+        }
+    }
+}
+
+impl Drop for Bar {
+    fn drop(&mut self) {
+        if std::io::stderr().is_terminal() {
+            eprint!("{ERASE_LINE}");
+        }
+    }
+}

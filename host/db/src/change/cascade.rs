@@ -131,7 +131,7 @@ pub struct Cascades<'a> {
 }
 
 pub fn has_cascades(change: &Change, work: &Work) -> bool {
-    let references = work.references_to(change.table, changed_columns(change).as_deref());
+    let references = work.references_to(change.table, changed_columns(change, work).as_deref());
     references.iter().any(|(_, action)| *action != Action::Nothing)
 }
 
@@ -144,11 +144,12 @@ fn seems_kept(change: &Change, column: usize, value: Cell) -> bool {
 /// The tables to which `own` rows cascade by a key that the statement seemed to leave as it was.
 /// Those rows cannot be read beforehand. Nor can any for an upsert that `is_blind`.
 pub fn unforeseen(own: &Touched, change: &Change, is_blind: bool, work: &Work) -> Vec<Name> {
-    let mut changed = BTreeSet::new();
+    let (mut changed, foreseen) =
+        (BTreeSet::new(), changed_columns(change, work).unwrap_or_default());
     for [before, after] in own.rows.iter().map(RowImages::sides) {
         let Some((before, after)) = before.zip(after) else { continue };
         let seemed_kept = |at: usize| seems_kept(change, at, before[at]);
-        let is_unforeseen = |at: &usize| is_blind || !change.flows.updated[*at] || seemed_kept(*at);
+        let is_unforeseen = |at: &usize| is_blind || !foreseen.contains(at) || seemed_kept(*at);
         changed
             .extend((0..before.len()).filter(|at| before[*at] != after[*at]).filter(is_unforeseen));
     }
@@ -170,7 +171,7 @@ impl<'a> Cascades<'a> {
         work: &Work<'a>,
         trace: &Trace<'_>,
     ) -> Result<Self> {
-        let mut first = Wave::new(change.table, changed_columns(change), work);
+        let mut first = Wave::new(change.table, changed_columns(change, work), work);
         let changed = first.changed.clone().unwrap_or_default();
         let references =
             first.values.iter().filter_map(|it| positions(change.table, &it.0.references));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use leine_policy::sql::{Name, Routine, Verb, WritePermit, Written};
+use leine_policy::sql::{Freshness, Name, Routine, Verb, WritePermit, Written};
 use leine_policy::{Result, Rule};
 
 #[derive(Clone)]
@@ -40,6 +40,15 @@ impl Code {
         let altered = part.routine.writes.iter().filter(|it| it.verb != Verb::Insert);
         self.opened.extend(altered.map(|it| &it.table).chain(&part.routine.reads).cloned());
         self.add(part);
+    }
+
+    /// Whether it has a word for chance or a sequence.
+    pub fn draws(&self) -> bool {
+        self.words.iter().any(|word| Freshness::of_word(word) == Freshness::Unforeseen)
+    }
+
+    pub fn reads_clock(&self) -> bool {
+        self.words.iter().any(|word| Freshness::of_word(word) == Freshness::Clock)
     }
 
     pub fn reads(&self) -> impl Iterator<Item = &Name> {

@@ -6,12 +6,12 @@
 pub mod cascade;
 pub mod code;
 pub mod collector;
+mod doubts;
 pub mod image;
 mod pin;
 pub mod present;
 mod preview;
 mod sources;
-mod stamps;
 mod summary;
 mod telling;
 pub mod trace;
@@ -26,6 +26,7 @@ use leine_policy::refusal::time_limit;
 use leine_policy::sql::{Names, Purpose, Reach, ReadPermit, Script, Verb, WritePermit};
 use serde_json::{Value, json};
 
+use self::doubts::Doubts;
 use self::preview::View;
 use self::trace::{Spread, Work, within};
 use crate::catalog::{Cache, Known};
@@ -36,6 +37,8 @@ use crate::session::Session;
 
 /// Of each statement whose dry run is withheld, this many matched rows are shown.
 const MATCHED_SAMPLE: usize = 20;
+/// After this, a clock that shows whole seconds shows another.
+const CLOCK_TICK: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Rehearsal {
@@ -115,7 +118,7 @@ impl Task for Trial<'_> {
         if !permit.lookups.is_empty() {
             job.witness.spend(&permit.lookups).await?;
         }
-        let mut result = self.apply(session, &permit).await;
+        let mut result = self.settle(session, &permit).await;
         if self.view.is_some() || result.is_err() {
             let ended = session.roll_back().await;
             result = result.and_then(|rehearsal| ended.map(|()| rehearsal));
@@ -134,11 +137,28 @@ impl<'a> Trial<'a> {
         Self { job, view, deadline: Instant::now() + job.access.connection().limits.time }
     }
 
+    /// Runs the changes, and once more if that leaves open which values are fresh.
+    async fn settle(
+        &self,
+        session: &mut dyn Session,
+        permit: &WritePermit<'_>,
+    ) -> Result<Option<Rehearsal>> {
+        let mut doubts = Doubts::default();
+        let first = self.apply(session, permit, &mut doubts).await?;
+        if !doubts.matter {
+            return Ok(first);
+        }
+        session.roll_back().await?;
+        tokio::time::sleep(CLOCK_TICK).await;
+        self.apply(session, permit, &mut doubts.settled()).await
+    }
+
     /// None if the result must be withheld from whoever asks.
     async fn apply(
         &self,
         session: &mut dyn Session,
         permit: &WritePermit<'_>,
+        doubts: &mut Doubts,
     ) -> Result<Option<Rehearsal>> {
         let (access, connection) = (self.job.access, self.job.access.connection());
         let Spread { references, mut tables, code } = session.spread(permit).await?;
@@ -172,7 +192,7 @@ impl<'a> Trial<'a> {
             return Ok(None);
         }
         let mut trace = session.apply(work).await?;
-        let evidence = Some(pin::pin(&mut trace, work, clock));
+        let evidence = Some(pin::pin(&mut trace, work, clock, doubts));
         let preview = self.view.map(|view| preview::build(&trace, work, view)).unwrap_or_default();
         Ok(Some(Rehearsal { preview, evidence, rows: trace.rows, used: permit.reach.used() }))
     }

@@ -5,39 +5,34 @@ use std::collections::{HashMap, HashSet};
 use leine_policy::sql::{Flow, Freshness};
 use sha2::{Digest, Sha256};
 
+use super::doubts::Doubts;
 use super::image::{Image, RowImages};
 use super::present::{Clock, Present, SET_AT_COMMIT};
-use super::sources::{Sources, Stamp};
-use super::stamps::Stamps;
+use super::sources::Sources;
 use super::trace::{Touched, Trace, Work};
 use crate::rows::{Cell, CellKind};
 
-/// Up to this many fresh values of a column are looked for inside a value that builds on it.
-const MOST_SEARCHED: usize = 64;
 /// A time may be given as its date alone.
 const SHORTEST_START: usize = 8;
 /// No value's text holds a NUL and is of this kind.
 const UNPINNED: Cell = Cell { kind: CellKind::Null, text: "\0", length: 1 };
 
 /// Marks the fresh values in `trace`, and returns a hash of everything else that it changes.
-pub fn pin(trace: &mut Trace, work: &Work, clock: Clock) -> String {
-    let (mut seen, present, stamps) = (Seen::default(), clock.present(), Stamps::new(work.code));
-
+pub fn pin(trace: &mut Trace, work: &Work, clock: Clock, doubts: &mut Doubts) -> String {
+    let mut run = Run { seen: Seen::default(), present: clock.present(), doubts, change: 0 };
     let mut whole = Sha256::new();
     // Engines differ from run to run in which cascade they follow first.
     let mut tables = Vec::new();
     let count = trace.touched.len();
     for (at, touched) in trace.touched.iter_mut().enumerate() {
-        let mut sources = Sources::new(touched, work, &stamps);
+        let mut sources = Sources::new(touched, work);
+        run.change = touched.change;
         let names_it = |name: &str| name.split(" or ").any(|it| it == touched.table.name);
         sources.follows_unshown =
             touched.change > 0 && trace.unshown.iter().any(|(table, _)| names_it(&table.name));
 
-        let mut rows: Vec<_> = touched
-            .rows
-            .iter_mut()
-            .map(|row| sources.mark(row, &Run { seen: &seen, present: &present }))
-            .collect();
+        let mut rows: Vec<_> =
+            touched.rows.iter_mut().map(|row| sources.mark(row, &mut run)).collect();
         rows.sort_unstable();
         let name = serde_json::json!([
             touched.change,
@@ -49,7 +44,7 @@ pub fn pin(trace: &mut Trace, work: &Work, clock: Clock) -> String {
             Sha256::new().chain_update(name.to_string()).chain_update(rows.concat()).finalize(),
         );
         if at + 1 < count {
-            seen.add(touched);
+            run.seen.add(touched);
         }
     }
     tables.sort_unstable();
@@ -90,30 +85,18 @@ impl Seen {
         values.is_some_and(|values| values.contains(cell.text))
     }
 
-    /// Whether `cell` is one of the values that `flow` reads in `tables`, or is made of one.
-    fn flows_into(&self, cell: Cell, flow: &Flow, tables: &dyn Fn(&str) -> bool) -> bool {
+    /// The fresh values of the columns that `flow` reads in `tables`.
+    fn read_by<'s>(
+        &'s self,
+        flow: &'s Flow,
+        tables: &'s dyn Fn(&str) -> bool,
+    ) -> impl Iterator<Item = &'s HashSet<String>> {
         let columns = self
             .0
             .iter()
             .filter(|(name, _)| flow.names.contains(*name) || flow.names.contains("*"));
-        columns.flat_map(|(_, by_table)| by_table).filter(|(table, _)| tables(table)).any(
-            |(_, values)| {
-                values.contains(cell.text)
-                    || (flow.is_built
-                        && values.len() <= MOST_SEARCHED
-                        && values.iter().any(|it| has_part(cell.text, it)))
-            },
-        )
+        columns.flat_map(|(_, by_table)| by_table).filter(|(table, _)| tables(table)).map(|it| it.1)
     }
-}
-
-/// Whether `part` is in `text`, and is no piece of a longer number there. Zeros may pad it.
-fn has_part(text: &str, part: &str) -> bool {
-    let is_digit = |c: char| c.is_ascii_digit();
-    text.match_indices(part).any(|(at, _)| {
-        !text[..at].trim_end_matches('0').ends_with(is_digit)
-            && !text[at + part.len()..].starts_with(is_digit)
-    })
 }
 
 /// What the commit must repeat of a new value.
@@ -128,58 +111,73 @@ enum Pinned {
 
 /// What the run has shown before a row.
 struct Run<'a> {
-    seen: &'a Seen,
-    present: &'a Present,
+    seen: Seen,
+    present: Present,
+    doubts: &'a mut Doubts,
+    /// The position of the statement at hand.
+    change: usize,
+}
+
+impl Run<'_> {
+    fn is_present(&self, cell: Cell) -> bool {
+        self.present.blank(cell.text, false).is_some_and(|it| it == SET_AT_COMMIT)
+    }
+
+    /// Only the time is left out of a value that also holds data.
+    fn without_time(&self, cell: Cell, may_be_shifted: bool) -> Option<Pinned> {
+        let text = self.present.blank(cell.text, may_be_shifted)?;
+        Some(if text == SET_AT_COMMIT { Pinned::Not } else { Pinned::Partly(text) })
+    }
+
+    /// What two runs have in common of a value.
+    fn compare(&mut self, column: (&str, usize), cell: Cell) -> Pinned {
+        let (column, timeless) = ((self.change, column), self.without_time(cell, true));
+        match timeless {
+            _ if self.doubts.repeats(column, cell.text) => Pinned::Wholly,
+            Some(Pinned::Partly(text)) if self.doubts.repeats(column, &text) => {
+                Pinned::Partly(text)
+            }
+            _ => Pinned::Not,
+        }
+    }
 }
 
 impl Sources {
-    fn is_fresh_already(&self, at: usize, cell: Cell, run: &Run) -> bool {
-        let is_stamp = || run.present.blank(cell.text, false).is_some_and(|it| it == SET_AT_COMMIT);
-        cell.kind != CellKind::Null
-            && (run.seen.is_in(&self.names.0, &self.names.1[at], cell)
-                || (self.follows_unshown && is_stamp()))
+    /// Whether an earlier statement of this run has made the value.
+    fn is_fresh_already(&self, at: usize, cell: Cell, run: &mut Run) -> bool {
+        if cell.kind == CellKind::Null || !self.follows_unshown {
+            return cell.kind != CellKind::Null
+                && run.seen.is_in(&self.names.0, &self.names.1[at], cell);
+        }
+        run.doubts.need_second_run();
+        !matches!(run.compare((&self.names.0, at), cell), Pinned::Wholly)
+            || run.seen.is_in(&self.names.0, &self.names.1[at], cell)
     }
 
-    /// Whether the value is a constant of the statement or its triggers, or that of another column which they copy.
-    fn is_given(&self, at: usize, before: Option<&[Cell]>, after: &[Cell]) -> bool {
-        let ((flow, Stamp { steady, .. }), cell) =
-            (&self.columns[usize::from(before.is_some())][at], after[at]);
+    fn judge_kept(&self, at: usize, cell: Cell, run: &mut Run) -> Pinned {
+        let (flow, level) = &self.columns[1][at];
+        if (self.is_own && flow.freshness() == Freshness::Clock)
+            || self.is_fresh_already(at, cell, run)
+        {
+            Pinned::Not
+        } else if *level != Freshness::Steady && run.without_time(cell, true).is_some() {
+            Pinned::Quietly
+        } else {
+            Pinned::Wholly
+        }
+    }
+
+    fn judge(&self, at: usize, before: Option<Cell>, cell: Cell, run: &mut Run) -> Pinned {
+        let (flow, level) = &self.columns[usize::from(before.is_some())][at];
         let is_spelled = |it: &String| {
             cell.text == it || (it.len() >= SHORTEST_START && cell.text.starts_with(it))
         };
-        let is_copied = |(other, name): (usize, &String)| {
-            let is_steady = self.columns[usize::from(before.is_some())][other].0.freshness()
-                == Freshness::Steady;
-            other != at
-                && is_steady
-                && after[other] == cell
-                && steady.paths.contains(&format!("new.{name}"))
-                && self.columns[usize::from(before.is_some())][other].1.level == Freshness::Steady
-        };
-        (flow.literals.iter().chain(&steady.literals).any(is_spelled)
-            && !cell.text.eq_ignore_ascii_case("now"))
-            || (!steady.paths.is_empty() && self.names.1.iter().enumerate().any(is_copied))
-    }
-
-    fn judge(&self, at: usize, before: Option<&[Cell]>, after: &[Cell], run: &Run) -> Pinned {
-        let ((flow, stamp), cell) = (&self.columns[usize::from(before.is_some())][at], after[at]);
-        if cell.kind == CellKind::Null || self.is_given(at, before, after) {
+        if cell.kind == CellKind::Null
+            || (flow.literals.iter().any(is_spelled) && !cell.text.eq_ignore_ascii_case("now"))
+        {
             return Pinned::Wholly;
-        }
-        if before.is_some_and(|before| before[at] == cell) {
-            let is_set = self.is_own && flow.source != Freshness::Steady && !flow.has_choice;
-            return match flow.source.max(stamp.level) {
-                _ if is_set || self.is_fresh_already(at, cell, run) => Pinned::Not,
-                Freshness::Steady => Pinned::Wholly,
-                // Data that the statement has kept from the clock stays pinned.
-                _ if stamp.level == Freshness::Steady
-                    && self.is_own
-                    && run.present.blank(cell.text, true).is_none() =>
-                {
-                    Pinned::Wholly
-                }
-                _ => Pinned::Quietly,
-            };
+        } else if before == Some(cell) {
+            return self.judge_kept(at, cell, run);
         }
         let may_read = |table: &str| match flow.scope.contains("*") {
             true => {
@@ -188,33 +186,24 @@ impl Sources {
             }
             false => flow.scope.contains(table),
         };
-        if run.seen.flows_into(cell, flow, &may_read) {
-            return Pinned::Not;
-        }
-        let is_fresh =
-            |name: &str| run.seen.0.get(name).is_some_and(|by| by.keys().any(|it| may_read(it)));
-        let inherited = match flow.is_built {
-            // A trigger's value that is computed from a fresh one of its row.
-            true if !flow.has_choice
-                && flow.paths.iter().filter_map(|it| it.strip_prefix("new.")).any(is_fresh) =>
-            {
-                Freshness::Computed
-            }
-            true if flow.names.iter().any(|it| is_fresh(it)) => Freshness::MaybeComputed,
-            _ => Freshness::Steady,
-        };
-        let level = flow.freshness().max(stamp.level).max(inherited);
-        // Only the time is left out of a value that also holds data.
-        let blanked = match level {
+        let is_copy = run.seen.read_by(flow, &may_read).any(|values| values.contains(cell.text));
+        let builds_on_fresh = flow.is_built && run.seen.read_by(flow, &may_read).next().is_some();
+        let certain = match level {
+            _ if is_copy && !flow.is_built => Some(Pinned::Not),
+            Freshness::Clock | Freshness::Unforeseen => Some(Pinned::Not),
+            _ if builds_on_fresh => None,
             Freshness::Steady => return Pinned::Wholly,
-            Freshness::Clock | Freshness::Unforeseen => return Pinned::Not,
-            _ => run.present.blank(cell.text, level != Freshness::Maybe),
+            Freshness::Maybe => Some(run.without_time(cell, false).unwrap_or(Pinned::Wholly)),
+            Freshness::Computed => run.without_time(cell, true).filter(|_| flow.names.is_empty()),
+            Freshness::Doubtful => run.is_present(cell).then_some(Pinned::Not),
         };
-        match blanked {
-            Some(text) if text != SET_AT_COMMIT => Pinned::Partly(text),
-            None if level != Freshness::Computed => Pinned::Wholly,
-            _ => Pinned::Not,
+        // What is certain in a first run may rest on a value that the second finds to be data.
+        let compared =
+            (certain.is_none() || is_copy).then(|| run.compare((&self.names.0, at), cell));
+        if certain.is_none() {
+            run.doubts.need_second_run();
         }
+        certain.or(compared).unwrap_or(Pinned::Not)
     }
 
     /// One generated column may build on another.
@@ -229,11 +218,14 @@ impl Sources {
     }
 
     /// Returns the hash of what the commit must repeat of the row.
-    fn mark(&self, row: &mut RowImages, run: &Run) -> [u8; 32] {
+    fn mark(&self, row: &mut RowImages, run: &mut Run) -> [u8; 32] {
         let [mut before, mut after] = row.sides();
         let mut pins = Vec::new();
         if let Some(after) = &after {
-            pins.extend((0..after.len()).map(|at| self.judge(at, before.as_deref(), after, run)));
+            pins.extend(
+                (0..after.len())
+                    .map(|at| self.judge(at, before.as_ref().map(|it| it[at]), after[at], run)),
+            );
             self.follow_generated(&mut pins);
         }
         let (mut old, mut new, mut partly) = (Vec::new(), Vec::new(), Vec::new());

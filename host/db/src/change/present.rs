@@ -11,9 +11,7 @@ pub const SET_AT_COMMIT: &str = "[set at commit]";
 /// Time zones differ by multiples of this many seconds, and by up to `WIDEST_ZONE`.
 const ZONE_STEP: i64 = 900;
 const WIDEST_ZONE: i64 = 15 * 3600;
-/// A time that is computed from the present is recognised if it lies a multiple of this away.
-const SHIFT_STEP: i64 = 300;
-const WIDEST_SHIFT: u64 = 400 * DAY as u64;
+
 const DAY: i64 = 86_400;
 /// The Julian day on which Unix time starts.
 const JULIAN_EPOCH: f64 = 2_440_587.5;
@@ -62,15 +60,14 @@ impl Present {
         let blanked = TIMES.replace_all(text, |found: &Captures| {
             let date = found.name("date").map(|it| it.as_str());
             let Some(time) = found.name("time") else {
-                let is_now = self.is_number(&found["number"], may_be_shifted);
+                let is_now = self.is_number(&found["number"]);
                 return if is_now { SET_AT_COMMIT } else { &found[0] }.to_owned();
             };
             let seconds = numbers(time.as_str()).fold(0, |sum, part| sum * 60 + part);
             let is_today = date.is_none_or(|date| {
                 (unix_day(date) * DAY + seconds - self.0.start()).abs() <= WIDEST_ZONE
             });
-            let is_now =
-                self.lies_steps_from(seconds, if may_be_shifted { SHIFT_STEP } else { ZONE_STEP });
+            let is_now = self.0.clone().any(|now| (now - seconds) % ZONE_STEP == 0);
             match date {
                 _ if is_now && is_today => SET_AT_COMMIT.to_owned(),
                 Some(date) if is_now && may_be_shifted => format!("{date}{SET_AT_COMMIT}"),
@@ -80,20 +77,11 @@ impl Present {
         (blanked != text).then(|| blanked.into_owned())
     }
 
-    fn lies_steps_from(&self, seconds: i64, step: i64) -> bool {
-        self.0.clone().any(|now| (now - seconds) % step == 0)
-    }
-
     /// In Unix seconds or a fraction of them, or as a Julian day.
-    fn is_number(&self, text: &str, may_be_shifted: bool) -> bool {
+    fn is_number(&self, text: &str) -> bool {
         let number = text.parse::<f64>().unwrap_or_default();
         let readings = [number, number / 1e3, number / 1e6, (number - JULIAN_EPOCH) * DAY as f64];
-        let is_shifted = |seconds: i64| {
-            seconds.abs_diff(*self.0.start()) < WIDEST_SHIFT
-                && self.lies_steps_from(seconds, SHIFT_STEP)
-        };
-        let mut readings = readings.iter().map(|seconds| seconds.round() as i64);
-        readings.any(|seconds| self.0.contains(&seconds) || (may_be_shifted && is_shifted(seconds)))
+        readings.iter().any(|seconds| self.0.contains(&(seconds.round() as i64)))
     }
 }
 

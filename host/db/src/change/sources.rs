@@ -1,42 +1,38 @@
 //! Where the values of changed rows come from: the statement, its triggers, or the table's definition.
+//!
+//! It need not be exact. Whatever it cannot settle is doubtful, and a second run settles that.
 
-use leine_policy::sql::{Change, Flow, Flows, Freshness, Relation, Verb, mentions};
+use leine_policy::sql::{Change, Flow, Flows, Freshness, Relation, Routine, Verb, mentions};
 
 use super::code::Owner;
-use super::stamps::{Levels, Stamps};
 use super::trace::{Touched, Work};
 
 /// Those of one table's rows.
 pub struct Sources {
     /// The table's name and those of its columns, in lower case.
     pub names: (String, Vec<String>),
-    /// For an inserted row and for an updated one, each column's flow and what code may set it to.
-    pub columns: [Vec<(Flow, Stamp)>; 2],
+    /// For an inserted row and for an updated one, each column's flow and how its value can differ.
+    pub columns: [Vec<(Flow, Freshness)>; 2],
     /// For each generated column, those that it builds on.
     pub generated: Vec<(usize, Vec<usize>)>,
     /// A text that names each table from which the rows can take values. None if any could be one.
     pub origin: Option<String>,
-    /// Whether a trigger may have stamped these rows earlier in the run, unseen.
+    /// Whether a trigger may have made or stamped these rows earlier in the run, unseen.
     pub follows_unshown: bool,
     /// Whether the rows are the statement's own.
     pub is_own: bool,
 }
 
-/// How triggers may set a column of the changed row.
-#[derive(Default)]
-pub struct Stamp {
-    pub level: Freshness,
-    /// The constants and the other columns that they may set it to instead.
-    pub steady: Flow,
-}
-
 /// What writes to one table.
 struct Writers<'a> {
     table: &'a Relation,
+    names: &'a [String],
     /// The statement, if the rows are its own.
     own: Option<&'a Change<'a>>,
     of_triggers: Vec<Flows>,
-    stamps: &'a Stamps,
+    /// Whether any code has a word for the clock, chance or a sequence.
+    has_fresh_code: bool,
+    draws: bool,
     work: &'a Work<'a>,
 }
 
@@ -44,96 +40,118 @@ fn of_column(flows: &Flows, verb: Verb, at: usize) -> &Flow {
     if verb == Verb::Update { &flows.on_update[at] } else { &flows.on_insert[at] }
 }
 
+/// The one of several values that may end up in a column.
+fn any_of<'f>(flows: impl IntoIterator<Item = &'f Flow>) -> Flow {
+    let mut joined = Flow::default();
+    for flow in flows.into_iter().filter(|flow| **flow != Flow::default()) {
+        joined.has_choice |= joined != Flow::default() && joined != *flow;
+        joined.join(flow);
+    }
+    joined
+}
+
 impl Writers<'_> {
     fn flow(&self, verb: Verb, at: usize) -> Flow {
-        if let Some(change) = self.own {
-            let flow = of_column(&change.flows, verb, at);
-            // It is fresh only if this run has drawn it.
-            return if flow.is_last_number() {
-                Flow::of_any_column()
-            } else {
-                self.stamps.raise(flow, &Levels::new())
-            };
-        } else if verb == Verb::Update && self.of_triggers.is_empty() {
-            return Flow::of_any_column();
-        }
         let writing = self.of_triggers.iter().filter(|flows| verb == Verb::Update || flows.inserts);
-        let all: Vec<_> = writing.map(|flows| of_column(flows, verb, at)).collect();
-        let mut joined = Flow::default();
-        all.iter().for_each(|flow| joined.join(flow));
-        if all.iter().any(|other| joined.hides(other)) {
-            joined.source = Freshness::Maybe;
+        match self.own.map(|change| of_column(&change.flows, verb, at)) {
+            // It is fresh only if this run has drawn it.
+            Some(flow) if flow.is_last_number() => Flow::of_any_column(),
+            Some(flow) => flow.clone(),
+            None if verb == Verb::Update && self.of_triggers.is_empty() => Flow::of_any_column(),
+            None => any_of(writing.map(|flows| of_column(flows, verb, at))),
         }
-        joined
     }
 
-    fn columns(&self, verb: Verb, names: &[String]) -> Vec<(Flow, Stamp)> {
-        let flows: Vec<_> = (0..names.len()).map(|at| self.flow(verb, at)).collect();
-        let given = |prefix: &str| -> Levels {
-            names
-                .iter()
-                .zip(&flows)
-                .map(|(name, flow)| (format!("{prefix}{name}"), flow.freshness()))
-                .collect()
-        };
-        let triggers = self.work.code.triggers(&self.work.family(self.table), &[verb]);
-        let stamped = self.stamps.after(&triggers, given("new."));
-        let of_row = given("new.").into_iter().chain(given("")).collect();
-        let has_branches = triggers.iter().any(|it| it.has_branches || it.words.contains("where"));
+    fn calls_fresh_code(&self, flow: &Flow) -> bool {
+        let is_called =
+            |owner: &Owner| matches!(owner, Owner::Function(name) if flow.calls.contains(name));
+        self.has_fresh_code && self.work.code.parts.iter().any(|part| is_called(&part.owner))
+    }
 
-        let stamp = |at: usize, flow: &Flow| {
-            let path = format!("new.{}", names[at]);
-            let assignments =
-                triggers.iter().flat_map(|it| &it.assignments).filter(|it| it.target == path);
-            // SQLite's triggers change the row at hand with a statement.
-            let later: Vec<_> = self
+    /// That of a value which code sets. `is_fresh` tells the columns of the changed row that may be so.
+    fn of_code(&self, value: &Flow, is_fresh: &dyn Fn(&str) -> bool) -> Freshness {
+        let is_unsure = |path: &String| match path.split_once('.') {
+            Some(("old", _)) => false,
+            Some(("new", column)) => is_fresh(column),
+            // A variable, another table's column, or on SQLite one of the row itself.
+            _ => self.has_fresh_code || is_fresh(path),
+        };
+        if value.paths.iter().any(is_unsure) || self.calls_fresh_code(value) {
+            Freshness::Doubtful
+        } else {
+            value.freshness()
+        }
+    }
+
+    /// How `triggers` may set a column of the row that fires them.
+    fn stamp(&self, at: usize, triggers: &[&Routine], given: &[Flow], is_given: bool) -> Freshness {
+        let values = |at: usize| {
+            let assignments = triggers.iter().flat_map(|it| &it.assignments);
+            let own = assignments.filter(move |it| {
+                it.target == "new" || it.target.strip_prefix("new.") == Some(&self.names[at])
+            });
+            // SQLite's triggers change the row with a statement.
+            let later = self
                 .of_triggers
                 .iter()
-                .map(|it| self.stamps.raise(&it.on_update[at], &of_row))
-                .collect();
-            let mut steady = Flow::default();
-            for value in assignments
-                .clone()
-                .flat_map(|it| it.alternatives.iter().chain([&it.value]))
-                .chain(&later)
-            {
-                steady.has_choice |= value.has_choice;
-                if !value.is_built && self.stamps.raise(value, &stamped).source == Freshness::Steady
-                {
-                    steady.join(value);
-                }
-            }
-            let of_code = assignments.map(|_| stamped[&path]);
-            let level = later.iter().map(Flow::freshness).chain(of_code).max().unwrap_or_default();
-            let is_assigned = self.own.is_some_and(|change| {
-                if verb == Verb::Update {
-                    change.flows.updated[at]
-                } else {
-                    change.flows.assigned[at]
-                }
-            });
-            let level = match level {
-                _ if verb == Verb::Update
-                    && self.table.columns[at].stamped_on_update
-                    && !is_assigned =>
-                {
-                    level.max(Freshness::Clock)
-                }
-                Freshness::Clock => Freshness::Maybe,
-                _ if !(has_branches || steady.has_choice) => level,
-                // Such a trigger mostly fills in what is missing, and leaves the statement's value alone.
-                Freshness::Unforeseen if is_assigned && flow.has_value() => Freshness::Steady,
-                _ if is_assigned || self.table.columns[at].default.is_some() => level.or_steady(),
-                _ => level,
-            };
-            Stamp { level, steady }
+                .filter(|_| self.own.is_some())
+                .map(move |it| &it.on_update[at]);
+            any_of(own.map(|it| &it.value).chain(later))
         };
-        flows.iter().enumerate().map(|(at, flow)| (flow.clone(), stamp(at, flow))).collect()
+        let is_fresh = |name: &str| {
+            let other = self.names.iter().position(|it| it == name).filter(|other| *other != at);
+            other.is_some_and(|other| {
+                given[other].source != Freshness::Steady
+                    || (self.has_fresh_code && values(other) != Flow::default())
+            })
+        };
+        let is_conditional = |it: &&Routine| it.has_branches || it.words.contains("where");
+        let sets_whole_row =
+            triggers.iter().flat_map(|it| &it.assignments).any(|it| it.target == "new");
+        match self.of_code(&values(at), &is_fresh) {
+            Freshness::Steady => Freshness::Steady,
+            _ if sets_whole_row => Freshness::Doubtful,
+            level
+                if is_given || level == Freshness::Clock || triggers.iter().any(is_conditional) =>
+            {
+                level.or_steady()
+            }
+            level => level,
+        }
+    }
+
+    fn columns(&self, verb: Verb) -> Vec<(Flow, Freshness)> {
+        let given: Vec<_> = (0..self.names.len()).map(|at| self.flow(verb, at)).collect();
+        let triggers = self.work.code.triggers(&self.work.family(self.table), &[verb]);
+        let level = |at: usize, flow: &Flow| {
+            let is_given = self.own.is_some_and(|it| {
+                if verb == Verb::Update { it.flows.updated[at] } else { it.flows.assigned[at] }
+            });
+            let column = &self.table.columns[at];
+            let is_stamped = (verb == Verb::Update && column.stamped_on_update && !is_given)
+                || column.generated.as_deref() == Some("ROW START");
+            let of_flow = match self.own {
+                _ if is_stamped => Freshness::Clock,
+                // The row that fired the trigger may be shown after this one, or be a view's.
+                None if self.has_fresh_code && !flow.paths.is_empty() && !flow.is_built => self
+                    .of_code(flow, &|_| false)
+                    .max(if self.draws { Freshness::Doubtful } else { Freshness::Maybe }),
+                None => self.of_code(flow, &|_| false),
+                Some(_) if self.calls_fresh_code(flow) => Freshness::Doubtful,
+                Some(_) => flow.freshness(),
+            };
+            if triggers.is_empty() {
+                of_flow
+            } else {
+                of_flow.max(self.stamp(at, &triggers, &given, is_given))
+            }
+        };
+        given.iter().enumerate().map(|(at, flow)| (flow.clone(), level(at, flow))).collect()
     }
 }
 
 impl Sources {
-    pub fn new(touched: &Touched, work: &Work, stamps: &Stamps) -> Self {
+    pub fn new(touched: &Touched, work: &Work) -> Self {
         let (table, dialect) = (touched.table, work.permit.reach.catalog.dialect);
         let own = touched.cause.is_none().then(|| &work.permit.changes[touched.change]);
         let (mut of_triggers, mut origin) = (Vec::new(), own.map(|change| change.written.clone()));
@@ -147,8 +165,11 @@ impl Sources {
                 }
             }
         }
-        let writers = Writers { table, own, of_triggers, stamps, work };
         let names: Vec<_> = table.columns.iter().map(|column| column.name.to_lowercase()).collect();
+        let draws = work.code.draws();
+        let has_fresh_code = draws || work.code.reads_clock();
+        let writers =
+            Writers { table, names: &names, own, of_triggers, has_fresh_code, draws, work };
         let builds_on = |text: &str| {
             (0..names.len())
                 .filter(|at| mentions(text, &table.columns[*at].name, dialect))
@@ -159,11 +180,11 @@ impl Sources {
             generated.filter_map(|(at, it)| Some((at, builds_on(it.generated.as_ref()?))));
         Self {
             generated: generated.collect(),
-            columns: [Verb::Insert, Verb::Update].map(|verb| writers.columns(verb, &names)),
-            names: (table.name.to_lowercase(), names),
+            columns: [Verb::Insert, Verb::Update].map(|verb| writers.columns(verb)),
             follows_unshown: false,
             is_own: own.is_some(),
             origin: origin.map(|text| text.to_lowercase()),
+            names: (table.name.to_lowercase(), names),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Whether what a proposal sets off could bring protected values into its dry run, or weigh them.
 
-use leine_policy::sql::{Change, ColumnPattern, Name, Relation, Verb};
+use leine_policy::sql::{ColumnPattern, Name, Relation, Verb};
 use leine_policy::text::words;
 
 use super::cascade::Action;
@@ -10,7 +10,9 @@ use super::trace::{Work, changed_columns};
 
 pub fn is_telling(work: &Work) -> bool {
     let changes = &work.permit.changes;
-    changes.iter().any(|change| change.is_blind || cascade_is_telling(work, change))
+    changes
+        .iter()
+        .any(|it| it.is_blind || cascade_is_telling(work, it.table, changed_columns(it, work)))
         || code_is_telling(work)
 }
 
@@ -20,8 +22,8 @@ fn weighs_protected(work: &Work, table: &Relation, columns: &[usize], is_update:
 }
 
 /// A count or an error could tell which protected values are equal.
-fn cascade_is_telling(work: &Work, change: &Change) -> bool {
-    let (mut waiting, mut seen) = (vec![(change.table, changed_columns(change))], Vec::new());
+fn cascade_is_telling(work: &Work, table: &Relation, changed: Option<Vec<usize>>) -> bool {
+    let (mut waiting, mut seen) = (vec![(table, changed)], Vec::new());
     while let Some((table, changed)) = waiting.pop() {
         for (reference, action) in work.references_to(table, changed.as_deref()) {
             let Some(child) = work.table(&reference.child) else { continue };
@@ -52,8 +54,11 @@ fn code_is_telling(work: &Work) -> bool {
             || code.tables().filter(is_unknown).any(|it| pattern.names_table_anywhere(&it.name))
     };
     !code.parts.is_empty()
-        && (work.tables().any(|table| reads_closed(work, table) || meets_protected(work, table))
-            || ColumnPattern::all(work.permit.reach.connection()).any(covers))
+        && (work.tables().any(|table| {
+            reads_closed(work, table)
+                || alters_tellingly(work, table)
+                || meets_protected(work, table)
+        }) || ColumnPattern::all(work.permit.reach.connection()).any(covers))
 }
 
 /// Whether code takes rows from a table that the agent could not query.
@@ -63,6 +68,23 @@ fn reads_closed(work: &Work, table: &Relation) -> bool {
     (code.reads().any(is_called) && !reach.is_readable(table))
         || (code.opened.iter().chain(code.reads()).any(is_called)
             && reach.refuse_if_blocked(table).is_err())
+}
+
+/// Whether code changes rows whose cascades tell, or gets at closed rows by changing them.
+fn alters_tellingly(work: &Work, table: &Relation) -> bool {
+    let is_closed = !work.reach_of(table).is_readable(table);
+    let mut writes = work
+        .code
+        .writes()
+        .map(|(_, it)| it)
+        .filter(|it| it.verb != Verb::Insert && work.is_called(table, &it.table));
+    (is_closed && [Verb::Update, Verb::Delete].iter().any(|verb| work.has_triggers(table, *verb)))
+        || writes.any(|it| {
+            let changed = (it.verb == Verb::Update)
+                .then(|| positions(table, &it.columns).unwrap_or_default());
+            (is_closed && changed.is_some() && !table.checks.is_empty())
+                || cascade_is_telling(work, table, changed)
+        })
 }
 
 fn meets_protected(work: &Work, table: &Relation) -> bool {
@@ -81,7 +103,10 @@ fn meets_protected(work: &Work, table: &Relation) -> bool {
         triggers.iter().flat_map(|it| &it.assignments).map(|it| &it.target).collect();
     let is_set = |name| targets.contains(&&format!("new.{name}"));
     let mut writes = code.writes().map(|(_, it)| it).filter(|it| work.is_called(table, &it.table));
+    let has_telling_index =
+        || table.indexes.iter().any(|it| work.reach_of(table).is_telling(table, it));
     triggers.iter().any(|trigger| trigger.takes_whole_rows)
+        || (code.reads().any(|name| work.is_called(table, name)) && has_telling_index())
         || all.clone().any(|at| work.is_protected(table, at) && is_named(at))
         || code.opened.iter().any(|name| work.is_called(table, name))
         || (!targets.is_empty() && weighs(&is_set, true))

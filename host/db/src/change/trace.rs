@@ -108,10 +108,25 @@ impl<'a> Work<'a> {
     }
 }
 
-/// The columns that a change may alter in rows that are there. None if it deletes them.
-pub fn changed_columns(change: &Change) -> Option<Vec<usize>> {
-    let columns = 0..change.table.columns.len();
-    (change.verb != Verb::Delete).then(|| columns.filter(|at| change.flows.updated[*at]).collect())
+/// The columns that a change or its triggers may alter in rows that are there. None if it deletes them.
+pub fn changed_columns(change: &Change, work: &Work) -> Option<Vec<usize>> {
+    let mut set = Vec::new();
+    if work.has_triggers(change.table, Verb::Update)
+        && (change.verb == Verb::Update || change.is_upsert)
+    {
+        let triggers = work.code.triggers(&work.family(change.table), &[Verb::Update]);
+        set.extend(
+            triggers
+                .into_iter()
+                .flat_map(|it| &it.assignments)
+                .filter_map(|it| it.target.strip_prefix("new.")),
+        );
+    }
+    let is_changed = |at: &usize| {
+        change.flows.updated[*at] || set.contains(&&*change.table.columns[*at].name.to_lowercase())
+    };
+    (change.verb != Verb::Delete)
+        .then(|| (0..change.table.columns.len()).filter(is_changed).collect())
 }
 
 /// The rows of one table that one statement changed.

@@ -4,6 +4,7 @@ mod batch;
 
 mod catalog;
 mod errors;
+mod faults;
 mod functions;
 mod link;
 mod observe;

@@ -294,11 +294,17 @@ impl<'a> Observer<'a> {
         found.rows.iter().map(|row| row.pick(&own)).collect()
     }
 
+    /// For a small table the planner would rather scan, and so wait for other rows' locks.
+    fn by_key(&self) -> &'static str {
+        if self.table().primary_key.is_empty() { "" } else { " FORCE INDEX (PRIMARY)" }
+    }
+
     /// The query that locks and reads the rows of an update or delete.
     pub fn locking(&self, found: &Found) -> String {
         format!(
-            "{} WHERE {} FOR UPDATE",
+            "{}{} WHERE {} FOR UPDATE",
             select(self.table()),
+            self.by_key(),
             one_of(self.table(), &self.key, &self.keys(found))
         )
     }

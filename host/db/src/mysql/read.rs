@@ -10,6 +10,7 @@ use leine_policy::{Error, Result, Rule};
 use super::MySql;
 use super::batch::prepare;
 use super::errors::{Failure, PLAN_WITHHELD};
+use super::faults;
 use super::link::Reply;
 use super::plan::Step;
 use super::scans::{self, Budget};
@@ -116,6 +117,9 @@ impl MySql {
         {
             return Err(schema_changed().into());
         }
+        if let Some(steps) = steps.as_deref().filter(|_| self.is_mariadb) {
+            faults::refuse_lost_subqueries(steps, text)?;
+        }
         let scans = match &steps {
             Some(steps) => scans::check(steps, &tokens, &shaper, &self.sizes),
             None => Ok(Some(Budget::without_plan(shaper.reach))),
@@ -130,6 +134,9 @@ impl MySql {
         shaper: &mut Shaper<'_>,
     ) -> Result<(Words, [&'static str; 2]), Failure> {
         self.refuse_other_tables(&shaper.shape(text)?, shaper.reach).await?;
+        if self.is_mariadb {
+            faults::refuse_forms(text)?;
+        }
         let words = Words::of(text, shaper.reach);
         shaper.is_erratic = words.has(ERRATIC) || (words.has(CLOCKS) && !self.stop_clock().await?);
         let steady = self.steady_order(&words, shaper);

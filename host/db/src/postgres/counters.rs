@@ -23,7 +23,7 @@ pub struct Counters {
     /// Counts of earlier transactions stay in these numbers until the server gets round to them.
     at_start: Texts,
     repeats: BTreeMap<Name, u64>,
-    unreadable: Vec<Name>,
+
     /// Tables to which a cascade may have gone unread.
     unforeseen: Vec<Name>,
 }
@@ -34,7 +34,7 @@ impl Counters {
         Ok(Self {
             at_start: session.last_rows(false).await?,
             repeats: BTreeMap::new(),
-            unreadable: Vec::new(),
+
             unforeseen: Vec::new(),
         })
     }
@@ -46,7 +46,6 @@ impl Counters {
             .repeats
             .iter()
             .for_each(|(table, rows)| *self.repeats.entry(table.clone()).or_default() += rows);
-        self.unreadable.extend_from_slice(&cascades.unreadable);
     }
 
     /// Runs deferred constraints and triggers, and adds to `trace` what only the server has counted.
@@ -118,9 +117,7 @@ impl Counters {
             };
             let may_hide_rows =
                 !relation.policies.is_empty() && work.references.iter().any(cascades_here);
-            if counts.updated + counts.deleted > 0
-                && (may_hide_rows || self.unreadable.contains(&table))
-            {
+            if counts.updated + counts.deleted > 0 && may_hide_rows {
                 return Err(unreadable(&table, reach));
             } else if (counts.total() > 0 && work.code.parts.is_empty())
                 || (counts.updated > 0 && self.unforeseen.contains(&table))

@@ -1,5 +1,9 @@
 -- What runs when the tables $1 meet the events $2 (bits of tgtype), and what the functions and views $3 are.
-WITH written AS (SELECT * FROM pg_class WHERE relname = ANY ($1::name[]) AND oid >= 16384),
+-- $4 has the schema of each table, or '' where any could be meant.
+WITH written AS (
+  SELECT c.* FROM unnest($1::name[], $4::name[]) AS wanted (name, schema)
+  JOIN pg_class c ON relname = name AND c.oid >= 16384 JOIN pg_namespace n ON n.oid = relnamespace AND schema IN ('', nspname)
+),
 code AS NOT MATERIALIZED (
   SELECT p.oid, proname, prorettype, prokind,
     CASE WHEN lanname = 'c' AND EXISTS (
@@ -30,8 +34,8 @@ expressions (name, source) AS (
     AND EXISTS (SELECT FROM written w JOIN pg_attribute ON attrelid = w.oid WHERE atttypid = contypid)
 )
 SELECT jsonb_build_object('kind', 'foreign', 'name', relname) FROM written WHERE relkind = 'f'
-UNION ALL SELECT jsonb_build_object('kind', 'table', 'name', relname, 'is_partition', is_partition)
-FROM along JOIN pg_class ON oid = id
+UNION ALL SELECT jsonb_build_object('kind', 'table', 'is_partition', is_partition, 'name', jsonb_build_object('schema', nspname, 'name', relname))
+FROM along JOIN pg_class c ON c.oid = id JOIN pg_namespace n ON n.oid = relnamespace
 UNION ALL SELECT jsonb_build_object('kind', 'expression', 'name', min(name::text), 'source', source)
 FROM expressions WHERE source LIKE '%(%' AND source NOT LIKE 'nextval(%' GROUP BY source
 UNION ALL SELECT jsonb_build_object('kind', 'trigger', 'name', tgname, 'tables', array_agg(relname),

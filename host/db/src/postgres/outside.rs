@@ -52,7 +52,7 @@ enum Found {
     },
     /// A table that is written along with another: a part of it, one beneath it, or by a cascade.
     Table {
-        name: String,
+        name: Name,
         is_partition: bool,
     },
     /// A default, a check or a policy.
@@ -81,7 +81,7 @@ enum Found {
 struct Step {
     /// Empty for what the proposal's own statements write.
     culprit: String,
-    tables: BTreeSet<String>,
+    tables: BTreeSet<Name>,
     events: u8,
     functions: BTreeSet<String>,
 }
@@ -123,7 +123,7 @@ impl Follower<'_> {
         }
         let step = Step { culprit: culprit.into(), ..Step::default() };
         self.steps.extend(routine.writes.iter().map(|it| Step {
-            tables: [it.table.name.clone()].into(),
+            tables: [it.table.clone()].into(),
             events: event(it.verb),
             ..step.clone()
         }));
@@ -143,7 +143,7 @@ impl Follower<'_> {
                 // A delete may set a referring column to NULL.
                 further.events |= if step.events & DELETE > 0 { UPDATE } else { 0 };
                 if !step.culprit.is_empty() && !is_partition {
-                    self.code.opened.insert(Name { name: name.clone(), ..Name::default() });
+                    self.code.opened.insert(name.clone());
                 }
                 further.tables.insert(name);
             }
@@ -194,7 +194,7 @@ impl Follower<'_> {
 
 fn first_steps(permit: &WritePermit) -> Vec<Step> {
     let changes = permit.changes.iter().map(|change| Step {
-        tables: [change.table.name.clone()].into(),
+        tables: [change.table.full_name()].into(),
         events: event(change.verb) | if change.is_upsert { UPDATE } else { 0 },
         ..Step::default()
     });
@@ -230,9 +230,13 @@ impl Postgres {
                 {
                     require_inside(permit, name, "reaches outside the transaction")?;
                 }
+                let (names, schemas) = (
+                    array(step.tables.iter().map(|it| &it.name)),
+                    array(step.tables.iter().map(|it| &it.schema)),
+                );
                 self.wire.rerun(
                     NEXT,
-                    &[&array(&step.tables), &step.events.to_string(), &array(&step.functions)],
+                    &[&names, &step.events.to_string(), &array(&step.functions), &schemas],
                 );
             }
             let results =

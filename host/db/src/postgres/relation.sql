@@ -110,6 +110,7 @@ jsonb_build_object(
       WHERE polrelid = c.oid AND polqual IS NOT NULL AND c.relrowsecurity
       -- Without a policy, row security lets no row through.
       UNION ALL SELECT 'false' WHERE c.relrowsecurity),
+    'filters_rows', c.relrowsecurity AND row_security_active(c.oid),
     'has_joint_statistics', EXISTS (SELECT FROM pg_statistic_ext WHERE stxrelid = c.oid),
     'is_barrier', EXISTS (
       SELECT FROM pg_options_to_table(c.reloptions)

@@ -10,13 +10,13 @@ use leine_policy::{Result, Rule};
 
 use super::counters::Counters;
 use super::{Postgres, array, record, scalar};
-use crate::change::cascade::{Ask, Cascades, RowSource, has_cascades, unforeseen};
+use crate::change::cascade::{Action, Ask, Cascades, RowSource, has_cascades, unforeseen};
 
 use crate::change::code::Owner;
 use crate::change::collector::{Collector, Role};
 use crate::change::image::{Image, key_of, positions};
 use crate::change::present::Clock;
-use crate::change::trace::{Touched, Trace, Work, unobservable};
+use crate::change::trace::{Touched, Trace, Work, unobservable, unreadable};
 use crate::rows::Sink;
 
 /// With it the server ends the transaction by itself, `$1` milliseconds from now or soon after.
@@ -158,6 +158,17 @@ fn same_row(change: &Change) -> String {
     same_key.chain(["false".to_owned()]).collect::<Vec<_>>().join(" OR ")
 }
 
+/// The columns that an upsert conflicts on keep their values.
+fn may_cascade(upsert: &Change, work: &Work) -> bool {
+    let columns = upsert.table.columns.iter().enumerate();
+    let set = columns.filter(|(at, column)| {
+        upsert.flows.updated[*at] && !upsert.conflict_columns.contains(&column.name)
+    });
+    let references =
+        work.references_to(upsert.table, Some(&set.map(|it| it.0).collect::<Vec<_>>()));
+    references.iter().any(|(_, action)| *action != Action::Nothing)
+}
+
 fn steps(work: &Work) -> Vec<Step> {
     let most = Trace::new(work).too_many();
     work.permit.changes.iter().map(|change| Step::new(change, work, most)).collect()
@@ -255,6 +266,15 @@ impl Postgres {
             if change.source.is_none() && has_cascades(change, work) {
                 cascades =
                     Cascades::find(self, change, rows.iter().collect(), work, &trace).await?;
+            }
+            if let Some(table) = cascades.unreadable.first() {
+                return Err(unreadable(table, &work.permit.reach));
+            } else if change.is_upsert && may_cascade(change, work) {
+                let message = "an upsert that sets a key with cascades cannot be previewed";
+                return Err(Rule::DryRun.refuse(
+                    message,
+                    "leave that column out of DO UPDATE, or change it with UPDATE",
+                ));
             }
             let mut collector = Collector::new(key_of(change.table));
             rows.into_iter()

@@ -77,11 +77,24 @@ pub fn judge(requests: &[Request], sql: &str, reach: &Reach, may_write: bool) ->
         .filter(|at| declares(*at))
         .map(|at| tokens[at].unquoted().to_ascii_lowercase())
         .collect();
+    // For the column that `FULL JOIN … USING` makes of two, it names a subquery by its alias.
+    let merges = tokens.iter().any(|it| it.is_any(&["full", "right"]))
+        && tokens.iter().any(|it| it.is_any(&["using", "natural"]));
+    let is_alias = |name: &str| {
+        let follows_subquery =
+            |at: usize| tokens[..at].iter().rfind(|it| !it.is("as")).is_some_and(|it| it.is(")"));
+        merges
+            && (own.contains(&name.to_ascii_lowercase())
+                || (0..tokens.len())
+                    .any(|at| tokens[at].unquoted() == name && follows_subquery(at)))
+    };
     for Request { action, accessor } in requests {
         let is_own = accessor.as_ref().is_none_or(|accessor| own.contains(accessor));
         match action {
             Action::Read { table, .. }
                 if Dialect::Sqlite.rules().calls.plain_tables.contains(&&**table) => {}
+            Action::Read { table, .. }
+                if reach.catalog.find(None, table).is_none() && is_alias(table) => {}
             Action::Read { table, column }
                 if column.is_empty() && own.contains(&table.to_ascii_lowercase()) => {}
             Action::Read { table, column } if is_own && !column.is_empty() => {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use leine_policy::config::Dialect;
 use leine_policy::proposal::Cause;
-use leine_policy::sql::{Name, Relation, Token, Verb, WritePermit, lex_own};
+use leine_policy::sql::{Change, Name, Relation, Token, Verb, WritePermit, lex_own, quote};
 use leine_policy::text::words;
 use leine_policy::{Result, Rule};
 use rusqlite::{Connection, ffi};
@@ -105,17 +105,16 @@ impl Effects {
 
     /// The triggers that may replace rows of a plain table, which no trigger of ours is told of.
     fn replacing(&self) -> impl Iterator<Item = &String> {
-        let writes_plain_table = self.tables.values().any(|is_by_trigger| *is_by_trigger);
-        let replaces = |text| {
-            has_run(text, 2, |run| {
-                (run[0].is("or") && run[1].is("replace"))
-                    || (run[0].is("replace") && run[1].is("into"))
+        let is_plain = |name: &Token| {
+            self.tables.keys().any(|table| table.eq_ignore_ascii_case(&name.unquoted()))
+        };
+        let replaces = move |text| {
+            has_run(text, 3, |run| {
+                (run[0].is("replace") && run[1].is("into") && is_plain(&run[2]))
+                    || (run[0].is("update") && run[2].is("replace"))
             })
         };
-        self.triggers
-            .iter()
-            .filter(move |it| writes_plain_table && replaces(&it.1.1))
-            .map(|it| it.0)
+        self.triggers.iter().filter(move |it| replaces(&it.1.1)).map(|it| it.0)
     }
 
     fn code(&self, permit: &WritePermit) -> Result<Code> {
@@ -259,6 +258,19 @@ impl Sqlite {
         Ok(Clock::default())
     }
 
+    /// How far the counter of an insert's table is ahead of its rows.
+    async fn lead_of_counter(&mut self, change: &Change<'_>) -> Result<i64> {
+        let (name, is_insert) = (change.table.name.clone(), change.verb == Verb::Insert);
+        let sql = format!(
+            "SELECT seq - coalesce((SELECT max(_rowid_) FROM {}), 0) FROM sqlite_sequence WHERE name = ?1",
+            quote(&name, Dialect::Sqlite)
+        );
+        // Only a database with such a counter has that table.
+        let lead =
+            move |db: &mut Connection| db.query_row(&sql, [name], |row| row.get(0)).unwrap_or(0);
+        if is_insert { self.handle.run(move |db| Ok(lead(db))).await } else { Ok(0) }
+    }
+
     pub(super) async fn apply_changes<'a>(&mut self, work: &Work<'a>) -> Result<Trace<'a>> {
         let (reach, watched) = (&work.permit.reach, self.watched(work)?);
         let mut trace = Trace::new(work);
@@ -278,11 +290,17 @@ impl Sqlite {
             collector.expect(vec![Role::List]);
             self.handle.meter.capture.lock().too_many = trace.too_many();
             let counted = self.handle.run(|db| Ok(db.total_changes())).await?;
+            let lead = self.lead_of_counter(change).await?;
             let returned = self.run_shaped(&shaped, reach, Sink::Images(Box::new(collector))).await;
             let Capture { events, reports, .. } =
                 std::mem::take(&mut *self.handle.meter.capture.lock());
             trace.require_room(events.len())?;
             let own: HashSet<_> = returned?.into_collector().lists.into_iter().flatten().collect();
+            if self.lead_of_counter(change).await?.saturating_sub(lead) > trace.too_many() as i64 {
+                let message = "a row that is not inserted would still move the table's AUTOINCREMENT to its number";
+                return Err(Rule::DryRun
+                    .refuse(message, "leave the key out, so that the database numbers the row"));
+            }
             let counted = self.handle.run(|db| Ok(db.total_changes())).await? - counted;
             if counted > reports && !self.effects.writes_virtual_table {
                 return Err(unobservable(change.table, reach));

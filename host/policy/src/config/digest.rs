@@ -69,6 +69,9 @@ fn connection_form(connection: &Connection) -> Value {
         mask,
         stand_in,
         lookup,
+        scrub,
+        open_keys,
+        clear,
         resolve,
         functions,
         outside,
@@ -109,7 +112,11 @@ fn connection_form(connection: &Connection) -> Value {
         ("allow_http", json!(allow_http)),
         ("limits", limits_form(limits)),
     ];
-    let later = [];
+    let later = [
+        ("scrub", (!scrub.is_empty()).then(|| json!(scrub))),
+        ("open_keys", (!open_keys.is_empty()).then(|| json!(open_keys))),
+        ("clear", (!clear.is_empty()).then(|| json!(clear))),
+    ];
     object(&released, &later)
 }
 

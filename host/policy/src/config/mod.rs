@@ -59,6 +59,12 @@ pub struct Connection {
     pub mask: Vec<String>,
     pub stand_in: Vec<String>,
     pub lookup: Vec<String>,
+    /// Columns of free text, in which only what has the shape of something private is hidden.
+    pub scrub: Vec<String>,
+    /// By `table.column` of JSON, or `table.value by key`, the keys that are not masked.
+    pub open_keys: BTreeMap<String, Vec<String>>,
+    /// Columns that stay readable although they were added later, or look private.
+    pub clear: Vec<String>,
     /// Stand-in columns of other connections, as `connection.table.column`, that proposals may use.
     pub resolve: Vec<String>,
     /// SQL functions that are admitted although Leine cannot tell that they only read.
@@ -118,6 +124,11 @@ impl Default for Limits {
             write_rows: 100,
         }
     }
+}
+
+/// An entry of `open_keys` as its column, and the column of the keys if they are those of rows.
+pub fn split_by(entry: &str) -> (&str, Option<&str>) {
+    entry.rsplit_once(" by ").map_or((entry, None), |(column, by)| (column, Some(by)))
 }
 
 impl Connection {

@@ -274,6 +274,9 @@ struct RawConnection {
     mask: Names,
     stand_in: Names,
     lookup: Names,
+    scrub: Names,
+    open_keys: BTreeMap<Spanned<String>, Vec<String>>,
+    clear: Names,
     resolve: Names,
     functions: Vec<String>,
     outside: Vec<String>,
@@ -324,6 +327,9 @@ impl RawConnection {
         };
         let tables = |list| names(list, 1, "`table` or `schema.table`");
         let columns = |list| names(list, 2, "`table.column`, `schema.table.column` or `*.column`");
+        let keyed: Names = self.open_keys.keys().cloned().collect();
+        let open_keys =
+            columns(&keyed)?.into_iter().zip(self.open_keys.values().cloned()).collect();
         let redact = self.redact.iter().map(|pattern| {
             at(pattern, |pattern| match regex::Regex::new(pattern) {
                 Ok(_) => Ok(pattern.clone()),
@@ -348,6 +354,9 @@ impl RawConnection {
             mask: columns(&self.mask)?,
             stand_in: columns(&self.stand_in)?,
             lookup: columns(&self.lookup)?,
+            scrub: columns(&self.scrub)?,
+            open_keys,
+            clear: columns(&self.clear)?,
             resolve: names(&self.resolve, 3, "`connection.table.column`")?,
             redact: redact.collect::<Checked<_>>()?,
             limits: self.limits.over(config.limits)?,
@@ -379,12 +388,18 @@ impl RawConnection {
             ("writer", self.writer.is_some()),
             ("stand_in", !self.stand_in.is_empty()),
             ("lookup", !self.lookup.is_empty()),
+            ("scrub", !self.scrub.is_empty()),
+            ("open_keys", !self.open_keys.is_empty()),
+            ("clear", !self.clear.is_empty()),
             ("functions", !self.functions.is_empty()),
             ("outside", !self.outside.is_empty()),
             ("export", self.export.is_some()),
         ];
-        let (misplaced, kind) =
-            if is_database { (for_http, "a database") } else { (for_databases, "an HTTP") };
+        let (misplaced, kind) = if is_database {
+            (&for_http[..], "a database")
+        } else {
+            (&for_databases[..], "an HTTP")
+        };
         match misplaced.iter().find(|(_, present)| *present) {
             Some((key, _)) => Err(format!("`{key}` has no effect on {kind} connection; remove it")),
             None => Ok(()),

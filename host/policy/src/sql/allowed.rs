@@ -26,6 +26,12 @@ impl Analysis<'_> {
         if mention.taint.protection.cover == Cover::Derived {
             return Err(mention.taint.misused(site.clause.usage()));
         }
+        if let Some(end) = self.read_open_key(&mention, site)? {
+            return Ok(end);
+        }
+        if let Some(end) = self.lowered_lookup(&mention, site)? {
+            return Ok(end);
+        }
         let comparable = self.is_comparable(&mention.taint);
         if self.is_counted(&mention.span, comparable, site)
             || (comparable && self.is_key(&mention.span, site)?)
@@ -57,6 +63,31 @@ impl Analysis<'_> {
             }
         }
         Err(mention.taint.misused(site.clause.usage()))
+    }
+
+    /// `lower(column) = 'value'` or `= lower('value')`, which is one guess like any other.
+    fn lowered_lookup(&mut self, mention: &Mention, site: Site) -> Traced<Option<usize>> {
+        let Span { start, end } = mention.span;
+        let is_lowered = |open: usize, close: usize| {
+            self.is(open.wrapping_sub(1), &["lower"], site)
+                && self.is(open, &["("], site)
+                && self.is(close, &[")"], site)
+        };
+        let is_wrapped = is_lowered(end + 3, end + 5);
+        let (value, last) = if is_wrapped { (end + 4, end + 6) } else { (end + 2, end + 3) };
+        let is_guess = is_lowered(start - 1, end)
+            && self.is(end + 1, &["="], site)
+            && self.starts_predicate(start - 2, site)
+            && self.ends_predicate(last, site)
+            && !self.is(last, &["::"], site);
+        if !is_guess {
+            return Ok(None);
+        }
+        let text = self.lowered_match(mention, value, is_wrapped, site)?;
+        Ok(text.map(|text| {
+            self.splice_predicate(start - 2..last, &text);
+            last
+        }))
     }
 
     fn is_counted(&self, name: &Span, may_be_distinct: bool, site: Site) -> bool {

@@ -7,6 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::cover::{Covers, Extra, Place};
+use super::partial::Opened;
 use super::reach::{Reach, RealUses};
 use super::scope::{Shape, Stop};
 use super::splice::{Splices, quote};
@@ -73,6 +74,12 @@ pub(super) struct Analysis<'a> {
     pub copied_queries: usize,
     /// Whether any name has characters that the server may fold in its own way.
     pub has_odd_names: bool,
+    /// The select whose list makes the agent's answer, and whether that list is being read.
+    pub answer: Option<Span>,
+    pub lists_answer: bool,
+    pub opened: Opened,
+    /// By table, the `ON` conditions that each of its rows has passed.
+    pub join_conditions: BTreeMap<usize, Vec<Span>>,
     can_widen: BTreeMap<usize, bool>,
     steps: usize,
 }
@@ -83,6 +90,7 @@ pub(super) struct Rewritten {
     pub slots: Slots,
     pub lookups: Vec<String>,
     pub real_uses: RealUses,
+    pub opened: Opened,
 }
 
 impl<'a> Analysis<'a> {
@@ -123,6 +131,10 @@ impl<'a> Analysis<'a> {
             cte_weights: BTreeMap::new(),
             copied_expressions: 0,
             copied_queries: 0,
+            answer: None,
+            lists_answer: false,
+            opened: Opened::new(),
+            join_conditions: BTreeMap::new(),
             can_widen: BTreeMap::new(),
             steps: 0,
         }
@@ -142,7 +154,13 @@ impl<'a> Analysis<'a> {
             // A `*` may come before the use that widens its table, so it takes a second reading.
             if !widened.is_empty() {
                 let fresh = Self::new(self.script, self.reach, self.binder.stand_ins, self.mode);
-                self = Self { widened, covers: self.covers, can_widen: self.can_widen, ..fresh };
+                self = Self {
+                    widened,
+                    covers: self.covers,
+                    can_widen: self.can_widen,
+                    answer: self.answer,
+                    ..fresh
+                };
                 output = read(&mut self)?;
             }
             self.complete_groupings();
@@ -167,6 +185,7 @@ impl<'a> Analysis<'a> {
             slots: self.binder.slots,
             lookups: self.lookups.into_iter().collect(),
             real_uses: self.real_uses,
+            opened: self.opened,
         };
         Ok((output, rewritten))
     }

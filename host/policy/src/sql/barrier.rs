@@ -6,13 +6,23 @@
 
 use super::catalog::{Relation, RelationKind, ValueType};
 use super::failing::COMPARISONS;
-use super::lexer::{Kind, fold, lex_own, outermost};
+use super::lexer::{Kind, fold, outermost};
 use super::reach::Reach;
 use super::splice::quote;
 use super::syntax::{Branch, Factor, Joined, Script, Span, Statement, TableRef};
 
-const FILTERS: &[&str] =
-    &["except", "fetch", "having", "intersect", "join", "limit", "offset", "on", "where"];
+const FILTERS: &[&str] = &[
+    "except",
+    "fetch",
+    "having",
+    "intersect",
+    "join",
+    "limit",
+    "offset",
+    "on",
+    "tablesample",
+    "where",
+];
 
 impl Reach<'_> {
     /// Whether `view` could leave out rows that the agent may not read in their own table.
@@ -33,8 +43,13 @@ impl Reach<'_> {
             })
         };
         let filters = |view: &Relation| {
-            let tokens = lex_own(view.definition.as_deref().unwrap_or_default(), dialect);
-            tokens.map_or(true, |tokens| tokens.iter().any(|token| token.is_any(FILTERS)))
+            let script = Script::parse_own(view.definition.as_deref().unwrap_or_default(), dialect);
+            view.calls.iter().any(|function| function.returns_set)
+                || script.map_or(true, |script| {
+                    let joins = script.tables.len() > script.readers.len()
+                        || !script.called_tables.is_empty();
+                    joins || script.tokens.iter().any(|token| token.is_any(FILTERS))
+                })
         };
         let merged = catalog.reach([view], |it| it.depends.iter().filter(move |_| is_merged(it)));
         merged.into_iter().any(|it| is_merged(it) && rests_on_hidden(it) && filters(it))
@@ -93,10 +108,12 @@ impl Script<'_> {
             table.alias.columns.is_empty() && !table.in_named_join && !table.has_namesake;
         let Some(filter) = filter.filter(|_| keeps_names) else { return Vec::new() };
         let fragile = reach.fragile_columns(view);
+        let merges_columns = self.tokens.iter().any(|token| token.is_any(&["using", "natural"]));
         let condition = |term: Span| {
             let is_qualified = self.is(term.start + 1, &["."]);
             let name = term.start + if is_qualified { 2 } else { 0 };
-            let is_own = !is_qualified
+            // After `USING`, a name without a table may be the other side's.
+            let is_own = (!is_qualified && !merges_columns)
                 || self.object_name(term.start) == self.object_name(table.qualifier());
             let written = self.tokens.get(name).filter(|token| token.is_name() && is_own)?;
             let column =

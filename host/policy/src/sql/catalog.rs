@@ -106,6 +106,8 @@ pub struct Relation {
     pub stored_by: Vec<String>,
     /// The conditions of row-level security.
     pub policies: Vec<String>,
+    /// Whether that applies to the login.
+    pub filters_rows: bool,
     pub is_partition: bool,
     /// Whether the engine itself keeps a statement's conditions off the rows that this view leaves out.
     pub is_barrier: bool,

@@ -45,6 +45,8 @@ pub(super) enum Extra {
     Shown(usize),
     /// A column as text, which unlike its own type can be grouped.
     AsText(usize),
+    /// An entry of [`Covered::computed`].
+    Computed(usize),
     /// One that a table has and a subquery lacks, such as `rowid`.
     Implicit(&'static str),
 }
@@ -52,6 +54,8 @@ pub(super) enum Extra {
 pub(super) struct Covered<'a> {
     pub relation: &'a Relation,
     pub extras: BTreeSet<Extra>,
+    /// Expressions that read the open part of a column.
+    pub computed: Vec<String>,
     /// The stand-in columns that have a permitted use, unless the statement was not analysed.
     pub used: Option<BTreeSet<usize>>,
     /// Whether the engine must not merge it into the statement: see [`super::barrier`].
@@ -114,8 +118,8 @@ impl<'a> Covers<'a> {
             let is_barrier = (is_protected && rolls_up)
                 || (reach.needs_barriers && reach.leaves_out_hidden_rows(relation));
             if is_barrier || (is_protected && !can_go_bare) {
-                let (extras, used) = Default::default();
-                covers.tables.insert(at, Covered { relation, extras, used, is_barrier });
+                let (extras, computed, used) = Default::default();
+                covers.tables.insert(at, Covered { relation, extras, computed, used, is_barrier });
             }
         }
         covers
@@ -133,6 +137,7 @@ impl<'a> Covers<'a> {
             Extra::Shared(_, token) => format!("u{token}"),
             Extra::Shown(column) => format!("{table}_s{column}"),
             Extra::AsText(column) => format!("{table}_t{column}"),
+            Extra::Computed(at) => format!("{table}_c{at}"),
             Extra::Implicit(name) => format!("{table}_{name}"),
         })
     }
@@ -200,6 +205,14 @@ impl<'a> Covers<'a> {
         for (column, described) in relation.columns.iter().enumerate() {
             if !described.invisible && (!described.forbidden || script.may_need(table, described)) {
                 entries.push(match shown(column) {
+                    // The planner would run the statement's operators on a bare column's statistics.
+                    plain
+                        if plain == name(column)
+                            && covered.is_barrier
+                            && dialect.rules().planning.checks_operators_late =>
+                    {
+                        format!("COALESCE({plain}) AS {plain}")
+                    }
                     plain if plain == name(column) => plain,
                     hidden if self.needs_fence(table, relation, column) => {
                         let inner = self.reserved(&format!("f{column}"));
@@ -215,6 +228,7 @@ impl<'a> Covers<'a> {
                 Extra::Real(column) | Extra::Shared(column, _) => name(column),
                 Extra::Shown(column) => shown(column),
                 Extra::AsText(column) => format!("{}::pg_catalog.text", shown(column)),
+                Extra::Computed(at) => covered.computed[at].clone(),
                 Extra::Implicit(name) => name.to_owned(),
             };
             entries.push(format!("{value} AS {}", self.name_of(at, *extra)));

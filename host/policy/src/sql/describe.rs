@@ -4,6 +4,7 @@ use serde_json::{Map, Value, json};
 
 use super::catalog::{Catalog, Name, Relation};
 use super::lexer::{Kind, lex};
+use super::partial::Open;
 use super::protection::Cover;
 use super::reach::Reach;
 use crate::config::Dialect;
@@ -93,7 +94,8 @@ pub fn describe(reach: &Reach, relation: &Relation, rows: Option<u64>) -> Value 
     };
     let columns = relation.columns.iter().enumerate().map(|(at, column)| {
         let protection = shield.and_then(|shield| shield.columns[at].as_ref());
-        // A sequence is named after its table, which may be a hidden one.
+        let open = protection.and_then(|it| it.open.as_deref());
+// A sequence is named after its table, which may be a hidden one.
         let default = if column.serial {
             Some("[set by the database]".to_owned())
         } else {
@@ -108,7 +110,10 @@ pub fn describe(reach: &Reach, relation: &Relation, rows: Option<u64>) -> Value 
             "generated": column.generated,
             "comment": comment(&column.comment),
             "values": column.values,
-            "masked": protection.is_some_and(|p| p.cover != Cover::StandIn),
+            "masked": protection.is_some_and(|p| p.cover != Cover::StandIn) && open != Some(&Open::Text),
+            "scrubbed": open == Some(&Open::Text),
+            "open_keys": match open { Some(Open::Keys(keys) | Open::Rows { keys, .. }) => Some(keys), _ => None },
+            "keys_in": match open { Some(Open::Rows { by, .. }) => Some(by), _ => None },
             "stand_in": protection.is_some_and(|p| p.cover == Cover::StandIn),
             "lookup": protection.is_some_and(|p| p.lookup),
         }))

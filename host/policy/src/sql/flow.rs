@@ -6,8 +6,7 @@ use std::collections::BTreeSet;
 use super::catalog::{Column, Relation};
 use super::failing::COMPARISONS;
 use super::freshness::{
-    BY_THE_DAY, CLOCK, CLOCK_BY_DEFAULT, Freshness, LAST_NUMBERS, SEQUENCES, TEMPORAL, is_chance,
-    is_choice,
+    CLOCK, CLOCK_BY_DEFAULT, Freshness, LAST_NUMBERS, SEQUENCES, TEMPORAL, is_chance, is_choice,
 };
 use super::functions::{is_call, listed};
 use super::keywords::is_reserved;
@@ -53,8 +52,10 @@ impl Flow {
     }
 
     pub fn freshness(&self) -> Freshness {
-        let is_copy = !(self.is_built || self.names.is_empty() && self.literals.is_empty());
-        let level = if self.has_choice || is_copy { self.source.or_steady() } else { self.source };
+        // A constant beside it is known by its value.
+        let may_be_copy = !self.is_built && !self.names.is_empty();
+        let level =
+            if self.has_choice || may_be_copy { self.source.or_steady() } else { self.source };
         if self.is_built { level.built_on() } else { level }
     }
 
@@ -67,11 +68,6 @@ impl Flow {
     /// Whether it is more than `NULL` or `DEFAULT`.
     pub fn has_value(&self) -> bool {
         self.is_built || !self.names.is_empty() || !self.literals.is_empty()
-    }
-
-    /// Whether a preview could not tell it from `other`, which is data.
-    pub fn hides(&self, other: &Self) -> bool {
-        self.by_chance && other.source == Freshness::Steady && !other.names.is_empty()
     }
 
     pub fn of_any_column() -> Self {
@@ -104,8 +100,6 @@ pub struct Flows {
     pub on_update: Vec<Flow>,
     /// Whether chance decides which rows it changes.
     pub picks_by_chance: bool,
-    /// Whether a column gets chance in one row, and data in another.
-    pub mixes_rows: bool,
 }
 
 impl Flows {
@@ -145,7 +139,6 @@ impl Flows {
             on_insert: Vec::new(),
             on_update: vec![Flow::default(); count],
             picks_by_chance: false,
-            mixes_rows: false,
         };
         let mut inserted = vec![None; count];
         if let Some(source) = &write.source {
@@ -173,8 +166,7 @@ impl Flows {
             for (at, part) in assignment.columns.iter().map(position).zip(parts) {
                 let Some(at) = at else { continue };
                 (flows.assigned[at], flows.updated[at]) = (true, true);
-                flows.on_update[at] =
-                    tracer.stored(part, Some(&table.columns[at]), !write.from.is_empty());
+                flows.on_update[at] = tracer.value(part, Some(&table.columns[at]));
                 // There, a value sees the assignments before it.
                 if script.dialect.rules().grammar.mysql_writes {
                     let name = fold(&table.columns[at].name, script.dialect).into_owned();
@@ -184,7 +176,7 @@ impl Flows {
         }
         tracer.picks(&write.filter);
         tracer.picks(&write.rest);
-        Self { picks_by_chance: tracer.picks_by_chance, mixes_rows: tracer.mixes_rows, ..flows }
+        Self { picks_by_chance: tracer.picks_by_chance, ..flows }
     }
 }
 
@@ -198,18 +190,11 @@ pub(super) struct Tracer<'a> {
     /// Those of common tables.
     common: Vec<(String, String, Flow)>,
     picks_by_chance: bool,
-    mixes_rows: bool,
 }
 
 impl<'a> Tracer<'a> {
     pub fn new(script: &'a Script<'a>) -> Self {
-        Self {
-            script,
-            known: Vec::new(),
-            common: Vec::new(),
-            picks_by_chance: false,
-            mixes_rows: false,
-        }
+        Self { script, known: Vec::new(), common: Vec::new(), picks_by_chance: false }
     }
 
     fn name(&self, at: usize) -> String {
@@ -277,7 +262,10 @@ impl<'a> Tracer<'a> {
         for branch in &query.branches {
             for row in self.rows(branch, targets) {
                 for ((_, flow), (_, other)) in all.iter_mut().zip(&row) {
-                    self.mixes_rows |= flow.hides(other) || other.hides(flow);
+                    flow.has_choice |= flow.source != other.source
+                        && (flow.is_built
+                            || other.is_built
+                            || flow.source.max(other.source) == Freshness::Clock);
                     flow.join(other);
                 }
 
@@ -301,7 +289,7 @@ impl<'a> Tracer<'a> {
                     Some(
                         values
                             .map(|(at, it)| {
-                                (format!("column{}", at + 1), self.stored(it, target(at), false))
+                                (format!("column{}", at + 1), self.value(it, target(at)))
                             })
                             .collect(),
                     )
@@ -316,10 +304,7 @@ impl<'a> Tracer<'a> {
                     let span = item.expr.span.clone();
                     if !script.is(span.end - 1, &["*"]) {
                         let name = self.name(item.alias.unwrap_or(span.end - 1));
-                        row.push((
-                            name,
-                            self.stored(span, target(row.len()), !select.from.is_empty()),
-                        ));
+                        row.push((name, self.value(span, target(row.len()))));
                     } else if let Some(columns) =
                         star.take().filter(|_| span.len() == 1 || select.from.len() == 1)
                     {
@@ -344,36 +329,6 @@ impl<'a> Tracer<'a> {
         Some(parser.commas(list))
             .filter(|it| it.len() == count)
             .unwrap_or(vec![value.span.clone(); count])
-    }
-
-    /// The changed row is pinned as it was. Other rows, which `is_joined` or a subquery brings, are not.
-    fn stored(&mut self, span: Span, column: Option<&Column>, is_joined: bool) -> Flow {
-        let flow = self.value(span.clone(), column);
-        if flow.by_chance {
-            let reads =
-                |part: &Span| is_joined || part.clone().any(|at| self.script.is(at, &["from"]));
-            let parts = self.alternatives(span);
-            let values: Vec<_> = parts.iter().map(|part| self.value(part.clone(), None)).collect();
-            let mut read = parts.iter().zip(&values).filter(|(part, _)| reads(part));
-            self.mixes_rows |=
-                values.iter().any(|it| it.by_chance) && read.any(|(_, value)| flow.hides(value));
-        }
-        flow
-    }
-
-    /// The values among which `CASE`, `coalesce` and the like choose.
-    pub fn alternatives(&self, span: Span) -> Vec<Span> {
-        let (tokens, carried) = (&self.script.tokens, self.carried(span.clone()));
-        let (parser, mut all) = (Parser::new(tokens, self.script.dialect), Vec::new());
-        for at in span.clone() {
-            if tokens[at].is_any(&["then", "else"]) && carried.range(at..).next().is_some() {
-                let ends = |at: usize| tokens[at].is_any(&["when", "else", "end", ")"]);
-                all.push(parser.take_until(&mut (at + 1..span.end), ends));
-            } else if carried.contains(&at) && is_choice(&tokens[at].name) && is_call(tokens, at) {
-                all.extend(parser.commas(at + 2..tokens[at + 1].partner));
-            }
-        }
-        all
     }
 
     pub fn value(&self, span: Span, column: Option<&Column>) -> Flow {
@@ -421,7 +376,7 @@ impl<'a> Tracer<'a> {
                 && (is_next_value || (is_call && listed(SEQUENCES, &token.name) && !is_passing))
             {
                 flow.source = Freshness::Unforeseen;
-            } else if carries && is_clock && keeps_time && !self.is_only_day(at, &whole) {
+            } else if carries && is_clock && keeps_time {
                 flow.source = flow.source.max(Freshness::Clock);
             }
             let picks = token.kind == Kind::Word && is_choice(&token.name);
@@ -454,6 +409,9 @@ impl<'a> Tracer<'a> {
         if flow.by_chance {
             flow.source = Freshness::Unforeseen;
         }
+        // A subquery may bring data just as well.
+        flow.has_choice |=
+            flow.source != Freshness::Steady && tokens.iter().any(|it| it.is("select"));
         flow
     }
 
@@ -487,34 +445,6 @@ impl<'a> Tracer<'a> {
             Some(qualifier) => format!("{}.{}", self.name(qualifier), self.name(at)).to_lowercase(),
             None => self.name(at).to_lowercase(),
         }
-    }
-
-    /// Whether only the day is left of the clock at `at` in the expression `whole`.
-    fn is_only_day(&self, at: usize, whole: &Span) -> bool {
-        let (script, tokens) = (self.script, &self.script.tokens);
-        let is_cast = |after: usize| script.is(after, &["::"]) && script.is(after + 1, &["date"]);
-        let end = if is_call(tokens, at) { tokens[at + 1].partner } else { at };
-        let mut around = (whole.start..=end)
-            .filter(|open| tokens[*open].kind == Kind::Open && tokens[*open].partner >= at);
-        is_cast(end + 1)
-            || around.any(|open| self.is_by_the_day(open) || is_cast(tokens[open].partner + 1))
-    }
-
-    fn is_by_the_day(&self, open: usize) -> bool {
-        let (script, tokens) = (self.script, &self.script.tokens);
-        let follows = |names: &[&str]| script.is(open.wrapping_sub(1), names);
-        let first = tokens[open + 1].unquoted().to_lowercase();
-        let is_unit = BY_THE_DAY.contains(&&*first) && first != "date";
-        let formats_day = || {
-            let inside = outermost(tokens, open + 1..tokens[open].partner);
-            let mut formats = inside.map(|at| &tokens[at]).filter(|it| it.kind == Kind::Text);
-            let is_of_day =
-                |c: char| "YyDd%-/._ 'm".contains(c) || (c == 'M' && follows(&["to_char"]));
-            formats.any(|format| format.text.chars().all(is_of_day))
-        };
-        follows(BY_THE_DAY)
-            || (follows(&["extract", "date_part", "date_trunc"]) && is_unit)
-            || (follows(&["to_char", "date_format", "strftime"]) && formats_day())
     }
 
     /// The columns of subqueries that the name at `at` could be.
@@ -558,7 +488,7 @@ impl<'a> Tracer<'a> {
                 return BTreeSet::new();
             } else if token.kind != Kind::Open {
                 carried.insert(at);
-            } else if !script.is(at.wrapping_sub(1), &["exists", "filter", "over"]) {
+            } else if !script.is(at.wrapping_sub(1), &["date", "exists", "filter", "over"]) {
                 let parser = Parser::new(&script.tokens, script.dialect);
                 let inner = at + 1..token.partner;
                 let parts = if parser.is_subquery(at) { vec![inner] } else { parser.commas(inner) };

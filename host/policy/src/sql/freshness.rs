@@ -41,7 +41,11 @@ const CHANCE: &[&str] = &[
     "clock_timestamp",
     "timeofday",
     "sysdate",
+    "connection_id",
+    "pg_backend_pid",
 ];
+/// In the code of a trigger, these give the number of a new row.
+const NEW_NUMBERS: &[&str] = &["auto_increment", "returning", "next"];
 /// Functions and types that read `'now'` as the clock.
 pub(super) const TEMPORAL: &[&str] = &["datetime", "time*", "julianday", "strftime", "unixepoch"];
 
@@ -49,26 +53,6 @@ pub(super) const TEMPORAL: &[&str] = &["datetime", "time*", "julianday", "strfti
 const CHOICES: &[&str] = &[
     "case", "coalesce", "greatest", "if", "ifnull", "iif", "least", "max", "min", "nullif", "nvl",
     "values",
-];
-
-/// Functions that leave of a time only what stays the same all day, and so can be shown.
-pub(super) const BY_THE_DAY: &[&str] = &[
-    "date",
-    "datediff",
-    "day",
-    "dayname",
-    "dayofmonth",
-    "dayofweek",
-    "dayofyear",
-    "last_day",
-    "month",
-    "monthname",
-    "quarter",
-    "to_days",
-    "week",
-    "weekday",
-    "year",
-    "yearweek",
 ];
 
 pub(super) fn is_choice(word: &str) -> bool {
@@ -90,18 +74,18 @@ pub enum Freshness {
     Maybe,
     /// Computed from the clock.
     Computed,
-    /// Computed from the clock or from something steady.
-    MaybeComputed,
     /// Chance or a sequence has a part in it.
     Unforeseen,
+    /// Only a second run can tell.
+    Doubtful,
 }
 
 impl Freshness {
     /// That of a word of a trigger's body, in lower case.
     pub fn of_word(word: &str) -> Self {
-        if listed(SEQUENCES, word) || listed(CHANCE, word) {
+        if [SEQUENCES, CHANCE, NEW_NUMBERS].iter().any(|words| listed(words, word)) {
             Self::Unforeseen
-        } else if listed(CLOCK, word) || word == "unix_timestamp" {
+        } else if listed(CLOCK, word) || listed(&["unix*", "julianday", "strftime", "age"], word) {
             Self::Clock
         } else {
             Self::Steady
@@ -112,7 +96,7 @@ impl Freshness {
     pub fn built_on(self) -> Self {
         match self {
             Self::Clock => Self::Computed,
-            Self::Maybe => Self::MaybeComputed,
+            Self::Maybe => Self::Doubtful,
             other => other,
         }
     }
@@ -121,7 +105,7 @@ impl Freshness {
     pub fn or_steady(self) -> Self {
         match self {
             Self::Clock => Self::Maybe,
-            Self::Computed => Self::MaybeComputed,
+            Self::Computed | Self::Unforeseen => Self::Doubtful,
             other => other,
         }
     }

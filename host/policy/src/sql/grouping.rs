@@ -200,7 +200,9 @@ impl Analysis<'_> {
             let is_output = |extra: &&Extra| match extra {
                 Extra::Real(_) => self.mode == Mode::Revealing,
                 Extra::Shared(..) => false,
-                Extra::Shown(_) | Extra::AsText(_) | Extra::Implicit(_) => true,
+                Extra::Shown(_) | Extra::AsText(_) | Extra::Computed(_) | Extra::Implicit(_) => {
+                    true
+                }
             };
             for extra in extras.filter(is_output) {
                 self.splices

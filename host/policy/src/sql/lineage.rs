@@ -1,15 +1,16 @@
 //! Follows protected columns through the queries and select lists of a statement.
 
 use super::analysis::{Analysis, Mode, Traced, too_large};
-use super::functions::is_call;
+use super::functions::{is_call, listed};
 use super::lexer::{Kind, fold};
 use super::parse::Parser;
-use super::protection::{Cover, Protection};
+use super::protection::Cover;
 use super::scope::{Field, Scope, Shape, Source, Stop, Taint};
 use super::syntax::{Branch, Clause, Cte, Expr, Item, Query, Select, Span, TableRef};
 
 /// No engine returns more columns, and `SELECT *, *` doubles them at each level.
 const MAX_COLUMNS: usize = 4096;
+const LISTING: &[&str] = &["*_agg_*", "*agg", "group_concat", "json*_group_*"];
 
 impl Analysis<'_> {
     pub fn query(&mut self, query: &Query, outer: Option<&Scope>) -> Traced<Shape> {
@@ -177,10 +178,13 @@ impl Analysis<'_> {
     }
 
     fn select(&mut self, select: &Select, scope: &mut Scope) -> Traced<()> {
+        self.lists_answer = false;
         self.from(&select.from, scope)?;
         // A subquery in the list may use the aliases before it.
         for item in &select.items {
+            self.lists_answer = self.answer.as_ref() == Some(&select.span) && !select.distinct;
             let shape = self.item(item, scope)?;
+            self.lists_answer = false;
             if !(scope.output.open || shape.open) {
                 scope.known_positions += shape.columns.len();
             }
@@ -215,8 +219,7 @@ impl Analysis<'_> {
             Err(Stop::Misuse(misuse))
                 if self.mode == Mode::View && self.leaves_rows_alone(span.clone()) =>
             {
-                let protection =
-                    Protection { cover: Cover::Derived, lookup: false, ..misuse.protection };
+                let protection = misuse.protection.derived();
                 let spelling = self.script.source(span.clone()).into_owned();
                 Field {
                     taint: Some(Taint { protection, value_type: None }),
@@ -226,6 +229,9 @@ impl Analysis<'_> {
             }
             field => field?,
         };
+        if is_path {
+            self.list_openly(item, &field)?;
+        }
         if let Some(alias) = item.alias {
             field = Field {
                 taint: field.taint,
@@ -241,8 +247,28 @@ impl Analysis<'_> {
         Ok(Shape { columns: vec![field], open: tokens.last().is_some_and(|last| last.is("*")) })
     }
 
+    fn list_openly(&mut self, item: &Item, field: &Field) -> Traced<()> {
+        let (span, named) = (&item.expr.span, item.alias.map(|at| self.field_named(at)));
+        let name = named.as_ref().unwrap_or(field).spelling.clone();
+        if let Some((value, alias)) = self.listed_openly(field, &name, span.start)? {
+            self.splices.replace(span.clone(), value);
+            match item.alias {
+                Some(at) => self.splices.replace(at..at + 1, alias),
+                None => drop(self.splices.names.insert(span.start, alias)),
+            }
+        }
+        Ok(())
+    }
+
     /// Whether a view's expression affects only its own column, not which rows come or their order.
     fn leaves_rows_alone(&self, span: Span) -> bool {
+        // The engine may sort the rows once for all aggregates, which one that lists them would show.
+        let lists =
+            |at: usize| !span.contains(&at) && listed(LISTING, &self.script.tokens[at].name);
+        let sorts = span.clone().any(|at| self.script.is(at, &["distinct", "order"]));
+        if sorts && (0..self.script.tokens.len()).any(lists) {
+            return false;
+        }
         !span.into_iter().any(|at| {
             let token = &self.script.tokens[at];
             let returns_set =

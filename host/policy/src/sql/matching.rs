@@ -61,6 +61,35 @@ impl Analysis<'_> {
         })
     }
 
+    /// The condition that a `lookup` column in lower case is the string at `at`, itself lowered if `lowers`.
+    pub(super) fn lowered_match(
+        &mut self,
+        column: &Mention,
+        at: usize,
+        lowers: bool,
+        site: Site,
+    ) -> Traced<Option<String>> {
+        let is_text = |of: &&ValueType| [Family::Text, Family::Caseless].contains(&of.family);
+        let may_look_up =
+            column.taint.protection.lookup && site.is_before_grouping() && self.mode != Mode::View;
+        let Some(of) = column.taint.value_type.as_deref().filter(is_text).filter(|_| may_look_up)
+        else {
+            return Ok(None);
+        };
+        let is_string = self.token(at, site).is_some_and(|it| it.kind == Kind::Text);
+        let Some(guess) = is_string.then(|| self.guess(&(at..at + 1), of)).flatten() else {
+            return Ok(None);
+        };
+        let Some(real) = self.real(column)? else { return Ok(None) };
+        let value = self.binder.values(&guess, Some(Kind::Text), of).concat();
+        self.lookups.insert(guess);
+        self.real_uses.compares = true;
+        Ok(Some(self.equality(
+            &format!("lower({real})"),
+            &if lowers { format!("lower({value})") } else { value },
+        )))
+    }
+
     /// Compares a column with issued tokens, or under `lookup` with what the agent typed.
     pub(super) fn match_literals(
         &mut self,

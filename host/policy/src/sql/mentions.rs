@@ -62,6 +62,9 @@ impl Analysis<'_> {
         self.refuse_doubtful_spelling(span, site.scope, &found)?;
         self.refuse_made_up_name(span.end - 1, site.scope, &found)?;
         match found {
+            Found::Column(_, field) if self.reads_open_rows(span, field, site)? => {
+                Ok(Some(Field { taint: None, place: None, ..field.clone() }))
+            }
             Found::Column(source, field) => {
                 self.keep_meaning(span, source, field, site.scope)?;
                 self.keep_zero_dates(span, field);

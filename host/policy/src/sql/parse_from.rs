@@ -15,15 +15,18 @@ impl Parser<'_, '_> {
 
     fn joins(&mut self, mut span: Span) -> Result<Vec<Joined>> {
         let mut entries = Vec::new();
-        let (mut after_comma, mut natural, mut is_right, mut is_full) = (true, false, false, false);
+        let mut words = None::<Span>;
         loop {
+            let tokens = &self.tokens[words.clone().unwrap_or_default()];
+            let has = |word| tokens.iter().any(|token| token.is(word));
             let factor = self.factor(&mut span)?;
             let mut entry = Joined {
                 factor,
-                after_comma,
-                natural,
-                is_right,
-                is_full,
+                after_comma: words.is_none(),
+                natural: has("natural"),
+                is_left: has("left"),
+                is_right: has("right"),
+                is_full: has("full"),
                 using: Vec::new(),
                 conditions: Vec::new(),
             };
@@ -46,16 +49,13 @@ impl Parser<'_, '_> {
             if span.is_empty() {
                 return Ok(entries);
             }
-            (after_comma, natural, is_right, is_full) =
-                (self.eat(&mut span, &[","]), false, false, false);
+            let (start, after_comma) = (span.start, self.eat(&mut span, &[","]));
             while !after_comma && !self.eat(&mut span, &["join", "straight_join"]) {
-                natural |= self.starts_with(&span, &["natural"]);
-                is_right |= self.starts_with(&span, &["right"]);
-                is_full |= self.starts_with(&span, &["full"]);
                 if !self.eat(&mut span, JOIN_WORDS) {
                     return Err(self.unexpected(span.start));
                 }
             }
+            words = (!after_comma).then_some(start..span.start);
         }
     }
 

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::catalog::{Catalog, Relation};
+use super::catalog::{Catalog, Column, Family, Relation};
 use super::lexer::{fold, lex_own};
-use crate::config::{Connection, Dialect};
+use super::partial::Open;
+use crate::config::{Connection, Dialect, split_by};
 use crate::text::wildcard;
 use crate::{Error, Rule};
 
@@ -23,9 +24,17 @@ pub struct Protection {
     pub lookup: bool,
     /// `table.column`.
     pub origin: Arc<str>,
+    /// What a mask leaves open.
+    pub open: Option<Arc<Open>>,
 }
 
-/// One reading of an entry of `mask`, `stand_in` or `lookup`.
+impl Protection {
+    pub(super) fn derived(self) -> Self {
+        Self { cover: Cover::Derived, lookup: false, open: None, ..self }
+    }
+}
+
+/// One reading of an entry that protects columns.
 #[derive(Clone, Copy, Debug)]
 pub struct ColumnPattern<'a> {
     pub entry: &'a str,
@@ -62,7 +71,8 @@ impl<'a> ColumnPattern<'a> {
 
     pub fn entries(connection: &'a Connection) -> impl Iterator<Item = &'a str> {
         let lists = connection.mask.iter().chain(&connection.stand_in).chain(&connection.lookup);
-        lists.map(String::as_str)
+        let keyed = connection.open_keys.keys().map(|entry| split_by(entry).0);
+        lists.chain(&connection.scrub).map(String::as_str).chain(keyed)
     }
 
     pub fn all(connection: &'a Connection) -> impl Iterator<Item = Self> {
@@ -154,24 +164,94 @@ pub(super) fn listed(
     let is_own = |pattern: &&ColumnPattern| {
         line.iter().any(|table| pattern.names_table(&table.schema, &table.name))
     };
-    let protect = |column: &str| {
+    let partial = partial_entries(connection, &applies);
+    let protect = |described: &Column| {
+        let column = &*described.name;
         let listed = |patterns: &[ColumnPattern]| {
             patterns.iter().any(|pattern| pattern.names_column(column))
         };
         let masked_by_name =
             mask.iter().any(|pattern| pattern.names_column(column) && !pattern.entry.contains('*'));
-        let cover = match (listed(&stand_in), listed(&mask) || listed(&lookup)) {
-            (true, _) if !masked_by_name => Cover::StandIn,
-            (false, false) => return None,
-            _ => Cover::Masked,
+        let mut openings =
+            partial.iter().filter(|(pattern, _)| pattern.names_column(column)).map(|it| &it.1);
+        let (cover, open) = match (listed(&stand_in), listed(&mask) || listed(&lookup)) {
+            (true, _) if !masked_by_name => (Cover::StandIn, None),
+            (false, false) => {
+                let first = openings.next()?;
+                (
+                    Cover::Masked,
+                    Some(first).filter(|it| {
+                        openings.all(|other| other == *it) && fits(it, described, relation)
+                    }),
+                )
+            }
+            _ => (Cover::Masked, None),
         };
         Some(Protection {
             cover,
             lookup: lookup.iter().filter(is_own).any(|pattern| pattern.names_column(column)),
             origin: format!("{}.{column}", relation.label()).into(),
+            open: open.cloned(),
         })
     };
-    relation.columns.iter().map(|column| protect(&column.name)).collect()
+    let mut columns: Vec<_> = relation.columns.iter().map(protect).collect();
+    // Which rows are open would tell their keys.
+    let keys: Vec<_> = relation
+        .columns
+        .iter()
+        .zip(&columns)
+        .filter(|it| it.1.is_some())
+        .map(|it| &it.0.name)
+        .collect();
+    for protection in columns.iter_mut().flatten() {
+        protection
+            .open
+            .take_if(|open| matches!(&**open, Open::Rows { by, .. } if keys.contains(&&*by)));
+    }
+    columns
+}
+
+/// The entries of `scrub` and `open_keys` that apply.
+fn partial_entries<'a>(
+    connection: &'a Connection,
+    applies: &dyn Fn(&ColumnPattern) -> bool,
+) -> Vec<(ColumnPattern<'a>, Arc<Open>)> {
+    let scrubbed = connection.scrub.iter().map(|entry| (&**entry, None));
+    let keyed = connection
+        .open_keys
+        .iter()
+        .map(|(entry, keys)| (split_by(entry).0, Some((split_by(entry).1, keys))));
+    let mut found = Vec::new();
+    for (entry, keys) in scrubbed.chain(keyed) {
+        let open = || match keys {
+            None => Open::Text,
+            Some((None, keys)) => Open::Keys(keys.iter().cloned().collect()),
+            Some((Some(by), keys)) => {
+                Open::Rows { by: by.into(), keys: keys.iter().cloned().collect() }
+            }
+        };
+        found.extend(
+            ColumnPattern::readings(entry)
+                .into_iter()
+                .filter(applies)
+                .map(|it| (it, open().into())),
+        );
+    }
+    found
+}
+
+/// Where it does not, the column is masked as a whole.
+fn fits(open: &Open, column: &Column, relation: &Relation) -> bool {
+    let family = column.value_type.family;
+    match open {
+        Open::Rows { by, .. } => {
+            [Family::Text, Family::Mixed].contains(&family)
+                && relation.columns.iter().any(|it| it.name == *by && it.generated.is_none())
+        }
+        Open::Text | Open::Keys(_) => {
+            [Family::Text, Family::Caseless, Family::Mixed, Family::Other].contains(&family)
+        }
+    }
 }
 
 /// Whether `text`, a column's name or an expression from the catalog, involves `column`.

@@ -149,15 +149,16 @@ impl<'a> Reach<'a> {
         let mut protected = reach.relations.iter().filter(|it| reach.shield(it).is_some());
         reach.may_read_protected =
             protected.any(|it| takes_all || script.may_name_protected(it, None, &reach));
-        for relation in &reach.relations {
-            reach.check_definition(relation)?;
-        }
-        // A partition can be stored in another order than its parent.
-        let parts = reach.relations.iter().filter(|it| !it.parents.is_empty());
-        for relation in reach.named.iter().chain(parts) {
-            reach.refuse_if_blocked(relation)?;
-        }
+        reach.require_usable()?;
         Ok(reach)
+    }
+
+    /// Refuses relations that no statement could read.
+    pub fn require_usable(&self) -> Result<()> {
+        self.relations.iter().try_for_each(|relation| self.check_definition(relation))?;
+        // A partition can be stored in another order than its parent.
+        let parts = self.relations.iter().filter(|it| !it.parents.is_empty());
+        self.named.iter().chain(parts).try_for_each(|relation| self.refuse_if_blocked(relation))
     }
 
     /// Refuses the engine's other name for a table's key, where that could be a protected column.

@@ -5,15 +5,19 @@ use std::sync::Arc;
 use super::analysis::{Analysis, Mode};
 use super::catalog::{Catalog, Family};
 use super::key_lookup::{KeyLookup, key_lookup};
+use super::partial::Opened;
 use super::reach::Reach;
 use super::scope::Field;
 use super::stand_ins::{Slots, StandIns};
-use super::syntax::{Explain, Query, Script, Span, Statement};
+use super::syntax::{Branch, Explain, Query, Script, Span, Statement};
 use crate::rights::Access;
 use crate::{Error, Result, Rule};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
+    /// The rows that the agent gets, once the host has seen to [`ReadPermit::opened`].
+    Answer,
+    /// The same rows for another use, with nothing but placeholders and tokens.
     Query,
     Explain,
     /// The agent's query again, for the host alone, with each token carrying its value.
@@ -37,6 +41,7 @@ pub struct ReadPermit<'a> {
     /// For each of them, whether a number or boolean in it may come as text, since it stands beside a placeholder.
     pub numbers_as_text: Vec<bool>,
     pub key_lookup: Option<KeyLookup>,
+    pub opened: Opened,
 }
 
 impl<'a> ReadPermit<'a> {
@@ -67,12 +72,17 @@ impl<'a> ReadPermit<'a> {
         let mut reach = Reach::of(script, catalog, access)?;
         reach.needs_barriers |= always;
         let mode = match purpose {
-            Purpose::Query | Purpose::Explain => Mode::Covered,
+            Purpose::Answer | Purpose::Query | Purpose::Explain => Mode::Covered,
             Purpose::Harvest => Mode::Carrying,
             Purpose::Export => Mode::Revealing,
         };
-        let (shape, rewritten) =
-            Analysis::new(script, &reach, stand_ins, mode).run(|it| it.query(query, None))?;
+        let mut analysis = Analysis::new(script, &reach, stand_ins, mode);
+        if let ([Branch::Select(select)], Purpose::Answer, None) =
+            (&query.branches[..], purpose, explain)
+        {
+            analysis.answer = Some(select.span.clone());
+        }
+        let (shape, rewritten) = analysis.run(|it| it.query(query, None))?;
         reach.real_uses = rewritten.real_uses;
         let known = shape.columns.iter().filter(|_| !shape.open);
         let is_number = |column: &Field| {
@@ -97,6 +107,7 @@ impl<'a> ReadPermit<'a> {
             origins,
             numbers_as_text,
             lookups: rewritten.lookups,
+            opened: rewritten.opened,
         })
     }
 }

@@ -280,7 +280,7 @@ impl Taint {
 
 impl From<Stop> for Error {
     fn from(stop: Stop) -> Self {
-        let Misuse { protection: Protection { cover, lookup, origin }, usage } = match stop {
+        let Misuse { protection: Protection { cover, lookup, origin, open }, usage } = match stop {
             Stop::Misuse(misuse) => misuse,
             Stop::Unseen => return Error::failed("a table of the statement cannot be found"),
             Stop::Other(error) => return error,
@@ -297,6 +297,8 @@ impl From<Stop> for Error {
                  tokens from earlier answers",
             ),
         };
+        let (state, allowed) =
+            open.map_or((state, allowed.into()), |open| ("partly masked", open.uses()));
         let lookup = if lookup { ", or matched exactly with = 'value' in WHERE" } else { "" };
         Rule::MaskedColumn.refuse(
             format!("`{origin}` is {state} and cannot be used {usage}"),

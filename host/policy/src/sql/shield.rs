@@ -7,6 +7,7 @@ use super::catalog::{Function, Origin, Relation, RelationKind};
 use super::functions::listed as listed_in;
 use super::inherited::Inherited;
 use super::lexer::{Kind, Token, fold, lex_own};
+use super::partial::Open;
 use super::protection::{ColumnPattern, Cover, Protection, listed, mentions};
 use super::reach::{Reach, address};
 use super::scope::Stop;
@@ -128,7 +129,7 @@ impl<'a> Reach<'a> {
                 .filter(|(name, _)| **name == column.name && shield.columns[at].is_none());
             Some((at, expressions.find_map(|(_, text)| source(&shield.columns, text))?))
         }) {
-            shield.columns[at] = Some(Protection { cover: Cover::Derived, lookup: false, ..from });
+            shield.columns[at] = Some(from.derived());
         }
         let involved =
             |texts: &[String]| texts.iter().any(|text| source(&shield.columns, text).is_some());
@@ -182,7 +183,12 @@ impl<'a> Reach<'a> {
             pattern.names_table(&table.schema, &table.name)
                 && (is_garbled || unseen.iter().any(|token| pattern.names_column(&token.name)))
         });
-        is_protected.then(|| Protection { cover: Cover::Derived, lookup: false, origin: "".into() })
+        is_protected.then(|| Protection {
+            cover: Cover::Derived,
+            lookup: false,
+            origin: "".into(),
+            open: None,
+        })
     }
 
     fn trace_view(&self, view: &Relation, parts: &[&Relation], shield: &mut Shield) {
@@ -232,7 +238,14 @@ impl<'a> Reach<'a> {
             Ok(Some(output)) if !output.is_tainted() => {}
             Ok(Some(output)) if !output.open && output.columns.len() == shield.columns.len() => {
                 for (own, column) in shield.columns.iter_mut().zip(output.columns) {
-                    let inherited = column.taint.map(|taint| taint.protection);
+                    let mut inherited = column.taint.map(|taint| taint.protection);
+                    // A view need not show the column that has the rows' keys.
+                    for protection in inherited.iter_mut() {
+                        protection.open.take_if(|open| matches!(**open, Open::Rows { .. }));
+                    }
+                    if let Some((own, inherited)) = own.as_mut().zip(inherited.as_ref()) {
+                        own.open.take_if(|open| inherited.open.as_ref() != Some(open));
+                    }
                     let strictness =
                         |p: &Option<Protection>| p.as_ref().map(|p| (p.cover, !p.lookup));
                     if strictness(&inherited) > strictness(own) {

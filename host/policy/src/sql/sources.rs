@@ -13,6 +13,8 @@ impl Analysis<'_> {
     pub fn from(&mut self, entries: &[Joined], scope: &mut Scope) -> Traced<()> {
         let is_flat = self.script.dialect.rules().names.flat_joins;
         let (mut left, mut first) = (scope.star.len(), scope.sources.len());
+        self.spend(entries.len().pow(2))?;
+        self.note_join_conditions(entries);
         for entry in entries {
             let right = scope.star.len();
             if entry.after_comma && !is_flat {

@@ -54,7 +54,14 @@ impl Analysis<'_> {
             }
             let place = field.place.filter(|place| !self.is_ungrouped(place.table, at));
             self.grouped.extend(place);
-            replaced.push(self.revealed(field)?.or_else(|| self.text_form(place?)));
+            let opened = self.listed_openly(field, &field.spelling, at)?;
+            let value = self.revealed(field)?.or_else(|| self.text_form(place?));
+            let name = || quote(&field.spelling, self.script.dialect);
+            replaced.push(
+                opened
+                    .or_else(|| Some((value?, name())))
+                    .map(|(value, name)| format!("{value} AS {name}")),
+            );
         }
         let open = parts.iter().any(|part| matches!(part, StarPart::Unknown { .. }));
         let shape = Shape { columns, open };
@@ -103,7 +110,7 @@ impl Analysis<'_> {
         }
     }
 
-    /// One column of the list, which reads `replaced` if that is given.
+    /// One column of the list, or `replaced` if that is given.
     fn entry(
         &self,
         field: Option<&Field>,
@@ -125,7 +132,7 @@ impl Analysis<'_> {
             })?;
         let name = quote(&field.spelling, self.script.dialect);
         Ok(match (replaced, named) {
-            (Some(text), _) => format!("{text} AS {name}"),
+            (Some(entry), _) => entry,
             (None, Some(source)) => format!("{}.{name}", self.full_name(source)),
             (None, None) => name,
         })

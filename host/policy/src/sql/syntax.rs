@@ -141,6 +141,7 @@ pub struct Joined {
     pub factor: Factor,
     pub after_comma: bool,
     pub natural: bool,
+    pub is_left: bool,
     pub is_right: bool,
     pub is_full: bool,
     pub using: Vec<usize>,

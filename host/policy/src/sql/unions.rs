@@ -4,7 +4,7 @@ use super::analysis::{Analysis, Mode, Traced};
 use super::catalog::Family;
 use super::lexer::Kind;
 use super::protection::Cover;
-use super::scope::{Field, Shape};
+use super::scope::{Field, Shape, Taint};
 use super::splice::quote;
 use super::syntax::{Branch, Clause, Item, Select};
 
@@ -40,12 +40,20 @@ impl Analysis<'_> {
             {
                 own.value_type = None;
             }
+            let opens_alike = own
+                .taint
+                .as_ref()
+                .zip(other.taint.as_ref())
+                .is_none_or(|(own, other)| own.protection.open == other.protection.open);
             own.is_null &= other.is_null;
             own.weight = own.weight.max(other.weight);
             if cover(other) > cover(own) {
                 own.taint.clone_from(&other.taint);
             }
-            own.taint.iter_mut().for_each(|taint| taint.protection.lookup = lookup);
+            for Taint { protection, .. } in own.taint.iter_mut() {
+                protection.lookup = lookup;
+                protection.open.take_if(|_| !opens_alike);
+            }
         }
         Ok(())
     }

@@ -2,9 +2,9 @@
 
 use super::MASKED;
 use super::analysis::{Analysis, Mode, Traced};
-use super::catalog::{Catalog, Name, Relation, RelationKind};
-use super::flow::Flows;
-use super::freshness::is_chance;
+use super::catalog::{Catalog, Column, Name, Relation, RelationKind};
+use super::flow::{Flow, Flows};
+use super::freshness::{Freshness, is_chance};
 use super::functions::{is_call, listed};
 use super::lexer::{Kind, lex_own};
 use super::parse::Parser;
@@ -14,6 +14,7 @@ use super::scope::{self, Scope, Shape};
 use super::splice::Splices;
 use super::stand_ins::{Slots, StandIns};
 use super::syntax::{Branch, Clause, Script, Span, Statement, Verb, Write};
+use crate::private::Marker;
 use crate::rights::{Access, Standing};
 use crate::stand_in::find_tokens;
 use crate::{Error, Result, Rule};
@@ -134,7 +135,7 @@ impl<'a> WritePermit<'a> {
         let mut changes = Vec::new();
         for (write, table) in writes.into_iter().zip(tables) {
             script.check_target(write, table, &reach, &rewritten.splices)?;
-            parts.refuse_placeholders(write)?;
+            parts.refuse_placeholders(write, table)?;
             parts.refuse_uncounted_values(write)?;
             parts.refuse_state(write)?;
 
@@ -180,13 +181,6 @@ fn refuse_unsteady(script: &Script, reach: &Reach, changes: &[Change]) -> Result
             "select the rows first and name their keys; for the time, use now()",
         ));
     }
-    if changes.iter().any(|change| change.flows.mixes_rows) {
-        return Err(Rule::DryRun.refuse(
-            "a column is set by chance in some rows and from data in others, which a preview cannot tell apart",
-            "insert each kind of row with a statement of its own",
-        ));
-    }
-
     Ok(())
 }
 
@@ -260,7 +254,7 @@ struct Parts<'a> {
 }
 
 impl Parts<'_> {
-    fn refuse_placeholders(&self, write: &Write) -> Result<()> {
+    fn refuse_placeholders(&self, write: &Write, table: &Relation) -> Result<()> {
         let unspliced = write
             .span
             .clone()
@@ -268,10 +262,13 @@ impl Parts<'_> {
         let mut texts = unspliced
             .map(|at| &self.script.tokens[at])
             .filter(|t| matches!(t.kind, Kind::Text | Kind::Quoted));
-        match texts.find(|token| token.text.contains(MASKED) || !find_tokens(token.text).is_empty())
+        let scrubs = self.reach.protected(table).any(|(_, it)| it.open.is_some());
+        let has_marker =
+            |text: &str| scrubs && Marker::ALL.iter().any(|it| text.contains(it.text()));
+        match texts.find(|token| token.text.contains(MASKED) || has_marker(token.text) || !find_tokens(token.text).is_empty())
         {
             Some(_) => Err(Rule::MaskedColumn.refuse(
-                format!("the statement would store `{MASKED}` or a token in place of a real value"),
+                format!("the statement would store `{MASKED}`, a marker or a token in place of a real value"),
                 "leave that column out; a token can only select rows",
             )),
             None => Ok(()),
@@ -353,7 +350,22 @@ impl Parts<'_> {
         let script = self.script;
         let render = |span: &Span| self.splices.render(script, span.clone());
         let flows = Flows::of(script, write, table);
-        let given = table.columns.iter().zip(&flows.assigned).filter(|(_, assigned)| **assigned);
+        // A default can collide with another row's value, as a guess would.
+        let collides = |column: &Column| {
+            let is_unique =
+                table.indexes.iter().any(|it| it.unique && it.columns.contains(&column.name));
+            let is_constant =
+                || Flow::of_default(column, script.dialect).source == Freshness::Steady;
+            flows.inserts
+                && is_unique
+                && column.default.as_ref().is_some_and(|it| it != "NULL")
+                && is_constant()
+        };
+        let given = table
+            .columns
+            .iter()
+            .zip(&flows.assigned)
+            .filter(|(column, assigned)| **assigned || collides(column));
         let given: Vec<_> = given.map(|(column, _)| &column.name).collect();
         let is_update = write.verb == Verb::Update || write.is_upsert;
 

@@ -42,10 +42,13 @@ fn changes(notes: &mut Notes<'_>, old: &Connection, new: &Connection) {
         export: _,
         // A copy of `ask`, and only in an agent's share.
         withheld: _,
-        // Compared by `lists::masks`.
+        // Compared by `lists::masks` and `lists::partial_masks`.
         mask: _,
         stand_in: _,
         lookup: _,
+        scrub: _,
+        open_keys: _,
+        clear: _,
         resolve,
         functions,
         outside,
@@ -92,6 +95,7 @@ fn changes(notes: &mut Notes<'_>, old: &Connection, new: &Connection) {
     }
     lists::rights(notes, old, new);
     lists::masks(notes, old, new);
+    lists::partial_masks(notes, old, new);
     notes.permissions(
         &old.resolve,
         resolve,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use leine_policy::config::Connection;
+use leine_policy::config::{Connection, split_by};
 use leine_policy::rights::covers;
 use leine_policy::text::wildcard;
 
@@ -52,7 +52,7 @@ pub fn rights(notes: &mut Notes<'_>, old: &Connection, new: &Connection) {
 
 pub fn masks(notes: &mut Notes<'_>, old: &Connection, new: &Connection) {
     let hides = |it: &Connection, entry: &str| {
-        [&it.mask, &it.stand_in, &it.lookup].iter().any(|list| within(list, entry))
+        [&it.mask, &it.stand_in, &it.lookup, &it.scrub].iter().any(|list| within(list, entry))
     };
     notes.each(beyond(&new.mask, &old.mask), |_| (Narrows, "masks".into()));
     notes.each(beyond(&old.mask, &new.mask), |entry| {
@@ -79,11 +79,35 @@ pub fn masks(notes: &mut Notes<'_>, old: &Connection, new: &Connection) {
         notes.each(beyond(before, after), |entry| {
             match (within(after, entry), hides(new, entry)) {
                 (true, _) => (Neither, format!("still has {what}")),
+                (false, true) if within(&new.scrub, entry) => {
+                    (Widens, "sees the scrubbed text of".into())
+                }
                 (false, true) => (Narrows, format!("no longer has {what}")),
                 (false, false) => (Widens, "sees the real values of".into()),
             }
         });
     }
+}
+
+pub fn partial_masks(notes: &mut Notes<'_>, old: &Connection, new: &Connection) {
+    let unless_masked = |entry: &str| widens_if(!within(&new.mask, entry));
+    notes.each(beyond(&new.scrub, &old.scrub), |_| (Narrows, "scrubs".into()));
+    notes.each(beyond(&old.scrub, &new.scrub), |entry| {
+        (unless_masked(entry), "no longer scrubs".into())
+    });
+    for (entry, before, after) in super::pairs(&old.open_keys, &new.open_keys) {
+        match (before, after) {
+            (Some(before), Some(after)) => {
+                notes.permissions(before, after, &format!("read in {entry} the keys"))
+            }
+            (None, Some(keys)) => {
+                notes.add(Narrows, format!("masks {entry} but for [{}]", keys.join(", ")))
+            }
+            (_, None) => notes
+                .add(unless_masked(split_by(entry).0), format!("no longer masks keys of {entry}")),
+        }
+    }
+    notes.permissions(&old.clear, &new.clear, "read, however private it looks,");
 }
 
 impl Notes<'_> {

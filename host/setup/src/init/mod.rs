@@ -1,15 +1,17 @@
 //! A first guard.toml for a database.
 
+mod judge;
 mod password;
 mod role;
-mod sensitive;
+
+use std::collections::BTreeMap;
 
 use jiff::civil::Date;
 use leine_policy::text::{is_hidden, visible_line};
 
+pub use judge::{Treatment, Verdict, judge};
 pub use password::split_password;
 pub use role::role_sql;
-pub use sensitive::looks_sensitive;
 
 use crate::words::first_expiry;
 
@@ -22,6 +24,8 @@ pub struct Table {
     pub schema: Option<String>,
     pub name: String,
     pub columns: Vec<Column>,
+    pub is_view: bool,
+    pub has_row_security: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -29,6 +33,11 @@ pub struct Column {
     pub name: String,
     /// As the database spells it.
     pub data_type: String,
+
+    /// The label of a table and its column.
+    pub refers_to: Option<(String, String)>,
+    /// Its value in each sampled row.
+    pub sample: Vec<Option<String>>,
 }
 
 #[derive(Clone, Debug)]
@@ -39,6 +48,11 @@ pub struct Draft<'a> {
     /// Where the password is kept, as guard.toml should spell it.
     pub secret_file: Option<&'a str>,
     pub tables: &'a [Table],
+    pub verdicts: &'a [Verdict<'a>],
+    /// By label, why a table is not granted.
+    pub left_out: &'a BTreeMap<String, String>,
+    /// Whether e-mail addresses and user names can be matched exactly.
+    pub lookup: bool,
     pub today: Date,
 }
 
@@ -47,7 +61,7 @@ impl Table {
         self.schema.as_deref().into_iter().chain([self.name.as_str()])
     }
 
-    fn label(&self) -> String {
+    pub fn label(&self) -> String {
         self.parts().collect::<Vec<_>>().join(".")
     }
 
@@ -82,24 +96,27 @@ pub fn connection_name(database: &str) -> String {
 
 /// Tables are listed by name, so that one created later stays closed until someone has looked at it.
 pub fn guard_toml(draft: &Draft<'_>) -> String {
-    let (tables, left_out): (Vec<_>, Vec<_>) =
-        draft.tables.iter().partition(|table| table.can_be_listed());
-    let masks = tables.iter().flat_map(|table| {
-        let sensitive = table
-            .columns
-            .iter()
-            .filter(|column| looks_sensitive(&table.name, &column.name, &column.data_type));
-        sensitive.map(|column| format!("{}.{}", table.label(), mask_pattern(&column.name)))
+    let reason = |table: &Table| match table.can_be_listed() {
+        true => draft.left_out.get(&table.label()).map(String::as_str),
+        false => Some("its name has special characters"),
+    };
+    let left_out = draft.tables.iter().filter_map(|table| {
+        Some(format!(
+            "# Left out: {}\n",
+            visible_line(&format!("{}, as {}", table.label(), reason(table)?))
+        ))
     });
-    let left_out: String = left_out
-        .iter()
-        .map(|table| {
-            format!(
-                "# Left out, as its name has special characters: {}\n",
-                visible_line(&table.label())
-            )
-        })
-        .collect();
+    let left_out: String = left_out.collect();
+    let with = |wanted: &[Treatment]| {
+        reasoned(draft.verdicts.iter().filter(|it| wanted.contains(&it.treatment)))
+    };
+    let lookup = match draft.lookup {
+        true => format!(
+            "\n# It can also match these exactly, which confirms a guess.\nlookup = {}\n",
+            with(&[Treatment::Login])
+        ),
+        false => String::new(),
+    };
     let secret = draft.secret_file.map(|path| format!("secret  = {{ file = {} }}\n", quoted(path)));
     format!(
         "# Who may do what through Leine. What is not listed here is denied.
@@ -116,33 +133,79 @@ url     = {url}
 {left_out}read = {read}
 
 # It sees these columns as \"[masked]\" and cannot filter or sort by them.
-# They were picked by name and type alone, so add what is missing.
+# They were picked by their names, types and some rows, so add what is missing.
 mask = {mask}
+{lookup}
+# In these, addresses, phone and card numbers and credentials read as markers such as \"[email]\".
+scrub = {scrub}
 
 # To let it propose changes, which only you can commit, list the tables here.
 propose = []
-",
+{open_keys}",
         name = toml_edit::Key::new(draft.name),
         expires = first_expiry(draft.today),
         url = quoted(draft.url),
         secret = secret.unwrap_or_default(),
-        read = list(tables.iter().map(|table| table.label())),
-        mask = list(masks),
+        read = list(draft.tables.iter().filter(|it| reason(it).is_none()).map(Table::label)),
+        mask = with(&[Treatment::Mask, Treatment::Login]),
+        scrub = with(&[Treatment::Scrub]),
+        open_keys = open_keys(draft),
     )
+}
+
+impl Verdict<'_> {
+    /// As guard.toml names the column.
+    pub fn entry(&self) -> String {
+        let table: Vec<_> = self.table.parts().map(mask_pattern).collect();
+        format!("{}.{}", table.join("."), mask_pattern(self.column))
+    }
+}
+
+/// One line for the columns of a table that have the same reason.
+fn reasoned<'a>(verdicts: impl Iterator<Item = &'a Verdict<'a>>) -> String {
+    let mut verdicts: Vec<_> = verdicts.collect();
+    verdicts.sort_by_key(|it| (&it.table.schema, &it.table.name, it.reason));
+    let groups = verdicts.chunk_by(|a, b| std::ptr::eq(a.table, b.table) && a.reason == b.reason);
+    let lines = groups.flat_map(|group| {
+        let lines = wrapped(group.iter().map(|it| it.entry()), LINE_WIDTH - group[0].reason.len());
+        lines.into_iter().map(|line| format!("  {line}, # {}\n", group[0].reason))
+    });
+    if verdicts.is_empty() { "[]".into() } else { format!("[\n{}]", lines.collect::<String>()) }
+}
+
+fn open_keys(draft: &Draft<'_>) -> String {
+    let entries = draft.verdicts.iter().filter_map(|verdict| {
+        let Treatment::Keys { by, open } = &verdict.treatment else { return None };
+        let by = by.as_ref().map(|by| format!(" by {}", mask_pattern(by))).unwrap_or_default();
+        Some(format!("{} = {}\n", quoted(&(verdict.entry() + &by)), list(open.iter().cloned())))
+    });
+    match entries.collect::<String>() {
+        entries if entries.is_empty() => entries,
+        entries => format!(
+            "\n# JSON, and values by their keys: masked but for these keys, which the sample found harmless.\n\
+             [connections.{}.open_keys]\n{entries}",
+            toml_edit::Key::new(draft.name)
+        ),
+    }
 }
 
 fn quoted(text: &str) -> String {
     toml_edit::Value::from(text).to_string()
 }
 
-fn list(entries: impl Iterator<Item = String>) -> String {
+fn wrapped(entries: impl Iterator<Item = String>, width: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     for entry in entries.map(|entry| quoted(&entry)) {
         match lines.last_mut() {
-            Some(line) if line.len() + entry.len() + 8 <= LINE_WIDTH => line.extend([", ", &entry]),
+            Some(line) if line.len() + entry.len() + 8 <= width => line.extend([", ", &entry]),
             _ => lines.push(entry),
         }
     }
+    lines
+}
+
+fn list(entries: impl Iterator<Item = String>) -> String {
+    let lines = wrapped(entries, LINE_WIDTH);
     match lines.len() {
         0 | 1 => format!("[{}]", lines.concat()),
         _ => format!("[\n  {},\n]", lines.join(",\n  ")),
@@ -156,11 +219,16 @@ mod tests {
     use super::*;
 
     pub fn table(schema: Option<&str>, name: &str, columns: &[&str]) -> Table {
-        let column = |name: &&str| Column { name: (*name).into(), data_type: "text".into() };
+        let column = |name: &&str| Column {
+            name: (*name).into(),
+            data_type: "text".into(),
+            ..Column::default()
+        };
         Table {
             schema: schema.map(Into::into),
             name: name.into(),
             columns: columns.iter().map(column).collect(),
+            ..Table::default()
         }
     }
 
@@ -170,6 +238,9 @@ mod tests {
             url: "postgres://reader@localhost/shop",
             secret_file: Some("~/my secrets/shop"),
             tables,
+            verdicts: &judge(tables),
+            left_out: &BTreeMap::new(),
+            lookup: false,
             today: jiff::civil::date(2027, 1, 2),
         });
         let connection = crate::test_config(&text).connections["läden"].clone();
@@ -194,7 +265,7 @@ mod tests {
         let names = ["*", "hr.*", "a\npropose = [\"*\"]", "say \"hi\""];
         let (_, shop) = written(&names.map(|name| table(None, name, &["contact.email", "phone "])));
         assert_eq!(shop.read, ["say \"hi\""]);
-        assert_eq!(shop.mask, ["say \"hi\".contact*email", "say \"hi\".*phone*"]);
+        assert_eq!(shop.mask[6..], ["say \"hi\".contact*email", "say \"hi\".*phone*"]);
     }
 
     #[test]

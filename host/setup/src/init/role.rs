@@ -1,4 +1,4 @@
-//! The SQL for a login that can read the listed tables and do nothing else.
+//! The SQL for a login that can read, or also change, the listed tables and do nothing else.
 
 use std::collections::BTreeSet;
 
@@ -7,44 +7,70 @@ use leine_policy::text::visible_line;
 
 use super::Table;
 
+const CHANGING: &str = "SELECT, INSERT, UPDATE, DELETE";
+
 /// None for SQLite, which has no logins. The login cannot be used until it is given a password.
-pub fn role_sql(database: &DatabaseUrl, role: &str, tables: &[Table]) -> Option<String> {
-    let tables: Vec<_> = tables.iter().filter(|table| table.can_be_listed()).collect();
+pub fn role_sql(
+    database: &DatabaseUrl,
+    role: &str,
+    tables: &[Table],
+    writes: bool,
+) -> Option<String> {
+    let tables: Vec<_> =
+        tables.iter().filter(|it| it.can_be_listed() && !(writes && it.is_view)).collect();
     let lines = match database.dialect {
         Dialect::Sqlite => return None,
-        Dialect::Postgres => postgres(&database.name, role, &tables),
-        Dialect::MySql => mysql(&database.name, role, &tables),
+        Dialect::Postgres => postgres(&database.name, role, &tables, writes),
+        Dialect::MySql => mysql(&database.name, role, &tables, writes),
     };
     Some(lines.join("\n") + "\n")
 }
 
-fn postgres(database: &str, role: &str, tables: &[&Table]) -> Vec<String> {
+fn postgres(database: &str, role: &str, tables: &[&Table], writes: bool) -> Vec<String> {
     let quote = |name: &str| quoted(name, "\"");
     let role = quote(role);
     let schema = |table: &Table| quote(table.schema.as_deref().unwrap_or("public"));
     let schemas: BTreeSet<_> = tables.iter().map(|table| schema(table)).collect();
     let mut lines = vec![
         format!("CREATE ROLE {role} LOGIN;"),
-        format!("ALTER ROLE {role} SET default_transaction_read_only = on;"),
         format!("GRANT CONNECT ON DATABASE {} TO {role};", quote(database)),
     ];
-    lines.extend(schemas.iter().map(|schema| format!("GRANT USAGE ON SCHEMA {schema} TO {role};")));
-    lines.extend(tables.iter().map(|table| {
-        format!("GRANT SELECT ON {}.{} TO {role};", schema(table), quote(&table.name))
-    }));
+    lines.extend(
+        (!writes).then(|| format!("ALTER ROLE {role} SET default_transaction_read_only = on;")),
+    );
+    for schema in &schemas {
+        lines.push(format!("GRANT USAGE ON SCHEMA {schema} TO {role};"));
+        lines.extend(
+            writes.then(|| format!("GRANT USAGE ON ALL SEQUENCES IN SCHEMA {schema} TO {role};")),
+        );
+    }
+    let (rights, commands) = if writes { (CHANGING, "ALL") } else { ("SELECT", "SELECT") };
+    for table in tables {
+        let name = format!("{}.{}", schema(table), quote(&table.name));
+        lines.push(format!("GRANT {rights} ON {name} TO {role};"));
+        // Without one, the table would read as empty.
+        let policy =
+            format!("CREATE POLICY {role} ON {name} FOR {commands} TO {role} USING (true);");
+        lines.extend(table.has_row_security.then_some(policy));
+    }
     lines.push(format!("-- Then give it a password, in psql: \\password {role}"));
     lines
 }
 
-fn mysql(database: &str, role: &str, tables: &[&Table]) -> Vec<String> {
+fn mysql(database: &str, role: &str, tables: &[&Table], writes: bool) -> Vec<String> {
     let quote = |name: &str| quoted(name, "`");
     let account = format!("{}@`%`", quote(role));
     let mut lines = vec![format!("CREATE USER {account} ACCOUNT LOCK;")];
     // Without SHOW VIEW, a query on a view cannot be explained.
     lines.extend(tables.iter().map(|table| {
         let schema = quote(table.schema.as_deref().unwrap_or(database));
-        format!("GRANT SELECT, SHOW VIEW ON {schema}.{} TO {account};", quote(&table.name))
+        format!(
+            "GRANT {}, SHOW VIEW ON {schema}.{} TO {account};",
+            if writes { CHANGING } else { "SELECT" },
+            quote(&table.name)
+        )
     }));
+    lines.extend(writes.then(|| format!("GRANT TRIGGER ON {}.* TO {account};", quote(database))));
     lines.push(format!(
         "-- Then give it a password: ALTER USER {account} IDENTIFIED BY '…' ACCOUNT UNLOCK;"
     ));
@@ -66,7 +92,7 @@ mod tests {
             table(Some("hr"), "Pay", &[]),
             table(None, "x\ny", &[]),
         ];
-        role_sql(&DatabaseUrl::parse(url, &crate::test_place()).unwrap(), "leine", &tables)
+        role_sql(&DatabaseUrl::parse(url, &crate::test_place()).unwrap(), "leine", &tables, false)
     }
 
     #[test]

@@ -189,6 +189,18 @@ fn terms(connection: &Connection) -> Vec<Term> {
             "shown as tokens, which tell equal values apart from others",
         ),
         term("lookup", &connection.lookup, &lookup),
+        term("scrub", &connection.scrub, "shown without addresses, numbers and credentials"),
+        term(
+            "open_keys",
+            &Vec::from_iter(
+                connection
+                    .open_keys
+                    .iter()
+                    .map(|(column, keys)| format!("{column} [{}]", keys.join(" "))),
+            ),
+            "masked but for these keys",
+        ),
+        term("clear", &connection.clear, "shown, however private they look"),
         term("resolve", &connection.resolve, "their tokens may be used in proposals here"),
         term("functions", &connection.functions, "trusted to only read"),
         term("outside", &connection.outside, "reached by dry runs, which may not undo it"),

@@ -7,10 +7,11 @@ use leine_policy::http::Level;
 use leine_policy::rights::Access;
 use leine_policy::sql::{Catalog, ColumnPattern, Reach, Relation};
 use leine_policy::text::nearest;
-use leine_setup::init::looks_sensitive;
+use leine_setup::init::{Table, Treatment, judge};
 use rustix::fs::{Access as FileAccess, access as may};
 
 use super::{Findings, sentence};
+use crate::commands::sampling;
 use crate::entry::Entry;
 
 /// Without it, MySQL hides the triggers that a dry run must know of.
@@ -18,13 +19,25 @@ const SEES_TRIGGERS: &str = "TRIGGER on ";
 
 pub async fn check(findings: &mut Findings, entry: &Entry, access: &Access<'_>) -> Result<()> {
     let (link, connection) = (&entry.link, access.connection());
-    entry.audit("read the catalog and the reader's privileges").await?;
-    let survey = link.reader(access).await?.survey(access).await?;
+    entry.audit("read the catalog, the reader's privileges and some rows of each table").await?;
+    let database = link.reader(access).await?;
+    let survey = database.survey(access).await?;
     let tables = Tables { catalog: &survey.catalog, connection };
     let count = tables.labels(|table| tables.is_read(table)).len();
     findings.add(Level::Ok, format!("{} answers; tables to read: {count}", connection.target()));
     unmatched_tables(findings, &tables);
-    columns(findings, &tables, access);
+    let read: Vec<_> = tables.all().filter(|table| tables.is_read(table)).collect();
+    let sampled = sampling::sampled(&database, access, &survey.catalog, &read).await;
+    columns(findings, &tables, access, &read, &sampled);
+    let filtered = tables.labels(|table| tables.is_read(table) && table.filters_rows);
+    let fix =
+        "if it should see all, give it a policy: CREATE POLICY … FOR SELECT TO … USING (true)";
+    findings.list(
+        Level::Warning,
+        "row security decides which rows the reader sees in",
+        &filtered,
+        fix,
+    );
     if let Some(held) = &survey.privileges {
         reader(findings, &tables, held);
     }
@@ -86,7 +99,13 @@ fn unmatched_tables(findings: &mut Findings, tables: &Tables) {
     }
 }
 
-fn columns(findings: &mut Findings, tables: &Tables, access: &Access<'_>) {
+fn columns(
+    findings: &mut Findings,
+    tables: &Tables,
+    access: &Access<'_>,
+    read: &[&Relation],
+    sampled: &[Table],
+) {
     let lost = ColumnPattern::unmatched(tables.connection, tables.catalog);
     for entry in &lost {
         findings
@@ -95,25 +114,39 @@ fn columns(findings: &mut Findings, tables: &Tables, access: &Access<'_>) {
     if !lost.is_empty() {
         return;
     }
-    let read: Vec<_> = tables.all().filter(|table| tables.is_read(table)).collect();
-    let reach = match Reach::new(tables.catalog, access, read.clone()) {
+    let reach = match Reach::new(tables.catalog, access, read.to_vec()) {
         Ok(reach) => reach,
         Err(error) => return findings.add(Level::Error, sentence(&error)),
     };
-    let mut exposed = Vec::new();
-    for table in read {
+    let (verdicts, mut exposed, mut partly) = (judge(sampled), Vec::new(), Vec::new());
+    for (table, sample) in read.iter().zip(sampled) {
         if let Err(error) = reach.refuse_if_blocked(table) {
             findings.add(Level::Warning, sentence(&error));
             continue;
         }
-        let open = table.columns.iter().filter(|column| {
-            looks_sensitive(&table.name, &column.name, &column.type_name)
-                && reach.protected(table).all(|(name, _)| name != column.name)
-        });
-        exposed.extend(open.map(|column| format!("{}.{}", table.label(), column.name)));
+        for verdict in verdicts.iter().filter(|it| std::ptr::eq(it.table, sample)) {
+            let is_meant = |entry: &String| {
+                let pattern = ColumnPattern::new(entry);
+                pattern.names_table(&table.schema, &table.name)
+                    && pattern.names_column(verdict.column)
+            };
+            if reach.protected(table).all(|(name, _)| name != verdict.column)
+                && !tables.connection.clear.iter().any(is_meant)
+            {
+                let is_whole = [Treatment::Mask, Treatment::Login].contains(&verdict.treatment);
+                if is_whole { &mut exposed } else { &mut partly }.push(verdict.entry());
+            }
+        }
     }
-    let fix = "add those that are to `mask`";
+    let fix = "add those that are to `mask`, and the others to `clear`";
     findings.list(Level::Warning, "unmasked columns look sensitive:", &exposed, fix);
+    let fix = "add them to `scrub` or `open_keys`, or to `clear`";
+    findings.list(
+        Level::Warning,
+        "free text, JSON or settings may hold private data in",
+        &partly,
+        fix,
+    );
 }
 
 fn reader(findings: &mut Findings, tables: &Tables, held: &Privileges) {

@@ -13,6 +13,7 @@ use memchr::memchr;
 use regex::bytes::{Regex, RegexBuilder};
 
 use self::escapes::Escapes;
+pub use self::spellings::TOKEN_SHAPES;
 use super::Tokens;
 use crate::config::Connection;
 use crate::{Error, Result};
@@ -28,8 +29,7 @@ const CONTEXT: usize = LEAD + 4;
 /// A stand-in's value below this length is replaced only as a word of its own.
 const SHORT_VALUE: usize = 6;
 
-static TOKEN_SHAPES: LazyLock<Result<Regex, regex::Error>> =
-    LazyLock::new(|| Regex::new(spellings::TOKEN_SHAPES));
+static SHAPES: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| Regex::new(TOKEN_SHAPES));
 
 enum Finder {
     Secrets(AhoCorasick),
@@ -84,7 +84,7 @@ impl Scrubber {
             let set = scrubber.literals(spellings.iter(), false)?;
             scrubber.finders.push(Finder::Secrets(set).into());
         }
-        scrubber.finders.push(Finder::Shapes(TOKEN_SHAPES.as_ref().map_err(unusable)?).into());
+        scrubber.finders.push(Finder::Shapes(SHAPES.as_ref().map_err(unusable)?).into());
         for pattern in &connection.redact {
             let pattern = RegexBuilder::new(pattern).multi_line(true).crlf(true).build();
             scrubber.finders.push(Finder::Pattern(pattern.map_err(unusable)?).into());

@@ -12,7 +12,7 @@ use crate::http::template::percent_encoded;
 const SHORTEST_DERIVED: usize = 8;
 
 /// Credentials that are not the connection's own. Where a branch has a group, only that goes.
-pub(super) const TOKEN_SHAPES: &str = r#"(?x-u)
+pub const TOKEN_SHAPES: &str = r#"(?x-u)
       -----BEGIN[A-Z\x20]{0,30}\x20PRIVATE\x20KEY(?:\x20BLOCK)?-----
         (?: (?:-{0,4}[^-])*-----END[A-Z\x20]{1,60}----- | [A-Za-z0-9+/=\s]* )
     | xox[a-z][-.][A-Za-z0-9.-]{10,}

@@ -174,6 +174,8 @@ pub struct Hiding {
     /// What goes before and after a value that `UNION ALL` puts beside the placeholder of a type.
     /// None where the engine mixes types by itself.
     pub beside_placeholder: Option<fn(&ValueType) -> [String; 2]>,
+    /// Whether a value is valid JSON. None where only a type for it has keys, which are then no paths.
+    pub json_test: Option<fn(&str) -> String>,
     /// Reads the text in a slot, which the backend fills outside any statement.
     pub slot: fn(name: &str, number: usize) -> String,
     /// Makes a text comparable with a column of the type, so that its index can be used. For a

@@ -102,6 +102,7 @@ pub const RULES: Rules = Rules {
     hiding: Hiding {
         placeholder,
         beside_placeholder: None,
+        json_test: Some(|value| format!("JSON_VALID({value})")),
         slot: |_, number| format!("@leine_{number}"),
         typed,
         text,

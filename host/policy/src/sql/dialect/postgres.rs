@@ -87,6 +87,7 @@ pub const RULES: Rules = Rules {
     hiding: Hiding {
         placeholder,
         beside_placeholder: Some(beside_placeholder),
+        json_test: None,
         slot: |name, number| format!("pg_catalog.current_setting('{name}_{number}')"),
         typed,
         text,

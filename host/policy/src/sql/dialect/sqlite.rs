@@ -87,6 +87,7 @@ pub const RULES: Rules = Rules {
     hiding: Hiding {
         placeholder: null_or_placeholder,
         beside_placeholder: None,
+        json_test: Some(|value| format!("json_valid({value}, 6)")),
         slot: |_, number| format!("leine_slot({number})"),
         typed,
         text: |value, _| format!("leine_text({value})"),

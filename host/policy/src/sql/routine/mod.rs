@@ -44,15 +44,9 @@ pub struct Written {
 }
 
 pub struct Assigned {
-    /// `new.column`, a variable, or [`Self::RESULT`].
+    /// `new.column`, `new` or a variable.
     pub target: String,
     pub value: Flow,
-    /// The values among which it chooses, or else the whole.
-    pub alternatives: Vec<Flow>,
-}
-
-impl Assigned {
-    pub const RESULT: &str = "";
 }
 
 impl Routine {

@@ -1,8 +1,8 @@
 //! The statements of a body: its commands, and what it assigns to variables and to the changed row.
 
 use super::{Assigned, Body, Routine};
-use crate::sql::flow::Tracer;
-use crate::sql::freshness::Freshness;
+use crate::sql::flow::{Flow, Tracer};
+
 use crate::sql::lexer::Kind;
 use crate::sql::syntax::Span;
 
@@ -23,9 +23,7 @@ impl Body<'_> {
         for whole in parser.split(span, |at| self.is(at, &[";"])) {
             let mut step = whole.clone();
             self.skip_control(&mut step, &mut declares, routine);
-            if declares {
-                self.declaration(step.clone(), routine);
-            } else if !step.is_empty() {
+            if !declares && !step.is_empty() {
                 self.statement(step.clone(), routine);
             }
             let returns_row = parser.starts_with(&step, &["return"])
@@ -87,112 +85,47 @@ impl Body<'_> {
         }
     }
 
-    fn declaration(&self, mut step: Span, routine: &mut Routine) {
-        let head = self.parser.take_until(&mut step, |at| self.is(at, &[":=", "=", "default"]));
-        for variable in self.parser.commas(head).into_iter().filter(|_| !step.is_empty()) {
-            self.assign(self.variable(variable), step.start + 1..step.end, routine);
-        }
-    }
-
     fn statement(&self, mut step: Span, routine: &mut Routine) {
         let (parser, start) = (&self.parser, step.start);
-        if self.assignment(step.clone(), routine) {
+        if self.assignment(step.clone(), routine) || parser.eat(&mut step, &["return"]) {
             return;
-        } else if parser.eat(&mut step, &["return"]) {
-            return self.assign(Assigned::RESULT.into(), step, routine);
         }
         routine.commands.insert(self.lower(start));
         if parser.eat(&mut step, &["set"]) {
-            for mut entry in parser.commas(step) {
+            for mut entry in parser.commas(step.clone()) {
                 if parser.eat(&mut entry, &["global", "persist", "@@global", "@@persist"]) {
                     routine.commands.insert("set global".into());
                 }
                 self.assignment(entry, routine);
             }
-            return;
         }
-        parser.take_until(&mut step, |at| self.is(at, &["returning", "select", "insert"]));
-        if parser.eat(&mut step, &["insert"]) {
-            let head = parser.take_until(&mut step, |at| {
-                self.is(at, &["values", "select", "default", "returning"])
-            });
-            parser.take_until(&mut step, |at| self.is(at, &["returning"]));
-            let given: Vec<_> = head.map(|at| self.lower(at)).collect();
-            let earlier = routine.assignments.len();
-            self.assign_list(step, routine);
-            // A column that it leaves out is mostly the number that the row is given.
-            for it in &mut routine.assignments[earlier..] {
-                if !it.value.names.iter().all(|name| given.contains(name)) {
-                    (it.value.source, it.alternatives) = (Freshness::Unforeseen, Vec::new());
-                }
-            }
-        } else {
-            self.assign_list(step, routine);
+        // The targets of `INTO`, which may get any value of a query.
+        let is_into = |at| self.is(at, &["into"]) && !self.follows(at, &["insert", "merge"]);
+        parser.take_until(&mut step, is_into);
+        while parser.eat(&mut step, &["into", ","]) {
+            parser.eat(&mut step, &["strict"]);
+            let value = Flow { paths: ["*".to_owned()].into(), ..Flow::of_any_column() };
+            routine.assignments.push(Assigned { target: self.variable(&mut step), value });
         }
     }
 
-    /// The list after `SELECT` or `RETURNING`.
-    fn assign_list(&self, mut step: Span, routine: &mut Routine) {
-        if !self.parser.eat(&mut step, &["select", "returning"]) {
-            return;
-        }
-        let (targets, values) = self.targets(step);
-        let list = self.parser.commas(values.clone());
-        for (at, target) in targets.iter().enumerate() {
-            let value = if list.len() == targets.len() { &list[at] } else { &values };
-            self.assign(target.clone(), value.clone(), routine);
-        }
-    }
-
-    /// The variables after `INTO`, or else the result, and the list of their values.
-    fn targets(&self, mut span: Span) -> (Vec<String>, Span) {
-        let parser = &self.parser;
-        let ends_list = |at| self.is(at, &["into"]) || parser.starts_from(at);
-        let mut values = parser.take_until(&mut span, ends_list);
-        parser.take_until(&mut span, |at| self.is(at, &["into"]));
-        if !parser.eat(&mut span, &["into"]) {
-            return (vec![Assigned::RESULT.into()], values);
-        }
-        parser.eat(&mut span, &["strict"]);
-        let mut targets = vec![self.variable(span.clone())];
-        while !self.path(&mut span).is_empty() && parser.eat(&mut span, &[","]) {
-            targets.push(self.variable(span.clone()));
-        }
-        // PL/pgSQL also takes `SELECT INTO variable value`.
-        if values.is_empty() {
-            values = parser.take_until(&mut span, ends_list);
-        }
-        (targets, values)
-    }
-
-    fn variable(&self, mut span: Span) -> String {
-        let parts: Vec<_> = self.path(&mut span).into_iter().map(|at| self.lower(at)).collect();
+    fn variable(&self, span: &mut Span) -> String {
+        let parts: Vec<_> = self.path(span).into_iter().map(|at| self.lower(at)).collect();
         parts.join(".")
     }
 
     /// Returns whether `step` is one.
     fn assignment(&self, mut step: Span, routine: &mut Routine) -> bool {
         self.parser.eat(&mut step, &[":"]);
-        let target = self.variable(step.clone());
-        self.path(&mut step);
+        let target = self.variable(&mut step);
         self.parser.take_until(&mut step, |at| !self.is(at, &["["]));
         let assigns = self.parser.eat(&mut step, &[":=", "="]);
         if assigns {
-            self.assign(target, step, routine);
+            routine
+                .assignments
+                .push(Assigned { target, value: Tracer::new(self.script).value(step, None) });
         }
         assigns
-    }
-
-    fn assign(&self, target: String, value: Span, routine: &mut Routine) {
-        let tracer = Tracer::new(self.script);
-        let mut parts = tracer.alternatives(value.clone());
-        parts.extend(parts.is_empty().then(|| value.clone()));
-        let alternatives = parts.into_iter().map(|part| tracer.value(part, None)).collect();
-        routine.assignments.push(Assigned {
-            target,
-            value: tracer.value(value, None),
-            alternatives,
-        });
     }
 
     /// Comparing the two rows shows only whether the statement has changed something.

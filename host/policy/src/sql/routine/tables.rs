@@ -13,8 +13,9 @@ pub const BEFORE_TARGETS: &[&str] =
     &["insert", "replace", "into", "ignore", "delayed", "low_priority", "high_priority"];
 const MODIFIERS: &[&str] =
     &["into", "ignore", "delayed", "low_priority", "high_priority", "quick", "only"];
-/// Functions with a `FROM` of their own.
-const TAKING_FROM: &[&str] = &["extract", "substring", "substr", "trim", "overlay"];
+/// Functions with a `FROM` of their own, or a `USING`.
+const TAKING_FROM: &[&str] =
+    &["char", "convert", "extract", "substring", "substr", "trim", "overlay"];
 
 impl Body<'_> {
     pub(super) fn add_tables(&self, span: Span, routine: &mut Routine) {
@@ -30,6 +31,8 @@ impl Body<'_> {
                 routine
                     .reads
                     .extend(is_source.then(|| self.table_list(rest())).unwrap_or_default());
+            } else if self.is(at, &["in"]) && self.parser.grammar().in_table {
+                routine.reads.extend(self.object(&mut rest()));
             } else if self.is(at, &["insert", "replace"]) && !self.is(at + 1, &["("]) {
                 routine.writes.extend(self.insert(at).unwrap_or_default());
             } else if self.is(at, &["update"]) && !self.follows(at, &["for", "key", "on"]) {
@@ -98,12 +101,15 @@ impl Body<'_> {
     }
 
     /// The columns that the list after `SET` assigns.
-    fn assigned_columns(&self, mut span: Span) -> Vec<String> {
+    fn assigned_columns(&self, mut span: Span, is_insert: bool) -> Vec<String> {
         let parser = &self.parser;
         let list = parser.take_until(&mut span, |at| {
             parser.starts_from(at) || parser.clause_at(at).is_some() || self.is(at, &["returning"])
         });
-        let heads = parser.commas(list).into_iter();
+        // These give it no value of their own.
+        let heads = parser.commas(list).into_iter().filter(|it| {
+            !(is_insert && it.len() == 3 && self.is(it.end - 1, &["null", "default"]))
+        });
         let heads = heads.flat_map(|mut it| parser.take_until(&mut it, |at| self.is(at, &["="])));
         heads
             .filter(|at| parser.can_name(&self.script.tokens[*at]))
@@ -126,7 +132,7 @@ impl Body<'_> {
             self.is(at, &["update"]) && self.follows(at, &["do", "key"])
         });
         let columns = if parser.eat(&mut source, &["set"]) {
-            self.assigned_columns(source)
+            self.assigned_columns(source, true)
         } else if parser.is_subquery(source.start) {
             Vec::new()
         } else {
@@ -136,7 +142,7 @@ impl Body<'_> {
         let mut all = vec![self.written(Verb::Insert, &table, at, columns)];
         if parser.eat(&mut rest, &["update"]) {
             parser.eat(&mut rest, &["set"]);
-            all.push(self.written(Verb::Update, &table, at, self.assigned_columns(rest)));
+            all.push(self.written(Verb::Update, &table, at, self.assigned_columns(rest, false)));
         }
         all.extend(replaces.then(|| self.written(Verb::Delete, &table, at, Vec::new())));
         Some(all)
@@ -151,7 +157,7 @@ impl Body<'_> {
             return Vec::new();
         }
         reads.extend(tables.iter().filter(|_| tables.len() > 1).cloned());
-        let columns = self.assigned_columns(rest);
+        let columns = self.assigned_columns(rest, false);
         tables.iter().map(|table| self.written(Verb::Update, table, at, columns.clone())).collect()
     }
 

@@ -11,30 +11,57 @@ const STEMS: &str = "email mailadresse phone telefon rufnummer mobilnummer handy
     accountnumber bankaccount routingnumber kontonummer kontonr kontoinhaber bankverbindung \
     socialsecurity sozialversicherung versichertennummer passport reisepass ausweis \
     taxnumber steuernummer steuerident driverslicense driverlicense fuehrerschein salary gehalt \
-    diagnos allergi religion konfession ethnic geschlecht staatsangehoerigkeit nationality";
+    sessionkey sessiondata activationkey hmackey signingkey encryptionkey licensekey authcode recoverycode backupcode \
+    credential useragent diagnos allergi religion konfession ethnic geschlecht staatsangehoerigkeit nationality";
 
 /// Sensitive only as whole words.
 const WORDS: &str = "mail tel fax mobile mobil handy dob zip plz addr ip iban bic ssn cvv cvc pin \
-    pwd otp totp salt secret token wage income lohn einkommen gender sex latitude \
+    pwd pass otp totp salt secret token wage income lohn einkommen gender sex latitude \
     longitude";
 
 /// A name that ends like this describes or points to the sensitive thing without holding it.
-const ABOUT_IT: &str = "id uuid count anzahl type typ kind status at am verified confirmed enabled";
+const ABOUT_IT: &str = "id uuid count counter anzahl type typ kind status at am on verified confirmed enabled method mode \
+    format length limit ttl lifetime expires expiry required policy algorithm endpoint";
+/// The same at the start of a name.
+const COUNTING: &str = "num is has can allow require max min total";
+const LOGINS: &str =
+    "username userlogin login loginname nickname nicename usernicename screenname benutzername";
+/// Where people write about themselves and others.
+const FREE_TEXT: &str = "note notes notiz comment comments kommentar remark remarks bemerkung message nachricht body bio \
+    feedback reason";
+/// Parts of an address that have ordinary names.
+const IN_ADDRESSES: &str = "line name searchtext";
 
 const TYPES: &str = "inet cidr macaddr macaddr8 geography";
 
 /// Tables in which a plain `name` is a person's.
 const PEOPLE: &str = "customer user person people employee member patient contact client student \
-    staff applicant guest kunde benutzer nutzer mitarbeiter mitglied kontakt schueler bewerber";
+    staff applicant guest author account profile card kunde benutzer nutzer mitarbeiter mitglied kontakt schueler bewerber";
 
-pub fn looks_sensitive(table: &str, column: &str, data_type: &str) -> bool {
-    let listed = |list: &str, word: &str| list.split(' ').any(|entry| entry == word);
+fn listed(list: &str, word: &str) -> bool {
+    list.split(' ').any(|entry| entry == word)
+}
+
+/// Whether people are known by the column's values, so that support would look them up.
+pub fn is_login(column: &str) -> bool {
+    let name = name_words(column).concat();
+    listed(LOGINS, &name)
+        || ["email", "emailaddress", "mail", "username"].iter().any(|it| name.ends_with(it))
+}
+
+pub fn is_free_text(column: &str) -> bool {
+    let words = name_words(column);
+    let is_wording = |last: &String| listed(FREE_TEXT, last) || listed("text content html", last);
+    words.iter().any(|word| listed(FREE_TEXT, word)) && words.last().is_some_and(is_wording)
+}
+
+pub fn looks_private(table: &str, column: &str, data_type: &str) -> bool {
     let within = |list: &str, text: &str| list.split(' ').any(|stem| text.contains(stem));
     let data_type = data_type.to_lowercase();
     if listed(TYPES, data_type.split(['(', '[']).next().unwrap_or_default()) {
         return true;
     }
-    let words = words(column);
+    let (words, table) = (name_words(column), name_words(table).concat());
     let Some(last) = words.last() else { return false };
     if data_type.starts_with("bool") || data_type == "tinyint(1)" {
         return false;
@@ -44,17 +71,26 @@ pub fn looks_sensitive(table: &str, column: &str, data_type: &str) -> bool {
     {
         return true;
     }
-    if listed(ABOUT_IT, last) && !within("birth geburt", &name) {
+    let is_about_it = listed(ABOUT_IT, last) || (words.len() > 1 && listed(COUNTING, &words[0]));
+    let is_time = ["date", "time"].iter().any(|it| data_type.starts_with(it));
+    if (is_about_it || is_time) && !within("birth geburt dob", &name) {
         return false;
     }
     let is_persons_name = ["name", "displayname"].contains(&name.as_str())
-        && within(PEOPLE, &self::words(table).concat())
-        || name.strip_suffix("name").is_some_and(|whose| within(PEOPLE, whose));
-    is_persons_name || within(STEMS, &name) || words.iter().any(|word| listed(WORDS, word))
+        && within(PEOPLE, &table)
+        || name
+            .strip_suffix("name")
+            .is_some_and(|whose| within(PEOPLE, whose) && whose != "client");
+    let is_in_address = within("address adresse", &table) && listed(IN_ADDRESSES, &name);
+    is_persons_name
+        || is_in_address
+        || listed(LOGINS, &name)
+        || within(STEMS, &name)
+        || words.iter().any(|word| listed(WORDS, word))
 }
 
 /// Splits at punctuation, digits and camel-case humps.
-fn words(name: &str) -> Vec<String> {
+pub fn name_words(name: &str) -> Vec<String> {
     let mut spaced = String::with_capacity(name.len());
     let mut after_lowercase = false;
     for c in name.chars() {
@@ -83,11 +119,10 @@ mod tests {
             api_key tax_id Straße Geburtsdatum Telefonnummer Führerschein Bruttogehalt PLZ Kundenname \
             customer_name Steuer-ID resetToken";
         for column in columns.split(' ') {
-            assert!(looks_sensitive("orders", column, "text"), "{column}");
+            assert!(looks_private("orders", column, "text"), "{column}");
         }
         assert!(
-            looks_sensitive("Kunden", "Name", "text")
-                && looks_sensitive("visits", "origin", "INET")
+            looks_private("Kunden", "Name", "text") && looks_private("visits", "origin", "INET")
         );
     }
 
@@ -96,8 +131,8 @@ mod tests {
         let columns = "id name title description shipping hotel total address_id email_verified_at \
             phone_type tokens_used mailing_list_id product_name Bestellnummer Menge Hauptlager";
         for column in columns.split(' ') {
-            assert!(!looks_sensitive("products", column, "text"), "{column}");
+            assert!(!looks_private("products", column, "text"), "{column}");
         }
-        assert!(!looks_sensitive("users", "wants_email", "boolean"));
+        assert!(!looks_private("users", "wants_email", "boolean"));
     }
 }
