@@ -14,6 +14,7 @@ use tokio::sync::Mutex;
 
 use crate::desk::Turns;
 use crate::guard::Guard;
+use crate::memory::KnownColumns;
 use crate::redaction::ProtectedNames;
 use crate::secrets;
 
@@ -27,6 +28,7 @@ pub struct Link {
     pub protected_names: ProtectedNames,
     pub turns: Turns,
     folder: PathBuf,
+    known_columns: Arc<KnownColumns>,
     reader: Backend<Database>,
     writer: Backend<Database>,
     http: Backend<leine_http::Client>,
@@ -48,6 +50,7 @@ impl Link {
             scope: connection.scope(),
             agent: agent.map(str::to_owned),
             folder: guard.place.folder.clone(),
+            known_columns: KnownColumns::new(guard.host.local.clone(), connection.scope()).into(),
             version,
             connection,
             protected_names: ProtectedNames::default(),
@@ -118,7 +121,7 @@ impl Link {
     ) -> Result<Arc<Database>> {
         let login = login.ok_or_else(|| self.is_no("database"))?;
         self.backend(slot, login.secret.as_ref(), |password| {
-            Ok(Database::new(login.clone(), password))
+            Ok(Database::new(login.clone(), password).with_memory(self.known_columns.clone()))
         })
         .await
     }

@@ -8,6 +8,7 @@ mod guard;
 mod host;
 mod link;
 mod mcp;
+mod memory;
 mod redaction;
 mod secrets;
 mod terminal;

@@ -104,3 +104,77 @@ fn a_relative_path_keeps_its_meaning_in_another_folder() {
     project.run(&["init", "my data.db", "--config", "sub/guard.toml"]).ok();
     project.run(&["check", "--config", "sub/guard.toml"]).ok().has("tables to read: 1");
 }
+
+/// An application whose private values are not where their names say.
+fn forum(engine: Engine) -> Database {
+    let (db, json) = (Database::new(engine), engine.pick("text", "jsonb", "json"));
+    db.execute(&format!(
+        r#"CREATE TABLE members (id integer PRIMARY KEY, first_name varchar(40), last_name varchar(40), contact varchar(80) UNIQUE,
+            ticket varchar(40), finder varchar(80), prefs {json}, num_addresses integer, email_format varchar(9));
+        CREATE TABLE visits (id integer PRIMARY KEY, guest varchar(80), about text, FOREIGN KEY (guest) REFERENCES members (contact));
+        CREATE TABLE settings (setting_name varchar(40), setting_value text);
+        CREATE VIEW reachable AS SELECT id FROM members WHERE contact LIKE '%@%';
+        INSERT INTO members VALUES (1, 'Ada', 'Hidden', 'hidden@example.org', 'x7Hidden9Qp2Lm4Zr8', 'Ada Hidden, Leeds',
+            '{{"theme": "dark", "nick": "hidden@example.org"}}', 2, 'html');
+        INSERT INTO visits VALUES (1, NULL, 'A long day, ask hidden@example.org about it');
+        INSERT INTO settings VALUES ('title', 'Forum'), ('smtp_pass', 'hidden')"#
+    ));
+    db
+}
+
+#[test]
+fn private_values_are_found_by_their_content_and_relations() {
+    for engine in [Engine::Sqlite, Engine::Postgres, Engine::MariaDb] {
+        let (db, project) = (forum(engine), crate::project());
+        let said = project.run(&["init", "--lookup", db.url()]).ok().text();
+        let (client, file) = (project.serve(), guard_toml(&project));
+        let answers = ["members", "visits", "settings"]
+            .map(|it| client.query(&format!("SELECT * FROM {it}")).ok().to_owned());
+        assert!(
+            !(answers.concat() + &said + &file).to_lowercase().contains("hidden"),
+            "{answers:?}\n{file}"
+        );
+        project.assert_home_lacks("hidden@");
+        let open = ["dark", r#"2,"html""#, "ask [email] about", "Forum"];
+        assert!(open.iter().all(|it| answers.concat().contains(it)), "{answers:?}\n{file}");
+        assert!(
+            file.contains(r#""visits.guest", # refers to a masked column"#)
+                && file.contains("# Left out: reachable"),
+            "{file}"
+        );
+        assert_eq!(
+            client.query("SELECT id FROM members WHERE contact = 'hidden@example.org'").rows(),
+            json!([[1]])
+        );
+        project.run(&["check"]).lacks("unmasked").lacks("may hold");
+    }
+}
+
+#[test]
+fn check_names_what_init_would_protect() {
+    let (db, project) = (forum(Engine::Sqlite), crate::project());
+    project.configure(&db.connection("forum", "read = ['*']\nclear = ['visits.about']"));
+    project
+        .run(&["check"])
+        .has("members.ticket")
+        .has("settings.setting_value")
+        .lacks("visits.about");
+}
+
+#[test]
+fn an_update_adds_what_is_new_and_keeps_every_edit() {
+    let (db, project) = (forum(Engine::Sqlite), crate::project());
+    project.run(&["init", db.url()]).ok();
+    project.edit(r#""members.finder", # repeats private values"#, "# the finder is public");
+    project.run(&["init", "--update"]).ok().has("up to date");
+    db.execute(
+        "ALTER TABLE members RENAME ticket TO stub; ALTER TABLE visits ADD mood text DEFAULT 'fine';
+         CREATE TABLE calls (id integer PRIMARY KEY, phone text)",
+    );
+    project.run(&["init", "--update"]).ok().has("may read calls").has("members.stub");
+    assert!(guard_toml(&project).contains("# the finder is public"));
+    let row = project.serve().query(
+        "SELECT stub, finder, upper(mood), (SELECT count(phone) FROM calls) FROM members, visits",
+    );
+    assert_eq!(row.rows(), json!([["[masked]", "Ada Hidden, Leeds", "FINE", 0]]));
+}

@@ -1,6 +1,6 @@
 //! Masks on the private part of text, JSON and key/value rows.
 
-use leine_testkit::Engine;
+use leine_testkit::{Database, Engine};
 use serde_json::json;
 
 use super::set_off::WITHHELD;
@@ -13,6 +13,8 @@ on_every_engine!(
     no_answer_follows_the_private_parts,
     a_proposal_neither_shows_nor_stores_a_scrubbed_text,
     a_lookup_may_ignore_case,
+    a_column_that_is_added_later_does_not_start_out_readable,
+    a_dropped_column_closes_nothing_unless_it_could_be_a_rename,
 );
 
 fn shop(engine: Engine) -> Shop {
@@ -156,4 +158,43 @@ fn a_lookup_may_ignore_case(engine: Engine) {
     assert_eq!(find("'ann@x.org'").rows(), json!([[2]]));
     assert_eq!(find("lower('ANN@X.ORG')").rows(), json!([[2]]));
     find("'bo@x.org'").refused("rate-limit");
+}
+
+fn a_column_that_is_added_later_does_not_start_out_readable(engine: Engine) {
+    let mut shop = Shop::new(engine);
+    shop.query("SELECT id FROM orders").ok();
+    for column in [
+        "phone varchar(20) DEFAULT '1'",
+        "extra varchar(40) DEFAULT 'at a@example.org'",
+        "visits integer DEFAULT 3",
+    ] {
+        shop.db.execute(&format!("ALTER TABLE orders ADD {column}"));
+    }
+    let sql = "SELECT phone, extra, visits + 1 FROM orders WHERE id = 1";
+    assert_eq!(shop.query(sql).rows(), json!([[MASKED, "at [email]", 4]]));
+    assert_eq!(shop.project.serve().query(sql).rows(), json!([[MASKED, "at [email]", 4]]));
+    shop.set("clear = ['orders.phone', 'orders.extra']");
+    shop.assert_reads(&[sql]);
+}
+
+fn a_dropped_column_closes_nothing_unless_it_could_be_a_rename(engine: Engine) {
+    let shop = Shop::new(engine);
+    shop.query("SELECT id FROM orders").ok();
+    shop.db.execute("ALTER TABLE customers DROP COLUMN email");
+    shop.assert_reads(&["SELECT * FROM customers"]);
+    shop.db.execute("ALTER TABLE customers ADD contact integer");
+    shop.query("SELECT * FROM customers").refused("config").has("renamed");
+}
+
+#[test]
+fn an_answer_says_when_row_security_has_filtered_it() {
+    let shop = Shop::on(Database::new(Engine::Postgres).limited())
+        .after("ALTER TABLE orders ENABLE ROW LEVEL SECURITY");
+    assert_eq!(
+        shop.query("SELECT count(*) FROM orders").json()["filtered_by_row_security"],
+        json!(["orders"])
+    );
+    shop.query("SELECT count(*) FROM customers").lacks("filtered");
+    shop.project.run(&["check"]).has("row security decides");
+    shop.project.run(&["init", shop.db.url(), "--config", "new.toml"]).ok().has("CREATE POLICY");
 }

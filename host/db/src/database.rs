@@ -1,10 +1,12 @@
 //! One login to one database, and the tools that only look at its catalog.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
-use leine_policy::config::Login;
+use leine_policy::config::{Connection, Login};
 use leine_policy::refusal::time_limit;
 use leine_policy::rights::{Access, Standing};
-use leine_policy::sql::{self, Catalog, ColumnPattern, Names, Reach, Script, StandIns};
+use leine_policy::sql::{self, Baseline, Catalog, ColumnPattern, Names, Reach, Script, StandIns};
 use leine_policy::{Error, Result, Rule};
 
 use crate::catalog::{Cache, Known, group};
@@ -15,6 +17,14 @@ use crate::session::Session;
 pub struct Database {
     pub(crate) pool: Pool,
     pub(crate) cache: Cache,
+    memory: Option<Arc<dyn Memory>>,
+}
+
+/// Knows which columns the tables had when they were first met.
+#[async_trait]
+pub trait Memory: Send + Sync {
+    /// It has every table of `catalog` from then on.
+    async fn baseline(&self, catalog: &Catalog) -> Result<Arc<Baseline>>;
 }
 
 /// A script, and everything that judging it takes.
@@ -49,7 +59,28 @@ pub(crate) trait Task: Sync {
 impl Database {
     /// Connects when first used.
     pub fn new(login: Login, password: Option<String>) -> Self {
-        Self { pool: Pool::new(login, password), cache: Cache::default() }
+        Self { pool: Pool::new(login, password), cache: Cache::default(), memory: None }
+    }
+
+    /// Lets it protect the columns that are added later.
+    pub fn with_memory(self, memory: Arc<dyn Memory>) -> Self {
+        Self { memory: Some(memory), ..self }
+    }
+
+    async fn known(
+        &self,
+        session: &mut dyn Session,
+        cache: &Cache,
+        names: &Names,
+        connection: &Connection,
+    ) -> Result<Known> {
+        let mut known = cache.assemble(session, names.clone(), connection).await?;
+        if let Some(memory) =
+            self.memory.as_ref().filter(|_| ColumnPattern::entries(connection).next().is_some())
+        {
+            known.catalog.baseline = memory.baseline(&known.catalog).await?;
+        }
+        Ok(known)
     }
 
     /// Runs `task` within the time limit, again if it met a dead connection or an outdated catalog.
@@ -67,9 +98,7 @@ impl Database {
                 tries_left -= 1;
                 let mut lease = self.pool.lease(&connection.limits).await?;
                 let session = &mut *lease.session;
-                let (error, is_outdated) = match cache
-                    .assemble(session, names.clone(), connection)
-                    .await
+                let (error, is_outdated) = match self.known(session, cache, names, connection).await
                 {
                     Err(error) => (error, false),
                     Ok(mut known) => match task.run(session, &mut known).await {

@@ -19,7 +19,7 @@ mod session;
 mod sqlite;
 mod tls;
 
-pub use database::{Database, Job, Witness};
+pub use database::{Database, Job, Memory, Witness};
 pub use export::Exported;
 pub use pool::wind_down;
 

@@ -18,6 +18,7 @@ macro_rules! transaction {
 }
 
 mod approvers;
+mod baselines;
 mod budgets;
 mod calls;
 mod clock;

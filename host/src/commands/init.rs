@@ -23,7 +23,11 @@ const PRINTED_LINES: usize = 30;
 #[derive(clap::Args)]
 pub struct Init {
     /// postgres://user@host/name, mysql://user@host/name or sqlite:PATH
-    url: String,
+    #[arg(required_unless_present = "update")]
+    url: Option<String>,
+    /// Bring the existing file up to date after a migration
+    #[arg(long, conflicts_with_all = ["url", "lookup"])]
+    update: bool,
     /// Let the agent match e-mail addresses and user names exactly, within a budget
     #[arg(long)]
     lookup: bool,
@@ -31,14 +35,17 @@ pub struct Init {
 
 impl Init {
     pub async fn run(self, context: &Context) -> anyhow::Result<()> {
+        let Some(url) = self.url.as_ref().filter(|_| !self.update) else {
+            return super::update::run(context).await;
+        };
         let (host, path) = (&context.file.host, &context.file.path);
         ensure!(
             path.symlink_metadata().is_err(),
-            "`{}` exists already; add the connection by hand, or name a new file with `--config`",
+            "`{}` exists already; bring it up to date with `--update`, add the connection by hand, or name a new file with `--config`",
             path.display()
         );
         let folder = path.parent().unwrap_or(path);
-        let (url, mut password) = init::split_password(&self.url);
+        let (url, mut password) = init::split_password(url);
         let here = Place {
             folder: std::env::current_dir()?,
             user_home: host.user_home.clone(),
@@ -93,6 +100,7 @@ impl Init {
         let draft =
             Draft { left_out: &surveyed.refused(&first.connections[&name]).await?, ..draft };
         let text = init::guard_toml(&draft);
+        host.local.meet(&first.connections[&name].scope(), &surveyed.catalog, true).await?;
         file::create(path, &text)?;
         describe(context, &draft, &database)?;
         if has_person {

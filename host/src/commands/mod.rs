@@ -22,6 +22,7 @@ mod serve;
 mod stand_in;
 mod survey;
 mod token;
+mod update;
 
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -79,7 +79,7 @@ pub async fn survey(
 }
 
 impl Surveyed {
-    fn relation(&self, table: &Table) -> Option<&Relation> {
+    pub fn relation(&self, table: &Table) -> Option<&Relation> {
         self.catalog
             .find(Some(table.schema.as_ref().unwrap_or(&self.catalog.default_schema)), &table.name)
     }

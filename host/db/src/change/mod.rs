@@ -23,7 +23,7 @@ use async_trait::async_trait;
 use leine_policy::Result;
 use leine_policy::proposal::{Outcome, Preview};
 use leine_policy::refusal::time_limit;
-use leine_policy::sql::{Names, Purpose, Reach, ReadPermit, Script, Verb, WritePermit};
+use leine_policy::sql::{Catalog, Names, Purpose, Reach, ReadPermit, Script, Verb, WritePermit};
 use serde_json::{Value, json};
 
 use self::doubts::Doubts;
@@ -169,7 +169,8 @@ impl<'a> Trial<'a> {
         let mut beyond = None;
         if !relations.is_empty() {
             let names = Names { relations: relations.clone(), ..Names::default() };
-            beyond = Some(Cache::default().assemble(session, names, connection).await?.catalog);
+            let catalog = Cache::default().assemble(session, names, connection).await?.catalog;
+            beyond = Some(Catalog { baseline: permit.reach.catalog.baseline.clone(), ..catalog });
         }
         let related = beyond.as_ref().map(|catalog| {
             let found =

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::baseline::Baseline;
 use super::lexer::fold;
 use crate::config::Dialect;
 use crate::rights::{Access, Standing};
@@ -19,6 +20,8 @@ pub struct Catalog {
     /// Where a table without a schema is granted.
     pub default_schema: String,
     pub habits: Habits,
+    /// Empty unless the connection protects some column.
+    pub baseline: Arc<Baseline>,
     /// By name, in lower case unless `case_sensitive`, with one entry for each schema that has it.
     pub relations: BTreeMap<String, Arc<[Relation]>>,
     /// By folded name. [`IMPLICIT`] holds what operators and casts call.

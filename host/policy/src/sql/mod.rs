@@ -7,6 +7,7 @@
 mod allowed;
 mod analysis;
 mod barrier;
+mod baseline;
 mod captures;
 mod catalog;
 mod compared;
@@ -56,6 +57,7 @@ mod unions;
 mod uses;
 mod write;
 
+pub use baseline::Baseline;
 pub use catalog::{
     Caller, Catalog, Column, Family, ForeignKey, Function, Habits, IMPLICIT, Index, Name, Names,
     Origin, Relation, RelationKind, ValueType,

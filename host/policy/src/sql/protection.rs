@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::baseline::by_default;
 use super::catalog::{Catalog, Column, Family, Relation};
 use super::lexer::{fold, lex_own};
 use super::partial::Open;
@@ -85,6 +86,11 @@ impl<'a> ColumnPattern<'a> {
         Self::entries(connection).filter(|entry| !holds(entry)).collect()
     }
 
+    pub fn is_clear(connection: &Connection, table: &Relation, column: &str) -> bool {
+        let mut patterns = connection.clear.iter().flat_map(|entry| ColumnPattern::readings(entry));
+        patterns.any(|it| it.names_table(&table.schema, &table.name) && it.names_column(column))
+    }
+
     /// Case never matters here: masking one column too many is the safe mistake.
     pub fn names_table(&self, schema: &str, table: &str) -> bool {
         matches(self.table, table) && matches(self.schema, schema)
@@ -117,6 +123,7 @@ impl<'a> ColumnPattern<'a> {
             // Nothing can be read from a broken one, so it exposes nothing either.
             (table.fault.is_some() && !self.table.contains('*'))
                 || table.columns.iter().any(|column| self.names_column(&column.name))
+                || catalog.baseline.has_dropped(table, self)
         };
         let main = tables().find(|table| table.in_default_schema && !self.table.contains('*'));
         main.map_or_else(|| tables().any(has_column), has_column)
@@ -125,7 +132,7 @@ impl<'a> ColumnPattern<'a> {
     pub fn names_nothing(entry: &str, connection: &Connection) -> Error {
         Rule::Config.refuse(
             format!("`{entry}` in guard.toml names no existing column, so `{}` is closed", connection.name),
-            "ask a person to correct the entry; if the column was renamed, it is unprotected until then. \
+            "ask a person to correct the entry, or to run `leine init --update`; the column may have been renamed. \
              MySQL shows a column only to a login that has SELECT on it",
         )
     }
@@ -177,7 +184,9 @@ pub(super) fn listed(
         let (cover, open) = match (listed(&stand_in), listed(&mask) || listed(&lookup)) {
             (true, _) if !masked_by_name => (Cover::StandIn, None),
             (false, false) => {
-                let first = openings.next()?;
+                let Some(first) = openings.next() else {
+                    return by_default(described, &family, catalog, connection);
+                };
                 (
                     Cover::Masked,
                     Some(first).filter(|it| {

@@ -151,11 +151,11 @@ fn add_leaves(value: &Value, path: &str, leaves: &mut Vec<(String, Option<String
 }
 
 impl Column {
-    fn sampled(&self) -> Vec<&str> {
+    pub(super) fn sampled(&self) -> Vec<&str> {
         self.sample.iter().flatten().map(|it| &**it).filter(|it| !it.is_empty()).collect()
     }
 
-    fn is_text(&self) -> bool {
+    pub(super) fn is_text(&self) -> bool {
         let name = self.data_type.to_lowercase();
         name.is_empty()
             || ["char", "text", "clob", "json", "string", "xml", "hstore"]

@@ -3,6 +3,7 @@
 mod judge;
 mod password;
 mod role;
+mod update;
 
 use std::collections::BTreeMap;
 
@@ -12,6 +13,7 @@ use leine_policy::text::{is_hidden, visible_line};
 pub use judge::{Treatment, Verdict, judge};
 pub use password::split_password;
 pub use role::role_sql;
+pub use update::Update;
 
 use crate::words::first_expiry;
 
@@ -65,8 +67,13 @@ impl Table {
         self.parts().collect::<Vec<_>>().join(".")
     }
 
+    /// Whether the sample has any text in the column, and so says something about it.
+    pub fn has_text_in(&self, column: &str) -> bool {
+        self.columns.iter().any(|it| it.name == column && it.is_text() && !it.sampled().is_empty())
+    }
+
     /// In a list of rights, `*` would name other tables than this one.
-    fn can_be_listed(&self) -> bool {
+    pub fn can_be_listed(&self) -> bool {
         let mut pieces = self.parts().flat_map(|part| part.split('.'));
         pieces
             .all(|piece| !piece.is_empty() && piece == piece.trim() && !piece.contains(is_special))
@@ -159,6 +166,16 @@ impl Verdict<'_> {
         let table: Vec<_> = self.table.parts().map(mask_pattern).collect();
         format!("{}.{}", table.join("."), mask_pattern(self.column))
     }
+
+    /// The same in `open_keys`.
+    fn key_entry(&self) -> String {
+        match &self.treatment {
+            Treatment::Keys { by: Some(by), .. } => {
+                format!("{} by {}", self.entry(), mask_pattern(by))
+            }
+            _ => self.entry(),
+        }
+    }
 }
 
 /// One line for the columns of a table that have the same reason.
@@ -175,9 +192,8 @@ fn reasoned<'a>(verdicts: impl Iterator<Item = &'a Verdict<'a>>) -> String {
 
 fn open_keys(draft: &Draft<'_>) -> String {
     let entries = draft.verdicts.iter().filter_map(|verdict| {
-        let Treatment::Keys { by, open } = &verdict.treatment else { return None };
-        let by = by.as_ref().map(|by| format!(" by {}", mask_pattern(by))).unwrap_or_default();
-        Some(format!("{} = {}\n", quoted(&(verdict.entry() + &by)), list(open.iter().cloned())))
+        let Treatment::Keys { open, .. } = &verdict.treatment else { return None };
+        Some(format!("{} = {}\n", quoted(&verdict.key_entry()), list(open.iter().cloned())))
     });
     match entries.collect::<String>() {
         entries if entries.is_empty() => entries,

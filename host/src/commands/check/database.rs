@@ -21,7 +21,8 @@ pub async fn check(findings: &mut Findings, entry: &Entry, access: &Access<'_>) 
     let (link, connection) = (&entry.link, access.connection());
     entry.audit("read the catalog, the reader's privileges and some rows of each table").await?;
     let database = link.reader(access).await?;
-    let survey = database.survey(access).await?;
+    let mut survey = database.survey(access).await?;
+    survey.catalog.baseline = entry.ledger.baseline(&link.scope).await?.into();
     let tables = Tables { catalog: &survey.catalog, connection };
     let count = tables.labels(|table| tables.is_read(table)).len();
     findings.add(Level::Ok, format!("{} answers; tables to read: {count}", connection.target()));
@@ -125,13 +126,8 @@ fn columns(
             continue;
         }
         for verdict in verdicts.iter().filter(|it| std::ptr::eq(it.table, sample)) {
-            let is_meant = |entry: &String| {
-                let pattern = ColumnPattern::new(entry);
-                pattern.names_table(&table.schema, &table.name)
-                    && pattern.names_column(verdict.column)
-            };
             if reach.protected(table).all(|(name, _)| name != verdict.column)
-                && !tables.connection.clear.iter().any(is_meant)
+                && !ColumnPattern::is_clear(tables.connection, table, verdict.column)
             {
                 let is_whole = [Treatment::Mask, Treatment::Login].contains(&verdict.treatment);
                 if is_whole { &mut exposed } else { &mut partly }.push(verdict.entry());
