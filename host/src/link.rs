@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use leine_db::Database;
+use leine_ledger::Ledger;
 use leine_policy::config::{BUILT_IN_PLUGINS, Connection, Dialect, Login, Secret};
 use leine_policy::http::Service;
 use leine_policy::rights::{Access, Controls, Version};
@@ -28,7 +29,8 @@ pub struct Link {
     pub protected_names: ProtectedNames,
     pub turns: Turns,
     folder: PathBuf,
-    known_columns: Arc<KnownColumns>,
+    /// The home's own, whichever holds the audit log.
+    local: Ledger,
     reader: Backend<Database>,
     writer: Backend<Database>,
     http: Backend<leine_http::Client>,
@@ -50,7 +52,7 @@ impl Link {
             scope: connection.scope(),
             agent: agent.map(str::to_owned),
             folder: guard.place.folder.clone(),
-            known_columns: KnownColumns::new(guard.host.local.clone(), connection.scope()).into(),
+            local: guard.host.local.clone(),
             version,
             connection,
             protected_names: ProtectedNames::default(),
@@ -121,7 +123,9 @@ impl Link {
     ) -> Result<Arc<Database>> {
         let login = login.ok_or_else(|| self.is_no("database"))?;
         self.backend(slot, login.secret.as_ref(), |password| {
-            Ok(Database::new(login.clone(), password).with_memory(self.known_columns.clone()))
+            let is_reader = self.connection.read_login().as_ref() == Some(&login);
+            let memory = KnownColumns::new(self.local.clone(), self.scope.clone(), is_reader);
+            Ok(Database::new(login.clone(), password).with_memory(Box::new(memory)))
         })
         .await
     }

@@ -17,14 +17,16 @@ use crate::session::Session;
 pub struct Database {
     pub(crate) pool: Pool,
     pub(crate) cache: Cache,
-    memory: Option<Arc<dyn Memory>>,
+    memory: Option<Box<dyn Memory>>,
 }
 
 /// Knows which columns the tables had when they were first met.
 #[async_trait]
 pub trait Memory: Send + Sync {
-    /// It has every table of `catalog` from then on.
-    async fn baseline(&self, catalog: &Catalog) -> Result<Arc<Baseline>>;
+    /// Empty until one is kept.
+    async fn baseline(&self) -> Result<Arc<Baseline>>;
+
+    async fn keep(&self, now: Baseline) -> Result<()>;
 }
 
 /// A script, and everything that judging it takes.
@@ -63,7 +65,7 @@ impl Database {
     }
 
     /// Lets it protect the columns that are added later.
-    pub fn with_memory(self, memory: Arc<dyn Memory>) -> Self {
+    pub fn with_memory(self, memory: Box<dyn Memory>) -> Self {
         Self { memory: Some(memory), ..self }
     }
 
@@ -78,7 +80,10 @@ impl Database {
         if let Some(memory) =
             self.memory.as_ref().filter(|_| ColumnPattern::entries(connection).next().is_some())
         {
-            known.catalog.baseline = memory.baseline(&known.catalog).await?;
+            if memory.baseline().await?.is_empty() {
+                memory.keep(Baseline::new(session.columns().await?)).await?;
+            }
+            known.catalog.baseline = memory.baseline().await?;
         }
         Ok(known)
     }

@@ -14,10 +14,13 @@ use crate::rows::{Cell, CellKind, shortened};
 
 const TAIL: &str = r#"],"truncated":false}"#;
 
+/// A longer value is masked whole.
+const LONGEST_SCRUBBED: usize = 4 << 20;
+
 pub struct Page {
     json: String,
     pub rows_left: u64,
-    pub bytes: usize,
+    bytes: usize,
     /// For what follows the rows.
     reserved: usize,
     rows: u64,
@@ -86,6 +89,12 @@ impl Page {
             .refuse(message, "select fewer columns, or give them short aliases"))
     }
 
+    /// How much of one cell is worth keeping.
+    pub fn cell_bytes(&self) -> usize {
+        let scrubs = !(self.opened.is_empty() && self.partial.is_empty());
+        if scrubs { self.bytes.max(LONGEST_SCRUBBED) } else { self.bytes }
+    }
+
     fn fits(&self) -> bool {
         self.json.len() + TAIL.len() + self.reserved <= self.bytes
     }
@@ -96,7 +105,11 @@ impl Page {
         }
         let part = |(at, _, open): &(usize, String, Arc<Open>)| match cells[*at].kind {
             CellKind::Null => "".into(),
-            CellKind::Binary if !matches!(**open, Open::Rows { .. }) => MASKED.into(),
+            _ if matches!(**open, Open::Rows { .. }) => cells[*at].text.into(),
+            // The end of a cell that came cut may be half of something private.
+            kind if kind == CellKind::Binary || cells[*at].length > cells[*at].text.len() => {
+                MASKED.into()
+            }
             _ => open.part_of(cells[*at].text),
         };
         let (parts, mut shown): (Vec<Cow<str>>, _) =
@@ -104,13 +117,7 @@ impl Page {
         for ((at, name, _), part) in
             self.partial.iter().zip(&parts).filter(|((at, ..), part)| cells[*at].text != **part)
         {
-            let cell = &mut shown[*at];
-            // Of a cell that came cut, the end may be half of something private.
-            let is_cut = cell.length > cell.text.len() && part != MASKED;
-            *cell = Cell {
-                length: if is_cut { cell.length } else { part.len() },
-                ..Cell::new(CellKind::Text, part)
-            };
+            shown[*at] = Cell::new(CellKind::Text, part);
             self.scrubbed.insert(name.clone());
         }
         self.add(&shown)

@@ -109,7 +109,7 @@ impl Sink {
     /// How much of one cell is worth keeping.
     pub fn cell_bytes(&self) -> usize {
         match self {
-            Self::Page(page) => page.bytes,
+            Self::Page(page) => page.cell_bytes(),
             Self::Harvest(_) => LONGEST_STAND_IN,
             _ => usize::MAX,
         }

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use leine_policy::config::{Connection, Dialect, Limits, Login};
 use leine_policy::proposal::Outcome;
-use leine_policy::sql::{Catalog, ColumnPattern, Names, ReadPermit, Relation, WritePermit};
+use leine_policy::sql::{Catalog, ColumnPattern, Name, Names, ReadPermit, Relation, WritePermit};
 use leine_policy::{Error, Result};
 
 use crate::catalog::{Entries, Stamp};
@@ -35,6 +35,12 @@ pub trait Session: Send {
 
     /// Every relation, with its comment and parents but without columns.
     async fn list(&mut self) -> Result<Vec<Relation>>;
+
+    /// The name of every column of every table, in the table's order.
+    async fn columns(&mut self) -> Result<Vec<(Name, String)>>;
+
+    /// The table and the source of every trigger that the login can see.
+    async fn triggers(&mut self) -> Result<Vec<(Name, String)>>;
 
     /// The name of some relation that has a column of this pattern.
     async fn find_column(&mut self, pattern: ColumnPattern<'_>) -> Result<Option<String>>;

@@ -1,7 +1,7 @@
-//! The columns that each connection's tables had when this home first met them.
+//! The columns that each connection's database had when this home first met it.
 
 use leine_policy::Result;
-use leine_policy::sql::{Baseline, Catalog};
+use leine_policy::sql::Baseline;
 
 use crate::Ledger;
 
@@ -14,15 +14,12 @@ impl Ledger {
         self.local.document(&name(scope)).await
     }
 
-    /// Adds the tables of `catalog` that are not known yet, or starts `anew` with them.
-    pub async fn meet(&self, scope: &str, catalog: &Catalog, anew: bool) -> Result<Baseline> {
+    /// Takes `now` as the baseline if there is none, and otherwise adds its new tables.
+    pub async fn meet(&self, scope: &str, now: &Baseline) -> Result<Baseline> {
         transaction!(self.local, Kill, |tx| {
-            let mut baseline: Baseline =
-                if anew { Baseline::default() } else { tx.document(&name(scope)).await? };
-            if anew || !baseline.covers(catalog) {
-                baseline.add(catalog);
-                tx.save(&name(scope), &baseline).await?;
-            }
+            let mut baseline: Baseline = tx.document(&name(scope)).await?;
+            baseline.add(now);
+            tx.save(&name(scope), &baseline).await?;
             Ok(baseline)
         })
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, ensure};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use leine_policy::config::{self, DatabaseUrl, Dialect, Place};
+use leine_policy::config::{self, Connection, DatabaseUrl, Dialect, Place};
 use leine_policy::text::visible_line;
 use leine_setup::file;
 use leine_setup::init::{self, Draft, Treatment};
@@ -56,15 +56,16 @@ impl Init {
         let url = seen_from(folder, url, &database, &here)?;
         let name = init::connection_name(&database.name);
 
+        let named = Connection { name: name.clone(), ..Connection::default() };
         let has_person = std::io::stdin().is_terminal();
-        let mut surveyed = survey(host, &name, &database, password.clone()).await;
+        let mut surveyed = survey(host, &named, &database, password.clone()).await;
         let wants_password = |error: &leine_policy::Error| {
             database.dialect != Dialect::Sqlite && error.to_string().contains("password")
         };
         if has_person && password.is_none() && surveyed.as_ref().is_err_and(wants_password) {
             password =
                 Some(ask_hidden(&format!("Password of {}: ", visible_line(&database.user)))?);
-            surveyed = survey(host, &name, &database, password.clone()).await;
+            surveyed = survey(host, &named, &database, password.clone()).await;
         }
         let surveyed = surveyed?;
         let tables = &surveyed.tables;
@@ -76,8 +77,11 @@ impl Init {
 
         let secret = password.map(|it| keep_password(host, folder, &name, &it)).transpose()?;
         let today = here.zone.to_datetime(Timestamp::now()).date();
-        let mut verdicts = init::judge(tables);
-        verdicts.retain(|verdict| !surveyed.follows_others(verdict));
+        let verdicts = surveyed.verdicts();
+        let clear = surveyed
+            .harmless_newcomers(&verdicts)
+            .into_iter()
+            .map(|(table, column)| table.entry(column));
         let has_logins = verdicts.iter().any(|it| it.treatment == Treatment::Login);
         let question =
             "May the agent find people by their exact e-mail address or user name? [y/N] ";
@@ -92,6 +96,7 @@ impl Init {
             tables,
             verdicts: &verdicts,
             left_out,
+            clear: &clear.collect::<Vec<_>>(),
             lookup,
             today,
         };
@@ -100,7 +105,7 @@ impl Init {
         let draft =
             Draft { left_out: &surveyed.refused(&first.connections[&name]).await?, ..draft };
         let text = init::guard_toml(&draft);
-        host.local.meet(&first.connections[&name].scope(), &surveyed.catalog, true).await?;
+        host.local.meet(&first.connections[&name].scope(), &surveyed.columns).await?;
         file::create(path, &text)?;
         describe(context, &draft, &database)?;
         if has_person {

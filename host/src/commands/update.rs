@@ -3,9 +3,9 @@
 use std::io::IsTerminal;
 
 use leine_policy::config::Connection;
-use leine_policy::sql::{Baseline, ColumnPattern, Relation};
+use leine_policy::sql::{ColumnPattern, Relation};
 use leine_policy::text::visible_line;
-use leine_setup::init::{Treatment, Update, Verdict, judge};
+use leine_setup::init::{Table, Treatment, Update, Verdict};
 
 use super::survey::{Surveyed, survey};
 use super::{Context, accept};
@@ -20,10 +20,9 @@ pub async fn run(context: &Context) -> anyhow::Result<()> {
         // Nothing that is not accepted may resolve a secret.
         Entry::for_person(old.clone(), old.link(name)?, "init").await?.access()?;
         let password = secrets::resolve(connection.secret.as_ref(), &old.place.folder).await?;
-        let (ledger, scope) = (&old.host.local, connection.scope());
-        let surveyed = survey(&old.host, name, database, password).await?;
-        plan(connection, &surveyed, &ledger.baseline(&scope).await?).apply(&context.file.path)?;
-        ledger.meet(&scope, &surveyed.catalog, false).await?;
+        let surveyed = survey(&old.host, connection, database, password).await?;
+        plan(connection, &surveyed).apply(&context.file.path)?;
+        old.host.local.meet(&connection.scope(), &surveyed.columns).await?;
     }
     let new = context.file.current()?;
     if new.text == old.text {
@@ -40,9 +39,9 @@ pub async fn run(context: &Context) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// It keeps to what is new, so that what a person has taken out stays out.
-fn plan<'a>(connection: &'a Connection, surveyed: &'a Surveyed, baseline: &Baseline) -> Update<'a> {
-    let catalog = &surveyed.catalog;
+/// It keeps to what `init` has not seen before, so that what a person has taken out stays out.
+fn plan<'a>(connection: &'a Connection, surveyed: &'a Surveyed) -> Update<'a> {
+    let (catalog, baseline) = (&surveyed.catalog, &surveyed.catalog.baseline);
     let is_listed = |table: &Relation| {
         connection.read.iter().chain(&connection.ask).any(|it| catalog.is_named_by(it, table))
     };
@@ -53,39 +52,39 @@ fn plan<'a>(connection: &'a Connection, surveyed: &'a Surveyed, baseline: &Basel
         ColumnPattern::all(connection).any(names)
             || ColumnPattern::is_clear(connection, table, column)
     };
-    let lost = ColumnPattern::unmatched(connection, catalog);
+    let entries = ColumnPattern::entries(connection);
+    let lost: Vec<_> = entries.filter(|entry| ColumnPattern::is_lost(entry, catalog)).collect();
+    let renamed: Vec<_> =
+        ColumnPattern::unmatched(connection, catalog).into_iter().map(ColumnPattern::new).collect();
     let mut update = Update {
         connection: &connection.name,
         lost: lost.iter().map(|it| (*it).into()).collect(),
         ..Update::default()
     };
-    let mut verdicts = judge(&surveyed.tables);
-    verdicts.retain(|verdict| !surveyed.follows_others(verdict));
+    let verdicts = surveyed.verdicts();
+    let harmless = surveyed.harmless_newcomers(&verdicts);
     for table in &surveyed.tables {
         let Some(relation) = surveyed.relation(table).filter(|it| !it.is_view()) else { continue };
         let is_new = !baseline.knows(relation);
-        update.new_tables.extend(
-            (is_new && !is_listed(relation) && table.can_be_listed()).then(|| table.label()),
-        );
-        let has_lost = lost
-            .iter()
-            .any(|it| ColumnPattern::new(it).names_table(&relation.schema, &relation.name));
+        if is_new && !baseline.is_empty() && !is_listed(relation) && table.can_be_listed() {
+            update.new_tables.push(table.label());
+        }
         for column in table.columns.iter().map(|it| &*it.name).filter(|it| !is_named(relation, it))
         {
-            let is_late = baseline.is_late(relation, column);
-            let found =
-                verdicts.iter().find(|it| std::ptr::eq(it.table, table) && it.column == column);
-            let renamed = Verdict {
-                table,
-                column,
-                treatment: Treatment::Mask,
-                reason: "may be a masked column, renamed",
+            let is_unseen = is_new || baseline.is_late(relation, column);
+            let is_it = |other: &Table, name: &str| std::ptr::eq(other, table) && name == column;
+            // Its table may have been renamed just as well.
+            let was_it = |it: &ColumnPattern| {
+                it.names_table(&relation.schema, &relation.name)
+                    || (is_new && it.names_column(column))
             };
-            match found {
-                _ if has_lost && (is_late || is_new) => update.verdicts.push(renamed),
-                Some(verdict) if is_new || is_late => update.verdicts.push(verdict.clone()),
-                None if is_late && table.has_text_in(column) => update.clear.push(renamed.entry()),
-                _ => {}
+            if is_unseen && renamed.iter().any(was_it) {
+                let reason = "may be a masked column, renamed";
+                update.verdicts.push(Verdict { table, column, treatment: Treatment::Mask, reason });
+            } else if let Some(verdict) = verdicts.iter().find(|it| is_it(it.table, it.column)) {
+                update.verdicts.extend((is_unseen || !baseline.is_judged).then(|| verdict.clone()));
+            } else if is_unseen && harmless.iter().any(|(other, name)| is_it(other, name)) {
+                update.clear.push(table.entry(column));
             }
         }
     }

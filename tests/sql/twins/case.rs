@@ -13,6 +13,7 @@ pub enum Family {
     Folding,
     Places,
     WholeRows,
+    Parts,
     Routines,
     Wild,
     Writes,
@@ -44,7 +45,7 @@ impl Case {
     pub fn generate(engine: Engine, setup: Setup, seed: u64) -> Self {
         let mut grammar = Grammar::new(engine, setup, seed);
         // Proposals and exports take several times as long as a query, so there are few.
-        let family = match grammar.random.u8(..40) {
+        let family = match grammar.random.u8(..44) {
             0..3 => Family::Writes,
             3..10 => Family::Names,
             10..13 => Family::Folding,
@@ -52,6 +53,7 @@ impl Case {
             16..19 => Family::WholeRows,
             19..23 if engine != Engine::Sqlite => Family::Routines,
             23..28 => Family::Wild,
+            28..32 => Family::Parts,
             _ => Family::Queries,
         };
         let depth = grammar.random.u8(..3);
@@ -62,6 +64,7 @@ impl Case {
             Family::Places => grammar.placed(),
             Family::WholeRows => grammar.whole_rows(),
             Family::Routines => grammar.beside_routines(),
+            Family::Parts => grammar.partly_private(),
             Family::Wild => grammar.wild(),
             Family::Writes => Relation { sql: grammar.write(), columns: Vec::new() },
             Family::Migrations => unreachable!("every round has the same migrations"),

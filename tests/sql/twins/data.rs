@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use leine_testkit::{Database, Engine};
 
-use super::{migrations, routines};
+use super::{migrations, parts, routines};
 use crate::sql::shop::SECRET;
 
 /// The start of every value of `people.pin`, too long to turn up in a token by chance.
@@ -89,7 +89,7 @@ pub fn database(engine: Engine, setup: Setup, which: u64) -> Database {
          CREATE VIEW sorted AS SELECT id, name FROM people ORDER BY pin, id LIMIT 5;
          {} {}",
         migrations::SCHEMA,
-        rows(setup, which)
+        rows(engine, setup, which)
     ));
     if engine == Engine::MariaDb {
         // Or the foreign key would hold on to an index that has to go again.
@@ -119,6 +119,8 @@ fn indexes(engine: Engine) -> Vec<(&'static str, &'static str, &'static str)> {
         ("i4", "people", "(initial)"),
         ("i5", "visits", "(card, cost, place, person, id)"),
         ("i6", "visits", "(person, card)"),
+        ("i9", "posts", "(body, person)"),
+        ("i10", "facts", "(name, value, post)"),
     ];
     if engine != Engine::MariaDb {
         indexes.push(("i7", "people", "(age, lower(email))"));
@@ -128,7 +130,7 @@ fn indexes(engine: Engine) -> Vec<(&'static str, &'static str, &'static str)> {
 }
 
 fn analyze(db: &Database) {
-    let tables = "people, visits, notes, kiosks, drafts, letters";
+    let tables = "people, visits, notes, kiosks, drafts, letters, posts, facts";
     db.execute(&match db.engine {
         Engine::Sqlite => "ANALYZE".into(),
         Engine::Postgres => format!("VACUUM ANALYZE {tables}"),
@@ -138,7 +140,7 @@ fn analyze(db: &Database) {
 
 /// Everything visible comes from `both`, NULLs included. Masked values come from `own`, and differ
 /// between the twins in order, length and how many of them are equal.
-fn rows(setup: Setup, which: u64) -> String {
+fn rows(engine: Engine, setup: Setup, which: u64) -> String {
     let (mut both, mut own) = (Rng::with_seed(1), Rng::with_seed(100 + which));
     let variety = if which == 0 { 4 } else { 40 };
     let secrets: Vec<String> = (0..40)
@@ -184,7 +186,7 @@ fn rows(setup: Setup, which: u64) -> String {
         let values = [format!("'name{}'", both.u8(..3)), passkey, key];
         sql += &format!("INSERT INTO kiosks VALUES ({id}, {});", some_null(&mut both, &values));
     }
-    sql
+    sql + &parts::tables(engine, &mut both, || secrets[own.usize(..variety)].clone())
 }
 
 fn some_null(random: &mut Rng, values: &[String]) -> String {

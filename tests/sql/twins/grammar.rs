@@ -287,7 +287,7 @@ impl Grammar {
         Relation { sql: format!("SELECT {prefix}* {source}"), columns }
     }
 
-    fn listed(&mut self, scope: &[Column], source: &str) -> Relation {
+    pub fn listed(&mut self, scope: &[Column], source: &str) -> Relation {
         let mut columns = vec![self.computed(scope)];
         for _ in 0..self.random.u8(1..4) {
             columns.push(self.choose(scope));
@@ -307,13 +307,13 @@ impl Grammar {
         self.select("SELECT", columns, source)
     }
 
-    fn distinct(&mut self, scope: &[Column], source: &str) -> Relation {
+    pub fn distinct(&mut self, scope: &[Column], source: &str) -> Relation {
         let columns =
             vec![self.stand_in(scope).unwrap_or_else(|| self.key(scope)), self.key(scope)];
         self.select("SELECT DISTINCT", columns, source)
     }
 
-    fn grouped(&mut self, scope: &[Column], source: &str) -> Relation {
+    pub fn grouped(&mut self, scope: &[Column], source: &str) -> Relation {
         let key = self.stand_in(scope).unwrap_or_else(|| self.key(scope));
         let mut columns = vec![self.aggregate(scope), self.aggregate(scope)];
         let mut tail = source.to_owned();

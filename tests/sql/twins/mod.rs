@@ -13,6 +13,7 @@ mod grammar;
 mod judge;
 mod migrations;
 mod names;
+mod parts;
 mod places;
 mod routines;
 mod servers;

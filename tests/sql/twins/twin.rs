@@ -29,6 +29,7 @@ impl Twin {
             .with("limits.calls_per_minute = 100_000_000\nlimits.proposals_per_hour = 100_000_000")
             .with("limits.write_rows = 10_000\nlimits.rows = 200\nlimits.bytes = \"1MB\"")
             .with("limits.scan_rows = 1_000_000_000_000")
+            .with(super::parts::RIGHTS)
             .writable();
         // Only a server with the analysis knows which cells are tokens, and so issues them.
         let people = match (setup.stand_ins, setup.no_analysis) {

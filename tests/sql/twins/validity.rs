@@ -34,7 +34,7 @@ pub fn the_grammar_is_valid_and_its_misuses_would_leak(engine: Engine) {
     });
     assert!(invalid.is_empty(), "{}", invalid.join("\n\n"));
     println!("{leaks:?}");
-    assert!(leaks.len() >= 7, "a family has no misuses: {leaks:?}");
+    assert!(leaks.len() >= 8, "a family has no misuses: {leaks:?}");
     for (family, (leaking, misuses)) in leaks {
         // These two do not know what their names resolve to.
         let share = if matches!(family, Family::Wild | Family::Folding) { 20 } else { 4 };

@@ -26,9 +26,11 @@ pub const UNUSED: &str = "hidden from queries";
 
 /// One view of `information_schema`. Its rows start with a schema and a table.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Part {
+pub enum Part {
     Tables,
     Columns,
+    ColumnNames,
+    Triggers,
     Indexes,
     Views,
     Partitions,
@@ -65,6 +67,14 @@ impl Part {
                     "statistics",
                     "ORDER BY index_name <> 'PRIMARY', index_name, seq_in_index",
                 )
+            }
+            Self::ColumnNames => ("column_name", "columns", "ORDER BY ordinal_position"),
+            Self::Triggers => {
+                let condition = condition.replacen("table_schema", "event_object_schema", 1);
+                return format!(
+                    "SELECT event_object_schema, event_object_table, action_statement \
+                     FROM information_schema.triggers WHERE {condition}"
+                );
             }
             Self::Views => ("view_definition, collation_connection", "views", ""),
             Self::Partitions => (
@@ -187,6 +197,14 @@ impl MySql {
             schema,
             ..Relation::default()
         }
+    }
+
+    /// For a part with one text in each row.
+    pub(super) async fn by_table(&mut self, part: Part) -> Result<Vec<(Name, String)>, Failure> {
+        let rows = self.ask(&[part], "TRUE").await?.into_iter();
+        Ok(rows
+            .map(|(_, row)| (Name { schema: row[0].text(), name: row[1].text() }, row[2].text()))
+            .collect())
     }
 
     pub(super) async fn list_relations(&mut self) -> Result<Vec<Relation>, Failure> {
@@ -380,7 +398,7 @@ impl Draft {
         }
         let relation = &mut self.relation;
         match part {
-            Part::Tables => {}
+            Part::Tables | Part::ColumnNames | Part::Triggers => {}
             Part::Columns => {
                 // Without a primary key, this marks the unique key that takes its place.
                 if row[7].text() == "PRI" && self.is_clustered && !relation.is_view() {

@@ -244,6 +244,14 @@ impl Session for MySql {
         Ok(self.list_relations().await?)
     }
 
+    async fn columns(&mut self) -> Result<Vec<(Name, String)>> {
+        Ok(self.by_table(catalog::Part::ColumnNames).await?)
+    }
+
+    async fn triggers(&mut self) -> Result<Vec<(Name, String)>> {
+        Ok(self.by_table(catalog::Part::Triggers).await?)
+    }
+
     async fn find_column(&mut self, pattern: ColumnPattern<'_>) -> Result<Option<String>> {
         Ok(self.table_with_column(pattern).await?)
     }

@@ -27,6 +27,15 @@ pub const FIND_COLUMN: &str = "SELECT c.relname FROM pg_attribute a JOIN pg_clas
     AND lower(n.nspname) LIKE $1 ESCAPE '!' AND lower(c.relname) LIKE $2 ESCAPE '!' \
     AND lower(a.attname) LIKE $3 ESCAPE '!' ORDER BY c.relispartition LIMIT 1";
 
+pub const COLUMNS: &str = "SELECT n.nspname, c.relname, a.attname FROM pg_class c \
+    JOIN pg_namespace n ON n.oid = c.relnamespace JOIN pg_attribute a ON a.attrelid = c.oid \
+    WHERE a.attnum > 0 AND NOT a.attisdropped AND c.oid >= 16384 AND c.relkind IN ('r', 'p', 'f') \
+      AND NOT c.relispartition AND c.relpersistence <> 't' ORDER BY c.oid, a.attnum";
+
+pub const TRIGGERS: &str = "SELECT n.nspname, c.relname, p.prosrc FROM pg_trigger t \
+    JOIN pg_class c ON c.oid = t.tgrelid JOIN pg_namespace n ON n.oid = c.relnamespace JOIN pg_proc p ON p.oid = t.tgfoid \
+    WHERE NOT t.tgisinternal AND NOT c.relispartition AND p.oid >= 16384";
+
 /// Rows per page are known only from an analysis of enough pages. Otherwise the live rows, which
 /// the server counts with some delay, and the widths of the columns stand in.
 const SIZES: &str = "SELECT n.nspname, c.relname, c.reltuples >= 0 AND pages <= 2 * c.relpages, CASE \
@@ -213,6 +222,25 @@ impl Postgres {
             relations = parse(self.relations(description, filter, &[&names]).await?)?;
         }
         Ok(Entries { relations: group(relations), functions: group(functions) })
+    }
+
+    /// For rows of a schema, a table and a text.
+    pub(super) async fn by_table(&mut self, sql: &str) -> Result<Vec<(Name, String)>> {
+        let entry = |row: Vec<Option<String>>| {
+            let [schema, name, text] = <[_; 3]>::try_from(row).ok()?;
+            Some((Name { schema: schema?, name: name? }, text?))
+        };
+        let rows = match self.ask_odd(sql, &[]).await? {
+            Some(rows) => rows,
+            // Unconverted, such a text comes with replacement characters.
+            None => {
+                self.begin_read();
+                self.wire.run("SET LOCAL client_encoding = 'SQL_ASCII'", &[]);
+                self.wire.run(sql, &[]);
+                self.last_rows(true).await?
+            }
+        };
+        Ok(rows.into_iter().filter_map(entry).collect())
     }
 
     pub(super) async fn list_relations(&mut self) -> Result<Vec<Relation>> {

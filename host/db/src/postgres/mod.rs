@@ -20,7 +20,7 @@ use leine_policy::Result;
 use leine_policy::config::{DatabaseUrl, Dialect, Limits};
 use leine_policy::proposal::Outcome;
 use leine_policy::sql::{
-    Catalog, ColumnPattern, Habits, Names, Reach, ReadPermit, Relation, Slots, WritePermit,
+    Catalog, ColumnPattern, Habits, Name, Names, Reach, ReadPermit, Relation, Slots, WritePermit,
 };
 
 use crate::catalog::{Entries, Stamp};
@@ -168,6 +168,14 @@ impl Session for Postgres {
 
     async fn list(&mut self) -> Result<Vec<Relation>> {
         self.list_relations().await
+    }
+
+    async fn columns(&mut self) -> Result<Vec<(Name, String)>> {
+        self.by_table(catalog::COLUMNS).await
+    }
+
+    async fn triggers(&mut self) -> Result<Vec<(Name, String)>> {
+        self.by_table(catalog::TRIGGERS).await
     }
 
     async fn find_column(&mut self, pattern: ColumnPattern<'_>) -> Result<Option<String>> {

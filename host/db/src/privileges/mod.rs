@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use leine_policy::config::Limits;
 use leine_policy::rights::Access;
-use leine_policy::sql::{Catalog, Name, Names, Relation};
+use leine_policy::sql::{Baseline, Catalog, Name, Names, Relation};
 use leine_policy::{Error, Result};
 
 use crate::Database;
@@ -46,6 +46,10 @@ pub struct Survey {
     pub catalog: Catalog,
     /// None where there are no logins.
     pub privileges: Option<Privileges>,
+    /// The columns as they are now.
+    pub columns: Baseline,
+    /// The table and the source of each.
+    pub triggers: Vec<(Name, String)>,
 }
 
 impl Database {
@@ -64,7 +68,9 @@ impl Database {
             let names = Names { relations, ..Names::default() };
             Cache::default().extend(session, &mut known, names).await?;
             let privileges = session.privileges(&known.catalog).await?;
-            Ok(Survey { catalog: known.catalog, privileges })
+            let (columns, triggers) =
+                (Baseline::new(session.columns().await?), session.triggers().await?);
+            Ok(Survey { catalog: known.catalog, privileges, columns, triggers })
         };
         let survey = tokio::time::timeout(SURVEY_TIME, survey).await;
         self.pool.give_back(lease);

@@ -63,6 +63,22 @@ pub fn list(db: &Connection) -> Loaded<Vec<Relation>> {
     all(db, "SELECT name, type FROM pragma_table_list WHERE schema = ?1", SCHEMA, outline)
 }
 
+pub fn columns(db: &Connection) -> Loaded<Vec<(Name, String)>> {
+    let mut columns = Vec::new();
+    for table in list(db)?.iter().filter(|it| !it.is_view() && !it.system) {
+        // A table whose module is missing has none.
+        let names =
+            all(db, "SELECT name FROM pragma_table_xinfo(?1)", &table.name, |row| lossy(row, 0));
+        columns.extend(names.into_iter().flatten().map(|name| (table.full_name(), name)));
+    }
+    Ok(columns)
+}
+
+pub fn triggers(db: &Connection) -> Loaded<Vec<(Name, String)>> {
+    let sql = "SELECT tbl_name, sql FROM sqlite_schema WHERE type = ?1";
+    all(db, sql, "trigger", |row| Ok((in_main(lossy(row, 0)?), lossy(row, 1)?)))
+}
+
 pub fn find_column(db: &Connection, operands: [String; 3]) -> Loaded<Option<String>> {
     let [schema, table, column] = operands;
     let tables = "SELECT name FROM sqlite_schema WHERE type IN ('table', 'view') \

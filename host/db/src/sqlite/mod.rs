@@ -17,7 +17,7 @@ use async_trait::async_trait;
 use leine_policy::Result;
 use leine_policy::config::{DatabaseUrl, Dialect, Limits};
 use leine_policy::proposal::Outcome;
-use leine_policy::sql::{Catalog, ColumnPattern, Names, ReadPermit, Relation, WritePermit};
+use leine_policy::sql::{Catalog, ColumnPattern, Name, Names, ReadPermit, Relation, WritePermit};
 
 use crate::catalog::{Entries, Stamp};
 use crate::change::present::Clock;
@@ -105,6 +105,14 @@ impl Session for Sqlite {
 
     async fn list(&mut self) -> Result<Vec<Relation>> {
         self.handle.run(|db| catalog::list(db)).await
+    }
+
+    async fn columns(&mut self) -> Result<Vec<(Name, String)>> {
+        self.handle.run(|db| catalog::columns(db)).await
+    }
+
+    async fn triggers(&mut self) -> Result<Vec<(Name, String)>> {
+        self.handle.run(|db| catalog::triggers(db)).await
     }
 
     async fn find_column(&mut self, pattern: ColumnPattern<'_>) -> Result<Option<String>> {

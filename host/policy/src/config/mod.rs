@@ -59,7 +59,7 @@ pub struct Connection {
     pub mask: Vec<String>,
     pub stand_in: Vec<String>,
     pub lookup: Vec<String>,
-    /// Columns of free text, in which only what has the shape of something private is hidden.
+    /// Columns or JSON fields of free text, in which only what has the shape of something private is hidden.
     pub scrub: Vec<String>,
     /// By `table.column` of JSON, or `table.value by key`, the keys that are not masked.
     pub open_keys: BTreeMap<String, Vec<String>>,

@@ -388,7 +388,6 @@ impl RawConnection {
             ("writer", self.writer.is_some()),
             ("stand_in", !self.stand_in.is_empty()),
             ("lookup", !self.lookup.is_empty()),
-            ("scrub", !self.scrub.is_empty()),
             ("open_keys", !self.open_keys.is_empty()),
             ("clear", !self.clear.is_empty()),
             ("functions", !self.functions.is_empty()),

@@ -25,7 +25,6 @@ use pattern::whole;
 pub use probe::{Finding, Level, Probing, permit_probes};
 pub use reply::Received;
 pub use request::{Request, is_loopback, permit_read};
-pub(crate) use scrub::TOKEN_SHAPES;
 pub use scrub::{Scrubber, Scrubbing};
 pub use service::{Method, Service};
 

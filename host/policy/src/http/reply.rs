@@ -155,12 +155,15 @@ fn clean(json: &mut Value, mask: &[String], scrubber: &Scrubber) {
     let split = |entry: &String| {
         entry.trim_start_matches("*.").split('.').map(str::to_lowercase).collect::<Vec<_>>()
     };
-    Cleaner { mask: mask.iter().map(split).collect(), scrubber, keys: Vec::new() }.clean(json);
+    let personal = scrubber.personal_fields.iter().map(split).collect();
+    Cleaner { mask: mask.iter().map(split).collect(), personal, scrubber, keys: Vec::new() }
+        .clean(json);
 }
 
 /// Scrubs each string by itself, so that JSON's escapes hide nothing and no pattern breaks it.
 struct Cleaner<'a> {
     mask: Vec<Vec<String>>,
+    personal: Vec<Vec<String>>,
     scrubber: &'a Scrubber,
     /// The keys that lead to the current value, in lower case.
     keys: Vec<String>,
@@ -170,8 +173,11 @@ impl Cleaner<'_> {
     fn clean(&mut self, value: &mut Value) {
         match value {
             Value::Null => {}
-            _ if self.is_masked() => *value = MASKED.into(),
+            _ if self.is_in(&self.mask) => *value = MASKED.into(),
             Value::Bool(_) => {}
+            Value::String(text) if self.is_in(&self.personal) => {
+                *text = crate::private::scrub(&self.scrubber.scrub(text)).into_owned()
+            }
             Value::String(text) => *text = self.scrubber.scrub(text),
             Value::Number(number) => {
                 let digits = number.to_string();
@@ -192,8 +198,8 @@ impl Cleaner<'_> {
         }
     }
 
-    fn is_masked(&self) -> bool {
-        self.mask.iter().any(|parts| {
+    fn is_in(&self, fields: &[Vec<String>]) -> bool {
+        fields.iter().any(|parts| {
             let mut pairs = parts.iter().rev().zip(self.keys.iter().rev());
             parts.len() <= self.keys.len() && pairs.all(|(part, key)| wildcard(part, key))
         })

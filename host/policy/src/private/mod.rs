@@ -1,7 +1,12 @@
 //! Tells private data from harmless data, by its shape and by its name.
 
 mod names;
+mod numbers;
+mod patterns;
 mod shapes;
 
-pub use names::{is_free_text, is_login, looks_private, name_words};
-pub use shapes::{Marker, find, scrub};
+pub use names::{
+    Hint, hint, holds_credentials, is_about_people, is_free_text, is_login, is_person_role, listed,
+    name_words,
+};
+pub use shapes::{CREDENTIALS, Marker, PERSONAL, Shape, find, scrub};

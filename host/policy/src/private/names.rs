@@ -2,51 +2,124 @@
 //!
 //! Names are compared in lower case, with umlauts spelled out.
 
-/// Sensitive anywhere in a name, which finds them in German compounds and in `emailaddress`.
+/// What a name and a type say about a column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Hint {
+    Harmless,
+    /// It has a private word, but may only be about that, as `email_frequency` is.
+    Possible,
+    /// It ends in one, and is private unless it is a mere switch, as `send_email` may be.
+    Likely,
+    /// It is private whatever its values are.
+    Certain,
+}
+
+/// Facts about a person that have few possible values. They are found anywhere in a name.
+const TRAITS: &str = "birth geburt salary gehalt diagnos allergi religion konfession ethnic geschlecht \
+    staatsangehoerigkeit nationality marital disabilit";
+const TRAIT_WORDS: &str =
+    "dob gender sex wage income lohn einkommen latitude longitude lat lng lon";
+
+/// Private anywhere in a name, which finds them in German compounds and in `emailaddress`.
 const STEMS: &str = "email mailadresse phone telefon rufnummer mobilnummer handynummer faxnummer \
-    firstname lastname fullname surname givenname familyname middlename maidenname vorname \
-    nachname familienname birth geburt address adresse anschrift street strasse hausnummer \
-    postcode postalcode zipcode postleitzahl password passwd passphrase passwort kennwort apikey \
-    privatekey accesskey secretkey creditcard cardnumber cardholder kreditkarte kartennummer \
+    firstname lastname fullname realname legalname surname givenname familyname middlename maidenname vorname \
+    nachname familienname address adresse anschrift street strasse hausnummer housenumber \
+    postcode postalcode zipcode postleitzahl password passwd passphrase passwort kennwort \
+    creditcard cardnumber ccnumber cardholder kreditkarte kartennummer idnumber idcard nationalinsurance \
     accountnumber bankaccount routingnumber kontonummer kontonr kontoinhaber bankverbindung \
     socialsecurity sozialversicherung versichertennummer passport reisepass ausweis \
-    taxnumber steuernummer steuerident driverslicense driverlicense fuehrerschein salary gehalt \
-    sessionkey sessiondata activationkey hmackey signingkey encryptionkey licensekey authcode recoverycode backupcode \
-    credential useragent diagnos allergi religion konfession ethnic geschlecht staatsangehoerigkeit nationality";
+    taxnumber steuernummer steuerident driverslicense driverlicense fuehrerschein \
+    sessiondata credential useragent encrypted ciphertext securityanswer";
+/// Private only as whole words.
+const WORDS: &str = "mail tel fax mobile mobil handy msisdn zip plz addr ip ips iban bic ssn cvv cvc pin \
+    pw pwd pass otp totp salt secret secrets token cookie cookies";
+const NATIONAL_IDS: &str = "nationalid passportid taxid steuerid";
 
-/// Sensitive only as whole words.
-const WORDS: &str = "mail tel fax mobile mobil handy dob zip plz addr ip iban bic ssn cvv cvc pin \
-    pwd pass otp totp salt secret token wage income lohn einkommen gender sex latitude \
-    longitude";
+/// One of these before one of [`KEYS`] names a credential.
+const UNLOCKING: &str = "access activation api app auth authorization backup client confirm confirmation consumer \
+    encryption feed hmac invitation invite license login master private recover recovery remember reset rss scratch \
+    secret secure security session signing unlock unsubscribe verification";
+const KEYS: &str = "key keys code codes hash digest";
+/// After a private word, these say only in which form it is kept.
+const FORMS: &str = "hash hashed digest number no nr line code value text enc plain raw normalized canonical lower \
+    confirmation change old new temp hint answer salt data key list json of v";
 
-/// A name that ends like this describes or points to the sensitive thing without holding it.
-const ABOUT_IT: &str = "id uuid count counter anzahl type typ kind status at am on verified confirmed enabled method mode \
-    format length limit ttl lifetime expires expiry required policy algorithm endpoint";
+/// A name that ends like this describes or points to the private thing without holding it.
+const ABOUT_IT: &str = "id ids uuid count counter anzahl type typ kind status at am on verified confirmed enabled method \
+    mode format length limit ttl lifetime expires expiry required policy algorithm algo endpoint";
 /// The same at the start of a name.
 const COUNTING: &str = "num is has can allow require max min total";
 const LOGINS: &str =
     "username userlogin login loginname nickname nicename usernicename screenname benutzername";
+
 /// Where people write about themselves and others.
-const FREE_TEXT: &str = "note notes notiz comment comments kommentar remark remarks bemerkung message nachricht body bio \
-    feedback reason";
-/// Parts of an address that have ordinary names.
-const IN_ADDRESSES: &str = "line name searchtext";
+const FREE_TEXT: &str = "note notes notiz comment comments kommentar remark remarks bemerkung message msg nachricht body \
+    bio feedback reason memo instructions";
 
-const TYPES: &str = "inet cidr macaddr macaddr8 geography";
+const TYPES: &str = "inet inet4 inet6 cidr macaddr macaddr8 geography";
 
-/// Tables in which a plain `name` is a person's.
-const PEOPLE: &str = "customer user person people employee member patient contact client student \
-    staff applicant guest author account profile card kunde benutzer nutzer mitarbeiter mitglied kontakt schueler bewerber";
+const PEOPLE: &str = "customer user person people employee member patient contact student staff applicant guest \
+    subscriber lead admin kunde benutzer nutzer mitarbeiter mitglied kontakt schueler bewerber";
+/// What a person can be in a row, besides those.
+const ROLES: &str = "author sender recipient owner holder payer payee beneficiary buyer passenger driver signer \
+    requester reporter assignee ship shipping billing delivery from to by";
+/// Their names are often those of people.
+const NAMED_AFTER_PEOPLE: &str = "account profile card bankcard client author identity address";
+/// Tables of what people have done.
+const RECORDS: &str = "log event audit history version job error mail email message notification ticket webhook request \
+    activity session";
+const CREDENTIAL_TABLES: &str = "session token authtoken key apikey credential secret password invite invitation otp reset verification";
+/// What holds the credential in such a table.
+const HOLDERS: &str =
+    "key value val code hash digest data payload sid vars selector validator session";
 
-fn listed(list: &str, word: &str) -> bool {
+/// Whether `word` is one of the words of `list`.
+pub fn listed(list: &str, word: &str) -> bool {
     list.split(' ').any(|entry| entry == word)
+}
+
+fn has_stem(list: &str, name: &str) -> bool {
+    list.split(' ').any(|stem| name.contains(stem))
+}
+
+/// Like [`listed`], also for plurals.
+fn is_noun(list: &str, word: &str) -> bool {
+    list.split(' ').any(|noun| {
+        word.strip_prefix(noun).is_some_and(|end| listed(" s es n", end))
+            || word.strip_suffix("ies").is_some_and(|stem| noun.strip_suffix('y') == Some(stem))
+    })
+}
+
+/// Whether each row of the table is one of `nouns`.
+fn is_table_of(nouns: &str, table: &str) -> bool {
+    let words = name_words(table);
+    let mut heads = words.iter().rev().skip_while(|word| listed("data details info field", word));
+    heads.next().is_some_and(|head| is_noun(nouns, head))
+}
+
+pub fn holds_credentials(table: &str) -> bool {
+    is_table_of(CREDENTIAL_TABLES, table)
+}
+
+/// Whether the name is that of a person's part in a row, as `author` and `approved_by` are.
+pub fn is_person_role(column: &str) -> bool {
+    let words = name_words(column);
+    let mut heads = words.iter().rev().skip_while(|word| listed("id uuid name", word));
+    heads.next().is_some_and(|head| is_noun(PEOPLE, head) || listed(ROLES, head))
+}
+
+/// Whether the rows are people, or are written by them or about them.
+pub fn is_about_people<'c>(table: &str, mut columns: impl Iterator<Item = &'c str>) -> bool {
+    name_words(table).iter().any(|word| is_noun(PEOPLE, word) || is_noun(RECORDS, word))
+        || columns
+            .any(|column| is_person_role(column) || name_words(column).concat() == "accountid")
 }
 
 /// Whether people are known by the column's values, so that support would look them up.
 pub fn is_login(column: &str) -> bool {
     let name = name_words(column).concat();
     listed(LOGINS, &name)
-        || ["email", "emailaddress", "mail", "username"].iter().any(|it| name.ends_with(it))
+        || ["emailaddress", "mail", "username"].iter().any(|it| name.ends_with(it))
 }
 
 pub fn is_free_text(column: &str) -> bool {
@@ -55,38 +128,80 @@ pub fn is_free_text(column: &str) -> bool {
     words.iter().any(|word| listed(FREE_TEXT, word)) && words.last().is_some_and(is_wording)
 }
 
-pub fn looks_private(table: &str, column: &str, data_type: &str) -> bool {
-    let within = |list: &str, text: &str| list.split(' ').any(|stem| text.contains(stem));
-    let data_type = data_type.to_lowercase();
-    if listed(TYPES, data_type.split(['(', '[']).next().unwrap_or_default()) {
-        return true;
+pub fn hint(table: &str, column: &str, data_type: &str) -> Hint {
+    let (words, data_type) = (name_words(column), data_type.to_lowercase());
+    let (name, base_type) =
+        (words.concat(), data_type.split(['(', '[', ' ']).next().unwrap_or_default());
+    let is_integer = base_type.contains("int") && !base_type.contains("point");
+    let Some(last) = words.last() else { return Hint::Harmless };
+    if listed(TYPES, base_type) || NATIONAL_IDS.split(' ').any(|it| name.ends_with(it)) {
+        return Hint::Certain;
     }
-    let (words, table) = (name_words(column), name_words(table).concat());
-    let Some(last) = words.last() else { return false };
-    if data_type.starts_with("bool") || data_type == "tinyint(1)" {
-        return false;
-    }
-    let name = words.concat();
-    if ["nationalid", "passportid", "taxid", "steuerid"].iter().any(|number| name.ends_with(number))
-    {
-        return true;
-    }
-    let is_about_it = listed(ABOUT_IT, last) || (words.len() > 1 && listed(COUNTING, &words[0]));
+    let is_switch = data_type.starts_with("bool") || data_type == "tinyint(1)";
     let is_time = ["date", "time"].iter().any(|it| data_type.starts_with(it));
-    if (is_about_it || is_time) && !within("birth geburt dob", &name) {
-        return false;
+    let is_about_it = (listed(ABOUT_IT, last) && !name.starts_with("marital"))
+        || (words.len() > 1 && listed(COUNTING, &words[0]))
+        || (words[0] == "id" && is_integer && !listed("idnumber idcard", &name));
+    if is_switch || ((is_about_it || is_time) && !has_stem("birth geburt dob", &name)) {
+        Hint::Harmless
+    } else if has_stem(TRAITS, &name) || words.iter().any(|word| listed(TRAIT_WORDS, word)) {
+        Hint::Certain
+    } else {
+        match by_words(&words).max(by_table(table, column, &words)) {
+            Hint::Possible if is_integer || base_type == "enum" => Hint::Harmless,
+            Hint::Likely if words.len() > 1 && listed("smallint tinyint enum", base_type) => {
+                Hint::Possible
+            }
+            hint => hint,
+        }
     }
-    let is_persons_name = ["name", "displayname"].contains(&name.as_str())
-        && within(PEOPLE, &table)
-        || name
-            .strip_suffix("name")
-            .is_some_and(|whose| within(PEOPLE, whose) && whose != "client");
-    let is_in_address = within("address adresse", &table) && listed(IN_ADDRESSES, &name);
-    is_persons_name
-        || is_in_address
+}
+
+fn by_words(words: &[String]) -> Hint {
+    let name = words.concat();
+    let ends_privately = |words: &[String]| {
+        let start = words.concat();
+        let is_credential = |key| {
+            start
+                .strip_suffix(key)
+                .is_some_and(|it| UNLOCKING.split(' ').any(|word| it.ends_with(word)))
+        };
+        STEMS.split(' ').any(|stem| start.ends_with(stem))
+            || KEYS.split(' ').any(is_credential)
+            || words.last().is_some_and(|last| listed(WORDS, last) || has_stem(STEMS, last))
+    };
+    let forms = words.iter().rev().take_while(|word| listed(FORMS, word)).count();
+    let is_persons_name = name.strip_suffix("name").is_some_and(|whose| is_noun(PEOPLE, whose))
+        || (words.len() > 1 && name.ends_with("name") && is_person_role(&words.join("_")));
+    let is_likely = (0..=forms).any(|left_out| ends_privately(&words[..words.len() - left_out]))
+        || is_persons_name
         || listed(LOGINS, &name)
-        || within(STEMS, &name)
-        || words.iter().any(|word| listed(WORDS, word))
+        || words[0] == "encrypted";
+    if is_likely {
+        Hint::Likely
+    } else if has_stem(STEMS, &name) || words.iter().any(|word| listed(WORDS, word)) {
+        Hint::Possible
+    } else {
+        Hint::Harmless
+    }
+}
+
+/// For names that are private only in some tables.
+fn by_table(table: &str, column: &str, words: &[String]) -> Hint {
+    let (name, last) = (words.concat(), words.last().map_or("", String::as_str));
+    let is_name = listed("name displayname", &name);
+    let is_address_line = name == "line" && column.ends_with(['1', '2', '3']);
+    if (is_name
+        && (is_table_of(PEOPLE, table) || has_stem("address adresse", &table.to_lowercase())))
+        || is_address_line
+        || (holds_credentials(table) && listed(HOLDERS, last))
+    {
+        Hint::Likely
+    } else if is_name && is_table_of(NAMED_AFTER_PEOPLE, table) {
+        Hint::Possible
+    } else {
+        Hint::Harmless
+    }
 }
 
 /// Splits at punctuation, digits and camel-case humps.
@@ -117,13 +232,15 @@ mod tests {
     fn personal_data_and_credentials_are_found() {
         let columns = "email E-Mail billingAddress2 first_name date_of_birth password_hash IBAN last_login_ip \
             api_key tax_id Straße Geburtsdatum Telefonnummer Führerschein Bruttogehalt PLZ Kundenname \
-            customer_name Steuer-ID resetToken";
+            customer_name Steuer-ID resetToken activation_code ShipName encrypted_notes";
         for column in columns.split(' ') {
-            assert!(looks_private("orders", column, "text"), "{column}");
+            assert!(hint("orders", column, "text") >= Hint::Likely, "{column}");
         }
-        assert!(
-            looks_private("Kunden", "Name", "text") && looks_private("visits", "origin", "INET")
-        );
+        for (table, column, data_type) in
+            [("Kunden", "Name", "text"), ("visits", "origin", "INET"), ("api_keys", "key", "uuid")]
+        {
+            assert!(hint(table, column, data_type) >= Hint::Likely, "{column}");
+        }
     }
 
     #[test]
@@ -131,8 +248,13 @@ mod tests {
         let columns = "id name title description shipping hotel total address_id email_verified_at \
             phone_type tokens_used mailing_list_id product_name Bestellnummer Menge Hauptlager";
         for column in columns.split(' ') {
-            assert!(!looks_private("products", column, "text"), "{column}");
+            assert_eq!(hint("user_groups", column, "text"), Hint::Harmless, "{column}");
         }
-        assert!(!looks_private("users", "wants_email", "boolean"));
+        for (column, data_type) in
+            [("wants_email", "boolean"), ("id_address", "int"), ("password_attempts", "int")]
+        {
+            assert_eq!(hint("users", column, data_type), Hint::Harmless, "{column}");
+        }
+        assert_eq!(hint("users", "email_frequency", "text"), Hint::Possible);
     }
 }

@@ -1,13 +1,12 @@
-//! Finds e-mail addresses, numbers and credentials in text. Names of people have no shape.
+//! Finds e-mail addresses, numbers and credentials in cells and in HTTP replies. Names in prose have no shape.
 
 use std::borrow::Cow;
-use std::net::{Ipv4Addr, Ipv6Addr};
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use crate::http::TOKEN_SHAPES;
+use super::{numbers, patterns};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Marker {
@@ -18,69 +17,122 @@ pub enum Marker {
     Card,
     Ip,
     Phone,
+    /// A name, address, birthday or social security number.
+    Private,
 }
 
 impl Marker {
-    pub const ALL: [Self; 7] =
-        [Self::Secret, Self::Link, Self::Email, Self::Iban, Self::Card, Self::Ip, Self::Phone];
+    pub const ALL: [Self; 8] = [
+        Self::Secret,
+        Self::Link,
+        Self::Email,
+        Self::Iban,
+        Self::Card,
+        Self::Ip,
+        Self::Phone,
+        Self::Private,
+    ];
 
     pub fn text(self) -> &'static str {
-        ["[secret]", "[link]", "[email]", "[iban]", "[card]", "[ip]", "[phone]"][self as usize]
+        match self {
+            Self::Secret => "[secret]",
+            Self::Link => "[link]",
+            Self::Email => "[email]",
+            Self::Iban => "[iban]",
+            Self::Card => "[card]",
+            Self::Ip => "[ip]",
+            Self::Phone => "[phone]",
+            Self::Private => "[private]",
+        }
     }
 }
 
-/// Hashes of passwords, and what a key with a telling name has as its value in JSON, PHP or prose.
-const STORED_SECRETS: &str = r#"(?x-u)
-      \$(?:2[abxy]|argon2i?d?|scrypt|[156yPH])\$[A-Za-z0-9./+=$,]{20,}
-    | pbkdf2[a-z0-9_:-]*\$[A-Za-z0-9./+=$]{20,}
-    | (?i:password|passwd|passwort|secret|token|api[_-]?key|(?:private|access|secret)[_-]?key)
-        \\?["']?(?:;s:[0-9]+:|\x20?[:=]\x20?)\\?["']?([^\s"'\\&;,]{6,})
-"#;
-const LINKS: &str = r#"(?-u)https?://[^\s"'<>]+"#;
-const EMAILS: &str = r"(?-u)[A-Za-z0-9._%+'\x80-\xff-]+(?:@|%40|\\u0040)[A-Za-z0-9\x80-\xff-]+(?:\.[A-Za-z0-9\x80-\xff-]+)*\.[A-Za-z]{2,}";
-const IBANS: &str = r"(?-u)\b[A-Za-z]{2}[0-9]{2}(?:[\x20-]?[A-Za-z0-9]){11,30}";
-/// A run of digits with what people put between them.
-const NUMBERS: &str = r"(?-u)[+(]?[0-9](?:(?:[\x20./()-]|\xc2\xa0){0,3}[0-9]){5,}";
-const SIXES: &str = r"(?-u)[0-9A-Fa-f]{0,4}:[0-9A-Fa-f]{0,4}:[0-9A-Fa-f:.]*[0-9A-Fa-f]";
-const LINK_KEYS: &[&str] = &["auth", "code", "key", "password", "secret", "sig", "token"];
+pub type Found = (Range<usize>, Marker);
 
-/// Given a match, gives the parts of it that are private.
-type Judge = fn(&str, Range<usize>, &mut Vec<(Range<usize>, Marker)>);
+/// One kind of private text.
+pub struct Shape {
+    pattern: Regex,
+    verdict: Verdict,
+}
+
+enum Verdict {
+    /// Every match is private, or its last group if it has any.
+    Always(Marker),
+    /// Gives what is private at a match.
+    Judged(fn(&[u8], Range<usize>) -> Option<Found>),
+}
 
 #[expect(clippy::expect_used, reason = "the patterns are fixed")]
-static FINDERS: LazyLock<[(Regex, Option<Judge>); 7]> = LazyLock::new(|| {
-    let judges: [(&str, Option<Judge>); 7] = [
-        (TOKEN_SHAPES, None),
-        (STORED_SECRETS, None),
-        (LINKS, Some(link)),
-        (EMAILS, Some(|_, at, found| found.push((at, Marker::Email)))),
-        (IBANS, Some(iban)),
-        (NUMBERS, Some(numbers)),
-        (SIXES, Some(ipv6)),
-    ];
-    judges.map(|(pattern, judge)| (Regex::new(pattern).expect("a pattern"), judge))
+fn compiled(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("a valid pattern")
+}
+
+pub static CREDENTIALS: LazyLock<[Shape; 2]> = LazyLock::new(|| {
+    [patterns::TOKENS, patterns::STORED_SECRETS].map(|pattern| Shape {
+        pattern: compiled(pattern),
+        verdict: Verdict::Always(Marker::Secret),
+    })
 });
 
-/// In order, and without overlaps.
-pub fn find(text: &str) -> Vec<(Range<usize>, Marker)> {
-    let mut found = Vec::new();
-    for (pattern, judge) in &*FINDERS {
-        for whole in pattern.find_iter(text.as_bytes()) {
-            match judge {
-                Some(judge) => judge(text, whole.range(), &mut found),
-                // The last group that took part is the secret itself.
-                None => {
-                    let groups = pattern.captures_at(text.as_bytes(), whole.start());
-                    let secret = groups.iter().flat_map(|it| it.iter().flatten()).last();
-                    found.extend(secret.map(|it| (it.range(), Marker::Secret)));
+pub static PERSONAL: LazyLock<[Shape; 8]> = LazyLock::new(|| {
+    [
+        (patterns::LINKS, Verdict::Judged(link)),
+        (patterns::EMAILS, Verdict::Always(Marker::Email)),
+        (patterns::IBANS, Verdict::Judged(numbers::iban)),
+        (patterns::NUMBERS, Verdict::Judged(numbers::number)),
+        (patterns::NAMED_PHONES, Verdict::Always(Marker::Phone)),
+        (patterns::IPV4, Verdict::Judged(numbers::ipv4)),
+        (patterns::IPV6, Verdict::Judged(numbers::ipv6)),
+        (patterns::PERSONAL_FIELDS, Verdict::Always(Marker::Private)),
+    ]
+    .map(|(pattern, verdict)| Shape { pattern: compiled(pattern), verdict })
+});
+
+impl Shape {
+    /// The first private part whose match starts at `from` or later.
+    pub fn find_at(&self, text: &[u8], mut from: usize) -> Option<Found> {
+        loop {
+            let whole = self.pattern.find_at(text, from)?;
+            match self.verdict {
+                Verdict::Always(marker) if self.pattern.captures_len() == 1 => {
+                    return Some((whole.range(), marker));
                 }
+                Verdict::Always(marker) => {
+                    let groups = self.pattern.captures_at(text, whole.start())?;
+                    return Some((groups.iter().flatten().last()?.range(), marker));
+                }
+                Verdict::Judged(judge) => match judge(text, whole.range()) {
+                    // Its next word may be the start of something private.
+                    None => {
+                        from = whole.start()
+                            + memchr::memchr(b' ', whole.as_bytes()).unwrap_or(whole.len())
+                    }
+                    found => return found,
+                },
             }
         }
+    }
+}
+
+/// In order, and without overlaps.
+pub fn find(text: &str) -> Vec<Found> {
+    let (text, mut found) = (text.as_bytes(), Vec::new());
+    // Every shape has one of these, and many cells have none.
+    if !text.iter().any(|byte| byte.is_ascii_digit() || b"@:=-_.".contains(byte)) && text.len() < 20
+    {
+        return found;
+    }
+    for shape in CREDENTIALS.iter().chain(&*PERSONAL) {
+        found.extend(std::iter::successors(shape.find_at(text, 0), |(last, _)| {
+            shape.find_at(text, last.end)
+        }));
     }
     found.sort_by_key(|(at, marker)| (at.start, std::cmp::Reverse(at.end), *marker));
     found.dedup_by(|(later, _), (earlier, _)| {
         let overlaps = later.start < earlier.end;
-        earlier.end = earlier.end.max(if overlaps { later.end } else { 0 });
+        if overlaps {
+            earlier.end = earlier.end.max(later.end);
+        }
         overlaps
     });
     found
@@ -88,121 +140,58 @@ pub fn find(text: &str) -> Vec<(Range<usize>, Marker)> {
 
 /// `text` with a marker in place of each private part.
 pub fn scrub(text: &str) -> Cow<'_, str> {
-    let (mut scrubbed, mut copied) = (String::new(), 0);
-    for (at, marker) in find(text) {
-        scrubbed += text.get(copied..text.floor_char_boundary(at.start)).unwrap_or_default();
-        scrubbed += marker.text();
-        copied = text.ceil_char_boundary(at.end);
+    let found = find(text);
+    if found.is_empty() {
+        return text.into();
     }
-    if copied == 0 { text.into() } else { (scrubbed + &text[copied..]).into() }
+    let mut changes: Vec<_> =
+        found.iter().map(|(at, marker)| (at.clone(), marker.text())).collect();
+    changes.extend(telling_lengths(text, &found).map(|at| (at, "?")));
+    changes.sort_by_key(|(at, _)| at.start);
+    let (mut scrubbed, mut copied) = (String::with_capacity(text.len()), 0);
+    for (at, replacement) in changes {
+        if let Some(kept) = text.get(copied..text.floor_char_boundary(at.start)) {
+            scrubbed.extend([kept, replacement]);
+        }
+        copied = copied.max(text.ceil_char_boundary(at.end));
+    }
+    (scrubbed + &text[copied..]).into()
+}
+
+/// The lengths that PHP has put before those of its strings that hold something private.
+fn telling_lengths(text: &str, found: &[Found]) -> impl Iterator<Item = Range<usize>> {
+    static HEADS: LazyLock<Regex> = LazyLock::new(|| compiled(patterns::PHP_STRINGS));
+    HEADS.captures_iter(text.as_bytes()).filter_map(move |head| {
+        let (start, digits) = (head.get(0)?.end(), head.get(1)?.range());
+        let (next, _) = found.get(found.partition_point(|(at, _)| at.start < start))?;
+        (next.start - start < text[digits.clone()].parse().ok()?).then_some(digits)
+    })
 }
 
 /// One that works as a key: it has a parameter of such a name, or a part that reads as random.
-fn link(text: &str, at: Range<usize>, found: &mut Vec<(Range<usize>, Marker)>) {
-    let url = text[at.clone()].trim_end_matches(['.', ',', ')', ';', '!', '?']);
-    let mut names = url.split(['?', '&', '#']).skip(1).filter_map(|pair| pair.split_once('='));
-    let is_key = |name: &str| LINK_KEYS.iter().any(|key| name.to_lowercase().contains(key));
+fn link(text: &[u8], at: Range<usize>) -> Option<Found> {
+    const KEYS: &[&str] =
+        &["auth", "code", "key", "otp", "pass", "secret", "session", "sig", "ticket", "token"];
+    let url = String::from_utf8_lossy(&text[at.clone()]);
+    let kept = url.trim_end_matches(['.', ',', ')', ';', '!', '?', '\\']);
+    let mut names = kept.split(['?', '&', '#']).skip(1).filter_map(|pair| pair.split_once('='));
+    let is_key = |name: &str| {
+        let name = name.to_lowercase();
+        KEYS.iter().any(|key| name.contains(key))
+            && !["author", "keyword"].iter().any(|it| name.contains(it))
+    };
     let is_random = |part: &str| {
-        let digits = part.bytes().filter(u8::is_ascii_digit).count();
-        part.len() >= 16 && (1..part.len()).contains(&digits)
+        let count = |test: fn(&u8) -> bool| part.bytes().filter(test).count();
+        let (digits, capitals) = (count(u8::is_ascii_digit), count(u8::is_ascii_uppercase));
+        let is_mixed = capitals * 4 > part.len() && count(u8::is_ascii_lowercase) > 1;
+        (part.len() >= 16 && (1..part.len()).contains(&digits)) || (part.len() >= 10 && is_mixed)
     };
-    let is_uuid =
-        |part: &str| part.len() == 36 && part.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
-    let path = url.splitn(4, '/').nth(3).unwrap_or_default();
-    if names.any(|(name, _)| is_key(name))
+    let is_uuid = |part: &str| part.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
+    let path = kept.splitn(4, '/').nth(3).unwrap_or_default();
+    let is_private = names.any(|(name, _)| is_key(name))
         || path.split(|c: char| !c.is_ascii_alphanumeric()).any(is_random)
-        || path.split(['/', '=', '?', '&']).any(is_uuid)
-    {
-        found.push((at.start..at.start + url.len(), Marker::Link));
-    }
-}
-
-/// The match may go on into the next words, so each end of a word is tried.
-fn iban(text: &str, at: Range<usize>, found: &mut Vec<(Range<usize>, Marker)>) {
-    let is_valid = |end: &usize| {
-        let digits: Vec<_> = text[at.start..*end].chars().filter_map(|c| c.to_digit(36)).collect();
-        let rotated = digits[4..].iter().chain(&digits[..4]);
-        let rest = rotated.fold(0, |rest, it| (rest * if *it > 9 { 100 } else { 10 } + it) % 97);
-        let numerals = digits.iter().filter(|it| **it < 10).count();
-        rest == 1 && digits.len() >= 15 && numerals >= 10 && !is_in_word(text, *end)
-    };
-    let end = (at.start + 15..=at.end).rev().find(is_valid);
-    found.extend(end.map(|end| (at.start..end, Marker::Iban)));
-}
-
-fn is_in_word(text: &str, at: usize) -> bool {
-    text.as_bytes().get(at).is_some_and(u8::is_ascii_alphanumeric)
-}
-
-fn ipv6(text: &str, at: Range<usize>, found: &mut Vec<(Range<usize>, Marker)>) {
-    let is_alone = !is_in_word(text, at.start.wrapping_sub(1)) && !is_in_word(text, at.end);
-    if is_alone && at.len() > 6 && text[at.clone()].parse::<Ipv6Addr>().is_ok() {
-        found.push((at, Marker::Ip));
-    }
-}
-
-/// A run may hold several numbers, or a date beside one. The longest that is private wins.
-fn numbers(text: &str, at: Range<usize>, found: &mut Vec<(Range<usize>, Marker)>) {
-    /// No private number is written in more words.
-    const MOST_WORDS: usize = 8;
-    let spaces = text[at.clone()].match_indices(' ').map(|(offset, _)| at.start + offset);
-    let ends: Vec<_> = spaces.chain([at.end]).collect();
-    let (mut start, mut first) = (at.start, 0);
-    while first < ends.len() {
-        let last = (first..ends.len().min(first + MOST_WORDS)).rev();
-        let private = { last }.find_map(|last| Some((last, number(text, start..ends[last])?)));
-        found.extend(private.map(|(last, marker)| (start..ends[last], marker)));
-        first = private.map_or(first, |(last, _)| last) + 1;
-        start = ends[first - 1] + 1;
-    }
-}
-
-fn number(text: &str, at: Range<usize>) -> Option<Marker> {
-    let (written, bytes) = (text.get(at.clone())?, text.as_bytes());
-    // Hexadecimal digits and dashes make it part of a hash or UUID.
-    let is_part = |at: usize, beyond: usize| {
-        bytes.get(at).is_some_and(|it| {
-            it.is_ascii_hexdigit()
-                || (*it == b'-' && bytes.get(beyond).is_some_and(u8::is_ascii_hexdigit))
-        })
-    };
-    let is_glued = !written.starts_with(['+', '('])
-        && is_part(at.start.wrapping_sub(1), at.start.wrapping_sub(2));
-    if is_glued || is_part(at.end, at.end + 1) || !written.ends_with(|c: char| c.is_ascii_digit()) {
-        return None;
-    }
-    let digits: Vec<_> = written.chars().filter_map(|c| c.to_digit(10)).collect();
-    let groups: Vec<_> =
-        written.split(|c: char| !c.is_ascii_digit()).map(str::len).filter(|it| *it > 0).collect();
-    let is_date = matches!(groups[..], [1 | 2, 1 | 2, 4, ..])
-        && !written.starts_with('+')
-        && written.contains(['.', '/', '-']);
-    let is_phone = match written.trim_start_matches('(').as_bytes() {
-        [b'+', ..] => {
-            (8..=15).contains(&digits.len()) && !(groups.len() == 2 && written.contains('.'))
-        }
-        [b'0', b'0'..=b'9', ..] => {
-            (9..=15).contains(&digits.len()) && !is_date && !written.starts_with("000")
-        }
-        _ => matches!(groups[..], [3, 3, 4] | [1, 3, 3, 4]),
-    };
-    if written.parse::<Ipv4Addr>().is_ok() {
-        Some(Marker::Ip)
-    } else if is_card(&digits, &groups) && !written.contains(['.', '/', '+']) {
-        Some(Marker::Card)
-    } else {
-        is_phone.then_some(Marker::Phone)
-    }
-}
-
-/// By its first digit, its length, its groups and Luhn's check.
-fn is_card(digits: &[u32], groups: &[usize]) -> bool {
-    let doubled =
-        |(at, digit): (usize, &u32)| if at % 2 == 1 { digit * 2 % 10 + digit / 5 } else { *digit };
-    (14..=19).contains(&digits.len())
-        && (2..=6).contains(&digits[0])
-        && (groups.len() == 1 || groups[..groups.len() - 1].iter().all(|it| *it >= 4))
-        && digits.iter().rev().enumerate().map(doubled).sum::<u32>() % 10 == 0
+        || path.split(['/', '=', '?', '&', '\\']).any(is_uuid);
+    is_private.then(|| (at.start..at.end - (url.len() - kept.len()), Marker::Link))
 }
 
 #[cfg(test)]
@@ -221,7 +210,20 @@ mod tests {
             ("from 192.0.2.1 and 2001:db8::7.", "from [ip] and [ip]."),
             ("see https://example.org/reset/6-cgk1x2-64766d767251aa3b/.", "see [link]."),
             ("https://example.org/?access_token=abc", "[link]"),
-            (r#"s:10:"secret_key";s:8:"hunter22";"#, r#"s:10:"secret_key";s:8:"[secret]";"#),
+            (r#"s:10:"secret_key";s:8:"hunter22";"#, r#"s:10:"secret_key";s:?:"[secret]";"#),
+            (
+                "(192.0.2.1/24) to 8.8.8.8-8.8.4.4, ip:2001:db8::7",
+                "([ip]/24) to [ip]-[ip], ip:[ip]",
+            ),
+            ("Tel. 612 345 678, SSN 078-05-1120", "Tel. [phone], SSN [private]"),
+            (
+                r#"{"last_name": "De Vries", "password": "a b"}"#,
+                r#"{"last_name": "[private]", "password": "[secret]"}"#,
+            ),
+            (
+                "id: 7\nstreet:\n- Old Lane\n- New Lane\nplan: pro",
+                "id: 7\nstreet:\n- [private]\nplan: pro",
+            ),
             ("Password: hunter22 ok", "Password: [secret] ok"),
         ] {
             assert_eq!(scrub(text), scrubbed);

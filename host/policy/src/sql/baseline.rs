@@ -1,47 +1,66 @@
-//! The columns that each table had when Leine first met it, so that later ones do not start out readable.
+//! The columns that a database had when Leine first met it, so that later ones do not start out readable.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::catalog::{Catalog, Column, Family, Relation};
+use super::catalog::{Catalog, Column, Family, Name, Relation};
 use super::partial::Open;
 use super::protection::{ColumnPattern, Cover, Protection};
 use crate::config::Connection;
-use crate::private::looks_private;
+use crate::private::{Hint, hint, is_free_text};
 
 /// By schema and table, in the table's order.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Baseline(BTreeMap<String, BTreeMap<String, Vec<String>>>);
+type Columns = BTreeMap<String, BTreeMap<String, Vec<String>>>;
 
-/// Views follow their tables, and partitions their parent.
-fn is_own(table: &Relation) -> bool {
-    !(table.is_view() || table.is_partition || table.system || table.columns.is_empty())
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Baseline {
+    first: Columns,
+    /// The tables that `init --update` has found since.
+    later: Columns,
+    /// Whether `init` has judged the first columns.
+    pub is_judged: bool,
+}
+
+fn of<'c>(columns: &'c Columns, table: &Relation) -> Option<&'c Vec<String>> {
+    columns.get(&table.schema)?.get(&table.name)
 }
 
 impl Baseline {
-    fn columns(&self, table: &Relation) -> Option<&[String]> {
-        Some(self.0.get(&table.schema)?.get(&table.name)?)
+    pub fn new(columns: impl IntoIterator<Item = (Name, String)>) -> Self {
+        let mut first = Columns::new();
+        for (table, column) in columns {
+            first.entry(table.schema).or_default().entry(table.name).or_default().push(column);
+        }
+        Self { first, ..Self::default() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.first.is_empty()
+    }
+
+    /// Adds the tables of a later look that are not known yet.
+    pub fn add(&mut self, now: &Self) {
+        if self.is_empty() {
+            self.first.clone_from(&now.first);
+        }
+        self.is_judged |= now.is_judged;
+        for (schema, tables) in &now.first {
+            let is_first =
+                |name: &String| self.first.get(schema).is_some_and(|it| it.contains_key(name));
+            for (name, columns) in tables.iter().filter(|(name, _)| !is_first(name)) {
+                let later = self.later.entry(schema.clone()).or_default();
+                later.entry(name.clone()).or_insert_with(|| columns.clone());
+            }
+        }
+    }
+
+    fn columns(&self, table: &Relation) -> Option<&Vec<String>> {
+        of(&self.first, table).or(of(&self.later, table))
     }
 
     pub fn knows(&self, table: &Relation) -> bool {
         self.columns(table).is_some()
-    }
-
-    pub fn covers(&self, catalog: &Catalog) -> bool {
-        catalog.all().all(|table| !is_own(table) || self.knows(table))
-    }
-
-    /// Adds the tables that it does not know yet.
-    pub fn add(&mut self, catalog: &Catalog) {
-        for table in catalog.all().filter(|table| is_own(table)) {
-            let columns = || table.columns.iter().map(|it| it.name.clone()).collect();
-            self.0
-                .entry(table.schema.clone())
-                .or_default()
-                .entry(table.name.clone())
-                .or_insert_with(columns);
-        }
     }
 
     pub fn is_late(&self, table: &Relation, column: &str) -> bool {
@@ -50,9 +69,36 @@ impl Baseline {
 
     /// Whether `table` has lost a column of the pattern, and gained none that could be it under another name.
     pub fn has_dropped(&self, table: &Relation, pattern: &ColumnPattern) -> bool {
-        let mut known = self.columns(table).unwrap_or_default().iter();
+        let mut known = self.columns(table).into_iter().flatten();
         known.clone().any(|name| pattern.names_column(name))
             && table.columns.iter().all(|column| known.any(|it| *it == column.name))
+    }
+
+    /// That of a column which guard.toml does not name.
+    pub fn protection(&self, table: &Relation, column: &Column) -> Option<Protection> {
+        // Views follow their tables, and partitions their parent.
+        let is_in_new_table =
+            !self.is_empty() && of(&self.first, table).is_none() && table.parents.is_empty();
+        let is_late = self.is_late(table, &column.name);
+        if table.is_view() || table.system || !(is_late || is_in_new_table) {
+            return None;
+        }
+        let is_bytes =
+            column.value_type.family == Family::Binary && !column.type_name.contains('(');
+        let may_hold_anything = is_late
+            || is_free_text(&column.name)
+            || column.type_name.to_lowercase().contains("json");
+        let open = if hint(&table.name, &column.name, &column.type_name) > Hint::Harmless
+            || (is_late && is_bytes)
+        {
+            None
+        } else if may_hold_anything && column.holds_text() && column.generated.is_none() {
+            Some(Open::Text.into())
+        } else {
+            return None;
+        };
+        let origin = format!("{}.{}", table.label(), column.name).into();
+        Some(Protection { cover: Cover::Masked, lookup: false, origin, open, is_new: true })
     }
 }
 
@@ -63,30 +109,10 @@ pub(super) fn by_default(
     catalog: &Catalog,
     connection: &Connection,
 ) -> Option<Protection> {
-    let table = family.iter().find(|table| {
-        catalog.baseline.is_late(table, &column.name)
-            && table.columns.iter().any(|it| it.name == column.name)
-    })?;
-    if ColumnPattern::is_clear(connection, table, &column.name) {
-        return None;
-    }
-    let (of, type_name) = (&column.value_type, column.type_name.to_lowercase());
-    let is_text = [Family::Text, Family::Caseless].contains(&of.family)
-        || ["json", "xml", "hstore", "text[", "varying", "tsvector"]
-            .iter()
-            .any(|it| type_name.contains(it))
-        || type_name.is_empty();
-    let open = match looks_private(&table.name, &column.name, &type_name) {
-        true => None,
-        false if is_text && column.values.is_empty() && column.generated.is_none() => {
-            Some(Open::Text.into())
-        }
-        false => return None,
-    };
-    Some(Protection {
-        cover: Cover::Masked,
-        lookup: false,
-        origin: format!("{}.{}", table.label(), column.name).into(),
-        open,
-    })
+    let mut holders =
+        family.iter().filter(|table| table.columns.iter().any(|it| it.name == column.name));
+    let protection = holders.find_map(|table| catalog.baseline.protection(table, column))?;
+    let is_clear =
+        family.iter().any(|table| ColumnPattern::is_clear(connection, table, &column.name));
+    (!is_clear).then_some(protection)
 }

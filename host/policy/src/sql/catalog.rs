@@ -191,6 +191,22 @@ pub enum Family {
     Other,
 }
 
+impl Column {
+    /// Whether its values can be any text, also inside JSON, arrays and rows.
+    pub fn holds_text(&self) -> bool {
+        let (of, declared) = (&self.value_type, self.type_name.to_lowercase());
+        let is_compound = ["json", "xml", "hstore", "text", "char", "string"]
+            .iter()
+            .any(|it| declared.contains(it) || of.name.contains(it));
+        let is_untyped = of.family == Family::Mixed && of.name.is_empty();
+        self.values.is_empty()
+            && ([Family::Text, Family::Caseless].contains(&of.family)
+                || is_compound
+                || is_untyped
+                || (of.odd_null_test && of.defies_tokens))
+    }
+}
+
 impl ValueType {
     /// Whether equal values can differ in more than case and trailing zeros.
     pub fn has_many_spellings(&self) -> bool {

@@ -156,7 +156,10 @@ impl Analysis<'_> {
             _ => return false,
         };
         let is_open = |at: usize| {
-            script.is(at, &[","]) || self.plain_text(at).is_some_and(|it| keys.contains(it))
+            let number =
+                script.tokens.get(at).filter(|it| it.kind == Kind::Number).map(|it| it.text);
+            script.is(at, &[","])
+                || self.plain_text(at).or(number).is_some_and(|it| keys.contains(it))
         };
         script.could_name(name, by)
             && (name == term.start || script.could_name(term.start, &own))

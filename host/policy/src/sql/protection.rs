@@ -27,11 +27,13 @@ pub struct Protection {
     pub origin: Arc<str>,
     /// What a mask leaves open.
     pub open: Option<Arc<Open>>,
+    /// Whether it is protected only because it was added later.
+    pub is_new: bool,
 }
 
 impl Protection {
     pub(super) fn derived(self) -> Self {
-        Self { cover: Cover::Derived, lookup: false, open: None, ..self }
+        Self { cover: Cover::Derived, lookup: false, open: None, is_new: false, ..self }
     }
 }
 
@@ -84,6 +86,16 @@ impl<'a> ColumnPattern<'a> {
     pub fn unmatched(connection: &'a Connection, catalog: &Catalog) -> Vec<&'a str> {
         let holds = |entry: &str| ColumnPattern::readings(entry).iter().any(|it| it.holds(catalog));
         Self::entries(connection).filter(|entry| !holds(entry)).collect()
+    }
+
+    /// Whether the entry names no column, also if that closes nothing.
+    pub fn is_lost(entry: &str, catalog: &Catalog) -> bool {
+        let names = |pattern: &ColumnPattern, table: &Relation| {
+            pattern.names_table(&table.schema, &table.name)
+                && (table.fault.is_some()
+                    || table.columns.iter().any(|it| pattern.names_column(&it.name)))
+        };
+        !ColumnPattern::readings(entry).iter().any(|it| catalog.all().any(|table| names(it, table)))
     }
 
     pub fn is_clear(connection: &Connection, table: &Relation, column: &str) -> bool {
@@ -201,6 +213,7 @@ pub(super) fn listed(
             lookup: lookup.iter().filter(is_own).any(|pattern| pattern.names_column(column)),
             origin: format!("{}.{column}", relation.label()).into(),
             open: open.cloned(),
+            is_new: false,
         })
     };
     let mut columns: Vec<_> = relation.columns.iter().map(protect).collect();
@@ -215,7 +228,7 @@ pub(super) fn listed(
     for protection in columns.iter_mut().flatten() {
         protection
             .open
-            .take_if(|open| matches!(&**open, Open::Rows { by, .. } if keys.contains(&&*by)));
+            .take_if(|open| matches!(&**open, Open::Rows { by, .. } if keys.contains(&by)));
     }
     columns
 }

@@ -280,11 +280,12 @@ impl Taint {
 
 impl From<Stop> for Error {
     fn from(stop: Stop) -> Self {
-        let Misuse { protection: Protection { cover, lookup, origin, open }, usage } = match stop {
-            Stop::Misuse(misuse) => misuse,
-            Stop::Unseen => return Error::failed("a table of the statement cannot be found"),
-            Stop::Other(error) => return error,
-        };
+        let Misuse { protection: Protection { cover, lookup, origin, open, is_new }, usage } =
+            match stop {
+                Stop::Misuse(misuse) => misuse,
+                Stop::Unseen => return Error::failed("a table of the statement cannot be found"),
+                Stop::Other(error) => return error,
+            };
         let (table, column) = origin.rsplit_once('.').unwrap_or_default();
         let (state, allowed) = match cover {
             Cover::Masked => {
@@ -300,9 +301,15 @@ impl From<Stop> for Error {
         let (state, allowed) =
             open.map_or((state, allowed.into()), |open| ("partly masked", open.uses()));
         let lookup = if lookup { ", or matched exactly with = 'value' in WHERE" } else { "" };
+        let way_out = match is_new {
+            true => format!(
+                "; it is new, and a person can open it with `clear = [\"{origin}\"]` in guard.toml"
+            ),
+            false => String::new(),
+        };
         Rule::MaskedColumn.refuse(
             format!("`{origin}` is {state} and cannot be used {usage}"),
-            format!("it may only be {allowed}{lookup}; this works: SELECT {column} FROM {table} LIMIT 10"),
+            format!("it may only be {allowed}{lookup}; this works: SELECT {column} FROM {table} LIMIT 10{way_out}"),
         )
     }
 }

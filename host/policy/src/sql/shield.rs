@@ -188,6 +188,7 @@ impl<'a> Reach<'a> {
             lookup: false,
             origin: "".into(),
             open: None,
+            is_new: false,
         })
     }
 

@@ -1,41 +1,25 @@
 //! Judges each column by its name, its type, a sample of its values and its relations, together.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
-use leine_policy::private::{Marker, find, is_free_text, is_login, looks_private, name_words};
-use serde_json::Value;
+use leine_policy::private::{
+    Hint, Marker, find, hint, holds_credentials, is_about_people, is_free_text, is_login,
+    is_person_role,
+};
 
-use super::{Column, Table};
+use super::values::{
+    Known, ends_in, is_enumeration, is_persons_name, is_prose, is_random, is_reference,
+    is_serialized, is_street, is_switch, is_uuid, share,
+};
+use super::{Column, Content, Table};
 
 /// A column is taken for what this share of its sampled values is.
 const SHARE: f64 = 0.3;
-/// A shorter value equals another by chance.
-const SHORTEST_COPY: usize = 8;
-const LONGEST_KEY: usize = 64;
-/// With more, the keys are data themselves.
-const MOST_KEYS: usize = 200;
-const DEEPEST_KEY: usize = 4;
-/// A name that ends like this is that of a reference, which is random but opens nothing.
-const REFERENCES: &[&str] = &[
-    "id",
-    "ids",
-    "uuid",
-    "guid",
-    "sku",
-    "upc",
-    "ean",
-    "isbn",
-    "slug",
-    "number",
-    "sha",
-    "commit",
-    "version",
-    "checksum",
-    "ref",
-    "reference",
-];
-/// Under these, a JSON object or a table of settings keeps what a column would not be called.
-const PRIVATE_KEYS: &[&str] = &["name", "key", "user", "author", "actor", "nonce", "hash"];
+/// In a table about people, these usually hold whatever someone or something wrote.
+const WRITTEN: &str = "description details content text data payload error exception value params args object changes \
+    summary response request headers";
+/// They may be long, but agents sort, group and search by them.
+const LABELS: &str = "title name label subject headline";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Treatment {
@@ -59,262 +43,254 @@ pub struct Verdict<'a> {
     pub reason: &'static str,
 }
 
-fn share(values: &[&str], test: impl Fn(&str) -> bool) -> f64 {
-    values.iter().filter(|it| test(it)).count() as f64 / values.len().max(1) as f64
+type Finding = (Treatment, &'static str);
+
+impl Table {
+    pub(super) fn is_about_people(&self) -> bool {
+        is_about_people(&self.name, self.columns.iter().map(|it| &*it.name))
+    }
 }
 
-/// The kind of private thing that is all of `value`.
-fn as_a_whole(value: &str) -> Option<Marker> {
-    let found = find(value).into_iter().find(|(at, _)| at.len() * 10 >= value.trim().len() * 8);
-    found.map(|(_, marker)| marker)
-}
-
-/// Whether it reads like a key: one long word that keeps changing between kinds of characters.
-fn is_random(value: &str) -> bool {
-    let is_uuid = value.len() == 36 && value.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
-    let kind = |b: &u8| u8::from(b.is_ascii_digit()) + 2 * u8::from(b.is_ascii_uppercase());
-    let changes =
-        |word: &str| word.as_bytes().windows(2).filter(|it| kind(&it[0]) != kind(&it[1])).count();
-    let mut words = value.split(|c: char| !c.is_ascii_alphanumeric());
-    !is_uuid
-        && !value.contains(' ')
-        && words.any(|word| word.len() >= 12 && changes(word) * 4 >= word.len())
-}
-
-fn lower_words(value: &str) -> impl Iterator<Item = String> {
-    value.split(|c: char| !c.is_alphabetic()).filter(|it| it.len() > 2).map(str::to_lowercase)
-}
-
-fn is_reference(name: &str) -> bool {
-    name_words(name).last().is_some_and(|last| REFERENCES.contains(&&**last))
-}
-
-/// What is known to be private, by which its copies are found.
+/// How many of a column's sampled values have a private shape.
 #[derive(Default)]
-struct Known<'a> {
-    values: HashSet<&'a str>,
-    /// The words in the names of people.
-    names: HashSet<String>,
+struct Shapes {
+    in_part: usize,
+    /// Those that are nothing else.
+    whole: usize,
+    emails: usize,
 }
 
-impl Known<'_> {
-    fn is_copy(&self, value: &str) -> bool {
-        self.values.contains(value)
-            || lower_words(value).filter(|it| self.names.contains(it)).count() > 1
-    }
-
-    /// Whether a key of JSON or of rows can stay open, going by its name and its values.
-    fn is_harmless(&self, table: &Table, key: &str, values: &[&str]) -> bool {
-        let last = key.rsplit('.').next().unwrap_or_default();
-        let is_switch = |it: &&str| ["true", "false", "yes", "no", "0", "1"].contains(it);
-        let is_named = key.split('.').any(|step| looks_private(&table.name, step, "text"))
-            || name_words(last).last().is_some_and(|word| PRIVATE_KEYS.contains(&&**word))
-            || is_free_text(last);
-        let tells = |it: &&str| {
-            let has_key = || !is_reference(last) && it.split(['"', ' ']).any(is_random);
-            !find(it).is_empty() || has_key() || self.is_copy(it)
-        };
-        let is_data =
-            key.len() > LONGEST_KEY || !find(key).is_empty() || is_random(key) || self.is_copy(key);
-        let only_switches =
-            !values.is_empty() && values.iter().all(is_switch) && last.contains(['_', '-']);
-        !is_data && (!is_named || only_switches) && !values.iter().any(tells)
-    }
-
-    fn open_keys(&self, table: &Table, by_key: &BTreeMap<String, Vec<&str>>) -> BTreeSet<String> {
-        let mut keys: Vec<_> =
-            by_key.iter().filter(|(key, values)| self.is_harmless(table, key, values)).collect();
-        keys.sort_by_key(|(_, values)| std::cmp::Reverse(values.len()));
-        keys.into_iter().take(MOST_KEYS).map(|(key, _)| key.clone()).collect()
-    }
+/// A column while it is judged.
+struct Case<'a> {
+    table: &'a Table,
+    column: &'a Column,
+    values: Vec<&'a str>,
+    shapes: Shapes,
 }
 
-/// Each value that is no object, under its path. An array with objects in it could hold any key.
-fn add_leaves(value: &Value, path: &str, leaves: &mut Vec<(String, Option<String>)>) {
-    let is_nested = |it: &Value| it.is_object() || it.is_array();
-    match value {
-        Value::Object(members) if path.matches('.').count() < DEEPEST_KEY => {
-            for (key, member) in members.iter().filter(|(key, _)| !key.contains('.')) {
-                add_leaves(
-                    member,
-                    &if path.is_empty() { key.clone() } else { format!("{path}.{key}") },
-                    leaves,
-                );
+impl<'a> Case<'a> {
+    fn new(table: &'a Table, column: &'a Column) -> Self {
+        let (values, mut shapes) = (column.sampled(), Shapes::default());
+        let is_card = |it: &str| matches!(find(it)[..], [(_, Marker::Card)]);
+        // Some article numbers and versions look like phone numbers and IP addresses.
+        let has_codes = is_reference(&column.name) && share(&values, is_card) < 0.8;
+        let is_code = |it: &str| has_codes && it.bytes().all(|b| b.is_ascii_digit() || b == b'.');
+        let has_text = column.content != Content::Plain;
+        for value in values.iter().filter(|it| has_text && !is_code(it)) {
+            let found = find(value);
+            let is_all = |length: usize| {
+                length * 10 >= value.trim().len() * 8 && !value.starts_with(['{', '['])
+            };
+            let whole = found.iter().find(|(at, _)| is_all(at.len()));
+            shapes.in_part += usize::from(!found.is_empty());
+            shapes.whole += usize::from(whole.is_some());
+            shapes.emails += usize::from(matches!(whole, Some((_, Marker::Email))));
+        }
+        Self { table, column, values, shapes }
+    }
+
+    fn is_common(&self, count: usize) -> bool {
+        count > 0 && count as f64 >= self.values.len() as f64 * SHARE
+    }
+
+    fn often(&self, test: impl Fn(&str) -> bool) -> bool {
+        share(&self.values, test) >= SHARE
+    }
+
+    fn always(&self, test: impl Fn(&str) -> bool) -> bool {
+        !self.values.is_empty() && self.values.iter().all(|it| test(it))
+    }
+
+    fn is_private_by_name(&self) -> bool {
+        let Column { name, data_type, .. } = self.column;
+        match hint(&self.table.name, name, data_type) {
+            Hint::Harmless => false,
+            Hint::Possible if ends_in(name, "name") => {
+                self.values.is_empty() || self.often(is_persons_name)
             }
+            // What else it may hold is found by its content.
+            Hint::Possible if ends_in(name, LABELS) || is_free_text(name) => false,
+            Hint::Possible => {
+                !(self.always(is_switch)
+                    || self.always(is_time)
+                    || (!self.values.is_empty() && is_enumeration(&self.values)))
+            }
+            Hint::Likely => !self.always(|it| is_switch(it) || is_time(it)),
+            Hint::Certain => true,
         }
-        Value::Object(_) => {}
-        Value::Array(items) if items.iter().any(is_nested) => leaves.push((path.into(), None)),
-        Value::Null => {}
-        Value::String(text) => leaves.push((path.into(), Some(text.clone()))),
-        other => leaves.push((path.into(), Some(other.to_string()))),
-    }
-}
-
-impl Column {
-    pub(super) fn sampled(&self) -> Vec<&str> {
-        self.sample.iter().flatten().map(|it| &**it).filter(|it| !it.is_empty()).collect()
     }
 
-    pub(super) fn is_text(&self) -> bool {
-        let name = self.data_type.to_lowercase();
-        name.is_empty()
-            || ["char", "text", "clob", "json", "string", "xml", "hstore"]
-                .iter()
-                .any(|it| name.contains(it))
-    }
-
-    fn json_keys(&self, table: &Table, known: &Known) -> Option<BTreeSet<String>> {
-        let values = self.sampled();
-        let objects: Vec<Value> = values
-            .iter()
-            .filter(|it| it.starts_with('{'))
-            .filter_map(|it| it.parse().ok())
-            .collect();
-        let is_typed = self.data_type.to_lowercase().starts_with("json") && values.is_empty();
-        if !is_typed && objects.len() * 2 <= values.len() {
-            return None;
+    fn holds_keys(&self) -> bool {
+        let Column { name, is_key, .. } = self.column;
+        let is_plain_key =
+            |it: &str| is_random(it) && !it.starts_with(['{', '[']) && !it.contains("://");
+        if holds_credentials(&self.table.name)
+            && (*is_key || name.to_lowercase().starts_with("sess"))
+            && is_reference(name)
+        {
+            return self.values.is_empty() || self.often(is_plain_key);
         }
-        let mut leaves = Vec::new();
-        objects.iter().for_each(|object| add_leaves(object, "", &mut leaves));
-        let mut by_key = BTreeMap::<_, Vec<_>>::new();
-        for (path, value) in &leaves {
-            by_key.entry(path.clone()).or_default().extend(value.as_deref());
-        }
-        // A key that is open is open with all that lies beneath it.
-        by_key.retain(|key, _| {
-            leaves.iter().all(|(path, value)| {
-                path.strip_prefix(key).is_none_or(|rest| {
-                    !rest.starts_with('.') && (value.is_some() || !rest.is_empty())
-                })
-            })
-        });
-        Some(known.open_keys(table, &by_key))
-    }
-
-    /// The column that says what each of this one's values is, as `meta_key` does for `meta_value`.
-    fn key_column<'t>(&self, table: &'t Table) -> Option<&'t Column> {
-        let words = name_words(&self.name);
-        let (last, stem) =
-            words.split_last().filter(|(last, _)| ["value", "val"].contains(&&***last))?;
-        let is_key = |other: &&Column| {
-            let words = name_words(&other.name);
-            words.split_last().is_some_and(|(own, start)| {
-                own != last
-                    && ["key", "name", "setting", "attribute", "field", "var"].contains(&&**own)
-                    && (start == stem || start.is_empty() || stem.is_empty())
-            })
-        };
-        table.columns.iter().find(is_key).filter(|key| key.is_text() && self.is_text())
-    }
-
-    fn row_keys(&self, by: &Column, table: &Table, known: &Known) -> BTreeSet<String> {
-        let mut by_key = BTreeMap::<_, Vec<_>>::new();
-        for (key, value) in by.sample.iter().zip(&self.sample) {
-            key.iter()
-                .for_each(|key| by_key.entry(key.clone()).or_default().extend(value.as_deref()));
-        }
-        known.open_keys(table, &by_key)
+        let is_named_key = ends_in(name, "key code") && self.table.is_about_people();
+        !is_key
+            && !is_reference(name)
+            && self.often(|it| is_plain_key(it) || (is_named_key && is_uuid(it)))
     }
 
     /// What needs no knowledge of other columns.
-    fn by_itself(&self, table: &Table) -> Option<(Treatment, &'static str)> {
-        let values = self.sampled();
-        let is_email = share(&values, |it| as_a_whole(it) == Some(Marker::Email)) >= SHARE;
-        let mask =
-            if is_email || is_login(&self.name) { Treatment::Login } else { Treatment::Mask };
+    fn by_itself(&self) -> Option<Finding> {
+        let (table, column) = (self.table, self.column);
         let is_label = table
             .columns
             .iter()
-            .any(|it| it.key_column(table).is_some_and(|key| key.name == self.name));
-        let is_whole = |it: &str| as_a_whole(it).is_some() && !it.starts_with(['{', '[']);
-        if self.refers_to.is_some() || is_label {
-            None
-        } else if looks_private(&table.name, &self.name, &self.data_type) {
-            Some((mask, "by its name"))
-        } else if !self.is_text() {
-            None
-        } else if share(&values, is_whole) >= SHARE && self.key_column(table).is_none() {
-            Some((mask, "holds addresses, numbers or credentials"))
+            .any(|it| it.key_column(table).is_some_and(|key| key.name == column.name));
+        let is_join_key = column.refers_to.is_some() && self.shapes.whole == 0;
+        let is_known_by = self.is_common(self.shapes.emails) || is_login(&column.name);
+        let mask = if is_known_by && column.content != Content::Plain {
+            Treatment::Login
         } else {
-            let is_plain =
-                |it: &str| is_random(it) && !it.starts_with(['{', '[']) && !it.contains("://");
-            let holds_keys = share(&values, is_plain) >= SHARE
-                && !is_reference(&self.name)
-                && self.key_column(table).is_none();
-            holds_keys.then_some((mask, "holds random keys"))
-        }
+            Treatment::Mask
+        };
+        let reason = if (is_label && !self.is_common(self.shapes.whole)) || is_join_key {
+            return None;
+        } else if self.is_private_by_name() {
+            "by its name"
+        } else if column.content == Content::Plain || column.key_column(table).is_some() {
+            return None;
+        } else if self.is_common(self.shapes.whole) || self.often(is_street) {
+            "holds addresses, numbers or credentials"
+        } else if self.holds_keys() {
+            "holds random keys"
+        } else if is_person_role(&column.name) && self.often(is_persons_name) {
+            "holds names"
+        } else {
+            return None;
+        };
+        Some((mask, reason))
     }
 
-    fn beside(
-        &self,
-        table: &Table,
-        known: &Known,
-        has_private: bool,
-    ) -> Option<(Treatment, &'static str)> {
-        let values = self.sampled();
-        if self.data_type == "tsvector" {
-            return has_private.then_some((Treatment::Mask, "holds the words of private columns"));
-        } else if !self.is_text() || self.refers_to.is_some() {
-            None
-        } else if let Some(by) = self.key_column(table) {
-            let open = self.row_keys(by, table, known);
-            Some((Treatment::Keys { by: Some(by.name.clone()), open }, "keys and values"))
-        } else if let Some(open) = self.json_keys(table, known) {
-            Some((Treatment::Keys { by: None, open }, "JSON"))
-        } else if share(&values, |it| known.is_copy(it)) > 0.5 && !is_reference(&self.name) {
-            Some((Treatment::Mask, "repeats private values"))
-        } else if values.iter().any(|it| !find(it).is_empty()) {
-            Some((Treatment::Scrub, "some values hold addresses, numbers or credentials"))
-        } else {
-            is_free_text(&self.name).then_some((Treatment::Scrub, "people write here"))
-        }
+    fn repeats(&self, known: &Known) -> bool {
+        let is_copy = |it: &&&str| {
+            (known.has(it) && find(it).is_empty()) || (!is_prose(it) && known.names_someone(it))
+        };
+        let copies = self.values.iter().filter(is_copy).count();
+        let is_everywhere =
+            share(&self.values, |it| known.has(it) || known.names_someone(it)) > 0.5;
+        !is_reference(&self.column.name)
+            && (is_everywhere || (copies >= 3 && copies * 20 >= self.values.len()))
     }
+
+    fn is_written(&self) -> bool {
+        let name = &self.column.name;
+        let is_text = match self.values.is_empty() {
+            true => ends_in(name, WRITTEN),
+            false => self.often(is_prose) && !ends_in(name, LABELS),
+        };
+        let is_listed = !self.values.is_empty() && is_enumeration(&self.values);
+        (is_free_text(name) && !is_listed) || (is_text && self.table.is_about_people())
+    }
+
+    /// For a column that is not private as a whole by itself.
+    fn beside(&self, known: &Known) -> Option<Finding> {
+        let (table, column) = (self.table, self.column);
+        if column.content == Content::Plain || column.refers_to.is_some() {
+            return None;
+        }
+        let finding = if let Some(by) = column.key_column(table) {
+            let open = column.row_keys(by, table, known);
+            (Treatment::Keys { by: Some(by.name.clone()), open }, "keys and values")
+        } else if let Some(open) = column.json_keys(table, known) {
+            (Treatment::Keys { by: None, open }, "JSON")
+        } else if self.repeats(known) {
+            (Treatment::Mask, "repeats private values")
+        } else if self.shapes.in_part > 0 {
+            (Treatment::Scrub, "some values hold addresses, numbers or credentials")
+        } else if self.often(is_serialized) || ["xml", "hstore"].contains(&&*column.data_type) {
+            (Treatment::Scrub, "serialized values")
+        } else if self.is_written() {
+            (Treatment::Scrub, "people write here")
+        } else if column.content == Content::Bytes && self.is_opaque() {
+            (Treatment::Mask, "bytes that could hold anything")
+        } else {
+            return None;
+        };
+        // Bytes cannot be masked in part.
+        Some(if column.content == Content::Bytes { (Treatment::Mask, finding.1) } else { finding })
+    }
+
+    fn is_opaque(&self) -> bool {
+        let Column { name, data_type, is_key, .. } = self.column;
+        let is_unread = match self.values.is_empty() {
+            true => !data_type.contains('('),
+            false => self.often(|it| it.contains([char::REPLACEMENT_CHARACTER, '\0'])),
+        };
+        is_unread && !is_key && !is_reference(name)
+    }
+}
+
+/// A date with a time, also as bare digits.
+fn is_time(value: &str) -> bool {
+    matches!(
+        value.as_bytes(),
+        [b'1' | b'2', _, _, _, b'-', _, _, b'-', _, _, b' ' | b'T', _, _, b':', ..]
+    ) || (value.len() == 14 && value.starts_with("20") && value.parse::<u64>().is_ok())
 }
 
 /// The columns that need protection, in the order of their tables.
 pub fn judge(tables: &[Table]) -> Vec<Verdict<'_>> {
-    let all = || {
-        tables
-            .iter()
-            .enumerate()
-            .flat_map(|(at, table)| table.columns.iter().map(move |it| (at, table, it)))
-    };
-    let (mut verdicts, mut known) = (BTreeMap::new(), Known::default());
-    for (at, table, column) in all() {
-        let Some(verdict) = column.by_itself(table) else { continue };
-        let values = column.sampled();
-        if name_words(&column.name).concat().ends_with("name") && verdict.0 == Treatment::Mask {
-            known.names.extend(values.iter().flat_map(|it| lower_words(it)));
-        }
-        let is_distinct = values.iter().collect::<HashSet<_>>().len() * 2 > values.len();
-        known
-            .values
-            .extend(values.into_iter().filter(|it| is_distinct && it.len() >= SHORTEST_COPY));
-        verdicts.insert((at, &*column.name), verdict);
+    let columns =
+        tables.iter().flat_map(|table| table.columns.iter().map(move |column| (table, column)));
+    let cases: Vec<_> = columns.map(|(table, column)| Case::new(table, column)).collect();
+    let mut findings: Vec<_> = cases.iter().map(Case::by_itself).collect();
+    let mut known = Known::default();
+    for (case, _) in cases.iter().zip(&findings).filter(|(_, finding)| finding.is_some()) {
+        known.add(&case.column.name, &case.values);
     }
-    // Search vectors come last, as they follow what the other columns are.
-    for is_vector in [false, true] {
-        for (at, table, column) in all().filter(|it| (it.2.data_type == "tsvector") == is_vector) {
-            if !verdicts.contains_key(&(at, &*column.name)) {
-                let has_private = verdicts.range((at, "")..(at + 1, "")).next().is_some();
-                verdicts.extend(
-                    column.beside(table, &known, has_private).map(|it| ((at, &*column.name), it)),
-                );
-            }
-        }
+    for (case, finding) in cases.iter().zip(&mut findings).filter(|(_, finding)| finding.is_none())
+    {
+        *finding = case.beside(&known);
     }
-    while let Some((at, _, column)) = all().find(|(at, _, column)| {
-        let parent = column.refers_to.as_ref().and_then(|(label, name)| {
-            Some((tables.iter().position(|it| it.label() == *label)?, &**name))
-        });
-        parent.is_some_and(|parent| verdicts.contains_key(&parent))
-            && !verdicts.contains_key(&(*at, &*column.name))
-    }) {
-        verdicts.insert((at, &*column.name), (Treatment::Mask, "refers to a masked column"));
-    }
-    let found = all().filter_map(|(at, table, column)| {
-        let (treatment, reason) = verdicts.remove(&(at, &*column.name))?;
-        Some(Verdict { table, column: &column.name, treatment, reason })
+    spread(&cases, &mut findings);
+    let verdicts = cases.iter().zip(findings).filter_map(|(case, finding)| {
+        let (treatment, reason) = finding?;
+        Some(Verdict { table: case.table, column: &case.column.name, treatment, reason })
     });
-    found.collect()
+    verdicts.collect()
+}
+
+/// Protects the columns that take their values from protected ones.
+fn spread(cases: &[Case], findings: &mut [Option<Finding>]) {
+    let mut by_table = BTreeMap::<_, Vec<_>>::new();
+    for (at, case) in cases.iter().enumerate() {
+        by_table.entry(case.table.label()).or_default().push(at);
+    }
+    let mut links = Vec::new();
+    for (to, Case { table, column, .. }) in cases.iter().enumerate() {
+        let is_vector = column.data_type == "tsvector" && column.filled_from.is_empty();
+        let whole_row = is_vector.then(|| (table.label(), "*".to_owned()));
+        let sources = (column.refers_to.iter().map(|it| (it, "refers to a masked column")))
+            .chain(
+                column
+                    .filled_from
+                    .iter()
+                    .map(|it| (it, "a trigger fills it from a private column")),
+            )
+            .chain(whole_row.iter().map(|it| (it, "holds the words of private columns")));
+        for ((label, name), reason) in sources {
+            let named = by_table.get(label).into_iter().flatten();
+            let named = named
+                .filter(|from| **from != to && (name == "*" || cases[**from].column.name == *name));
+            links.extend(named.map(|from| (*from, to, reason)));
+        }
+    }
+    let strength = |finding: &Option<Finding>| match finding {
+        None => 0,
+        Some((Treatment::Scrub, _)) => 1,
+        Some(_) => 2,
+    };
+    while let Some((from, to, reason)) =
+        links.iter().find(|(from, to, _)| strength(&findings[*from]) > strength(&findings[*to]))
+    {
+        let stays_text = strength(&findings[*from]) == 1 && cases[*to].column.is_text();
+        findings[*to] = Some((if stays_text { Treatment::Scrub } else { Treatment::Mask }, reason));
+    }
 }

@@ -1,9 +1,11 @@
 //! A first guard.toml for a database.
 
 mod judge;
+mod keys;
 mod password;
 mod role;
 mod update;
+mod values;
 
 use std::collections::BTreeMap;
 
@@ -35,11 +37,34 @@ pub struct Column {
     pub name: String,
     /// As the database spells it.
     pub data_type: String,
-
+    pub content: Content,
+    /// Whether it is part of the primary key.
+    pub is_key: bool,
     /// The label of a table and its column.
     pub refers_to: Option<(String, String)>,
+    /// The same for what triggers copy into it. `*` stands for a whole row.
+    pub filled_from: Vec<(String, String)>,
     /// Its value in each sampled row.
     pub sample: Vec<Option<String>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Content {
+    /// Numbers, times and the like.
+    Plain,
+    #[default]
+    Text,
+    Bytes,
+}
+
+impl Column {
+    fn sampled(&self) -> Vec<&str> {
+        self.sample.iter().flatten().map(|it| &**it).filter(|it| !it.is_empty()).collect()
+    }
+
+    fn is_text(&self) -> bool {
+        self.content == Content::Text
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -53,6 +78,8 @@ pub struct Draft<'a> {
     pub verdicts: &'a [Verdict<'a>],
     /// By label, why a table is not granted.
     pub left_out: &'a BTreeMap<String, String>,
+    /// Columns that look harmless, but are new to this machine and so would be protected.
+    pub clear: &'a [String],
     /// Whether e-mail addresses and user names can be matched exactly.
     pub lookup: bool,
     pub today: Date,
@@ -67,9 +94,15 @@ impl Table {
         self.parts().collect::<Vec<_>>().join(".")
     }
 
-    /// Whether the sample has any text in the column, and so says something about it.
-    pub fn has_text_in(&self, column: &str) -> bool {
-        self.columns.iter().any(|it| it.name == column && it.is_text() && !it.sampled().is_empty())
+    /// Whether the sample has a value in the column, and so says something about it.
+    pub fn has_values_in(&self, column: &str) -> bool {
+        self.columns.iter().any(|it| it.name == column && !it.sampled().is_empty())
+    }
+
+    /// As guard.toml names the column.
+    pub fn entry(&self, column: &str) -> String {
+        let table: Vec<_> = self.parts().map(mask_pattern).collect();
+        format!("{}.{}", table.join("."), mask_pattern(column))
     }
 
     /// In a list of rights, `*` would name other tables than this one.
@@ -145,7 +178,7 @@ mask = {mask}
 {lookup}
 # In these, addresses, phone and card numbers and credentials read as markers such as \"[email]\".
 scrub = {scrub}
-
+{clear}
 # To let it propose changes, which only you can commit, list the tables here.
 propose = []
 {open_keys}",
@@ -156,6 +189,13 @@ propose = []
         read = list(draft.tables.iter().filter(|it| reason(it).is_none()).map(Table::label)),
         mask = with(&[Treatment::Mask, Treatment::Login]),
         scrub = with(&[Treatment::Scrub]),
+        clear = match draft.clear {
+            [] => String::new(),
+            columns => format!(
+                "\n# These were added lately, and look harmless.\nclear = {}\n",
+                list(columns.iter().cloned())
+            ),
+        },
         open_keys = open_keys(draft),
     )
 }
@@ -163,8 +203,7 @@ propose = []
 impl Verdict<'_> {
     /// As guard.toml names the column.
     pub fn entry(&self) -> String {
-        let table: Vec<_> = self.table.parts().map(mask_pattern).collect();
-        format!("{}.{}", table.join("."), mask_pattern(self.column))
+        self.table.entry(self.column)
     }
 
     /// The same in `open_keys`.
@@ -256,6 +295,7 @@ mod tests {
             tables,
             verdicts: &judge(tables),
             left_out: &BTreeMap::new(),
+            clear: &[],
             lookup: false,
             today: jiff::civil::date(2027, 1, 2),
         });

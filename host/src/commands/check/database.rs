@@ -11,7 +11,7 @@ use leine_setup::init::{Table, Treatment, judge};
 use rustix::fs::{Access as FileAccess, access as may};
 
 use super::{Findings, sentence};
-use crate::commands::sampling;
+use crate::commands::survey::sample;
 use crate::entry::Entry;
 
 /// Without it, MySQL hides the triggers that a dry run must know of.
@@ -28,7 +28,7 @@ pub async fn check(findings: &mut Findings, entry: &Entry, access: &Access<'_>) 
     findings.add(Level::Ok, format!("{} answers; tables to read: {count}", connection.target()));
     unmatched_tables(findings, &tables);
     let read: Vec<_> = tables.all().filter(|table| tables.is_read(table)).collect();
-    let sampled = sampling::sampled(&database, access, &survey.catalog, &read).await;
+    let sampled = sample(&database, access, &survey, &read).await?;
     columns(findings, &tables, access, &read, &sampled);
     let filtered = tables.labels(|table| tables.is_read(table) && table.filters_rows);
     let fix =
@@ -45,7 +45,7 @@ pub async fn check(findings: &mut Findings, entry: &Entry, access: &Access<'_>) 
     if let Some(writer) = &connection.writer {
         entry.audit("read the catalog and the writer's privileges").await?;
         match async { link.writer(access).await?.survey(access).await }.await {
-            Ok(Survey { catalog, privileges }) => {
+            Ok(Survey { catalog, privileges, .. }) => {
                 findings.add(Level::Ok, format!("{} answers the writer", writer.database.target()));
                 if let Some(held) = &privileges {
                     powers(findings, "writer", held, true);

@@ -6,16 +6,16 @@ mod spellings;
 mod tests;
 
 use std::ops::Range;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use aho_corasick::{AhoCorasick, Input, MatchKind};
 use memchr::memchr;
 use regex::bytes::{Regex, RegexBuilder};
 
 use self::escapes::Escapes;
-pub use self::spellings::TOKEN_SHAPES;
 use super::Tokens;
 use crate::config::Connection;
+use crate::private::{CREDENTIALS, Marker, PERSONAL, Shape};
 use crate::{Error, Result};
 
 pub(super) const REDACTED: &str = "[redacted]";
@@ -29,13 +29,11 @@ const CONTEXT: usize = LEAD + 4;
 /// A stand-in's value below this length is replaced only as a word of its own.
 const SHORT_VALUE: usize = 6;
 
-static SHAPES: LazyLock<Result<Regex, regex::Error>> = LazyLock::new(|| Regex::new(TOKEN_SHAPES));
-
 enum Finder {
     Secrets(AhoCorasick),
     /// With the token for each spelling.
     StandIns(AhoCorasick, Vec<String>),
-    Shapes(&'static Regex),
+    Shape(&'static Shape),
     Pattern(Regex),
 }
 
@@ -46,9 +44,9 @@ impl Finder {
         match self {
             Self::Secrets(set) => Some((literal(set, from)?.range(), REDACTED)),
             Self::Pattern(pattern) => Some((pattern.find_at(text, from)?.range(), REDACTED)),
-            Self::Shapes(shapes) => {
-                let groups = shapes.captures_at(text, shapes.find_at(text, from)?.start())?;
-                Some((groups.iter().flatten().last()?.range(), REDACTED))
+            Self::Shape(shape) => {
+                let (range, marker) = shape.find_at(text, from)?;
+                Some((range, if marker == Marker::Secret { REDACTED } else { marker.text() }))
             }
             Self::StandIns(set, tokens) => loop {
                 let found = literal(set, from)?;
@@ -68,6 +66,8 @@ impl Finder {
 pub struct Scrubber {
     finders: Vec<Arc<Finder>>,
     window: usize,
+    /// The fields of JSON in which personal data goes too.
+    pub(super) personal_fields: Arc<[String]>,
 }
 
 fn unusable<E>(_: E) -> Error {
@@ -76,15 +76,22 @@ fn unusable<E>(_: E) -> Error {
 }
 
 impl Scrubber {
-    /// Removes `secret`, common shapes of tokens, and the connection's `redact` patterns.
+    /// Removes `secret`, common shapes of tokens, and what the connection's `redact` and `scrub` name.
     pub fn new(connection: &Connection, secret: Option<&str>) -> Result<Self> {
-        let mut scrubber = Self { finders: Vec::new(), window: WINDOW };
+        let mut scrubber = Self {
+            finders: Vec::new(),
+            window: WINDOW,
+            personal_fields: connection.scrub.clone().into(),
+        };
         if let Some(secret) = secret {
             let spellings = spellings::of_secret(secret, connection.user.as_deref());
             let set = scrubber.literals(spellings.iter(), false)?;
             scrubber.finders.push(Finder::Secrets(set).into());
         }
-        scrubber.finders.push(Finder::Shapes(SHAPES.as_ref().map_err(unusable)?).into());
+        scrubber.finders.extend(CREDENTIALS.iter().map(|shape| Finder::Shape(shape).into()));
+        if connection.scrub.iter().any(|entry| entry == "*") {
+            scrubber.finders.extend(PERSONAL.iter().map(|shape| Finder::Shape(shape).into()));
+        }
         for pattern in &connection.redact {
             let pattern = RegexBuilder::new(pattern).multi_line(true).crlf(true).build();
             scrubber.finders.push(Finder::Pattern(pattern.map_err(unusable)?).into());

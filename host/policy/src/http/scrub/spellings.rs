@@ -11,28 +11,6 @@ use crate::http::template::percent_encoded;
 /// Encodings and parts shorter than this would match by chance.
 const SHORTEST_DERIVED: usize = 8;
 
-/// Credentials that are not the connection's own. Where a branch has a group, only that goes.
-pub const TOKEN_SHAPES: &str = r#"(?x-u)
-      -----BEGIN[A-Z\x20]{0,30}\x20PRIVATE\x20KEY(?:\x20BLOCK)?-----
-        (?: (?:-{0,4}[^-])*-----END[A-Z\x20]{1,60}----- | [A-Za-z0-9+/=\s]* )
-    | xox[a-z][-.][A-Za-z0-9.-]{10,}
-    | \b xapp-[A-Za-z0-9-]{10,}
-    | \b gh[opsur]_[A-Za-z0-9]{30,}
-    | (?:github_pat_|glpat-|pypi-AgE|syt_|sk-ant-|sk-proj-|[sr]k_live_)[A-Za-z0-9_-]{20,}
-    | \b (?:npm_|sk-|hf_)[A-Za-z0-9]{32,}
-    | \b A[KS]IA[A-Z0-9]{16} \b
-    | \b AIza[A-Za-z0-9_-]{35}
-    | \b EAA[A-Za-z0-9]{80,}
-    | \b 11[0-9a-f]{32} \b
-    | \b eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*
-    | /services/(T[A-Z0-9]+/B[A-Z0-9]+/[A-Za-z0-9]{16,})
-    | ://[^\s/:@]{0,64}:([^\s/@]+)@
-    | [Aa]uthorization"?:\x20?"?(?:Basic|Bearer|[Tt]oken)\x20([A-Za-z0-9._~+/=-]{8,})
-    | Bearer\x20([A-Za-z0-9._~+/=-]{20,})
-    | (?:[Pp]assword|PASSWORD|secret|SECRET|token|TOKEN|api_key|API_KEY|ACCESS_KEY|\bsig)
-        =["']?([^\s&"']{6,})
-"#;
-
 fn escaped(text: &str) -> BTreeSet<String> {
     let json = serde_json::Value::from(text).to_string();
     let json = &json[1..json.len() - 1];

@@ -3,6 +3,7 @@
 //! Procedural SQL differs too much between engines for a grammar. [`tables`] looks at every token,
 //! so an unknown construct hides no table. [`steps`] follows the statements, to find assignments.
 
+mod copies;
 mod steps;
 mod tables;
 

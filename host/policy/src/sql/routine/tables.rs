@@ -28,9 +28,9 @@ impl Body<'_> {
                 let is_source = !no_sources.contains(&at)
                     && !self.follows(at, &["delete", "distinct"])
                     && !self.is_column_list(at);
-                routine
-                    .reads
-                    .extend(is_source.then(|| self.table_list(rest())).unwrap_or_default());
+                if is_source {
+                    routine.reads.extend(self.table_list(rest()));
+                }
             } else if self.is(at, &["in"]) && self.parser.grammar().in_table {
                 routine.reads.extend(self.object(&mut rest()));
             } else if self.is(at, &["insert", "replace"]) && !self.is(at + 1, &["("]) {

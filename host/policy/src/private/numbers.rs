@@ -1,0 +1,108 @@
+//! Tells phone, card and account numbers and IP addresses from other numbers.
+
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::ops::Range;
+
+use super::shapes::{Found, Marker};
+
+/// No private number is written with more.
+const LONGEST: usize = 64;
+
+fn is(text: &[u8], at: usize, test: fn(&u8) -> bool) -> bool {
+    text.get(at).is_some_and(test)
+}
+
+/// Whether the byte at `at`, or one at `beyond` behind a dot, goes on with digits.
+fn has_more_digits(text: &[u8], at: usize, beyond: usize) -> bool {
+    is(text, at, u8::is_ascii_digit)
+        || (text.get(at) == Some(&b'.') && is(text, beyond, u8::is_ascii_digit))
+}
+
+/// Whether a hash or UUID goes on at `at`, or at `beyond` behind a dash.
+fn has_more_hex(text: &[u8], at: usize, beyond: usize) -> bool {
+    is(text, at, u8::is_ascii_hexdigit)
+        || (text.get(at) == Some(&b'-') && is(text, beyond, u8::is_ascii_hexdigit))
+}
+
+/// Where a number that starts at `start` could end, the last place first.
+fn word_ends(text: &[u8], start: usize, is_part: fn(&u8) -> bool) -> impl Iterator<Item = usize> {
+    let is_inside = |it: &&u8| is_part(it) || b" +./()-".contains(it) || !it.is_ascii();
+    let length = text[start..].iter().take(LONGEST).take_while(is_inside).count();
+    (start + 1..=start + length)
+        .rev()
+        .filter(move |end| is_part(&text[end - 1]) && !is(text, *end, is_part))
+}
+
+pub fn iban(text: &[u8], at: Range<usize>) -> Option<Found> {
+    let is_valid = |end: &usize| {
+        let signs = text[at.start..*end].iter().filter(|it| it.is_ascii_alphanumeric());
+        let compact: String = signs.map(|it| char::from(it.to_ascii_uppercase())).collect();
+        compact.parse::<iban::Iban>().is_ok()
+    };
+    if is(text, at.start.wrapping_sub(1), u8::is_ascii_digit) {
+        return None;
+    }
+    let mut ends =
+        word_ends(text, at.start, u8::is_ascii_alphanumeric).filter(|end| *end >= at.end);
+    Some((at.start..ends.find(is_valid)?, Marker::Iban))
+}
+
+pub fn ipv4(text: &[u8], at: Range<usize>) -> Option<Found> {
+    // A port may follow a dot, as it does in the output of BSD's tools.
+    let is_part = has_more_digits(text, at.start.wrapping_sub(1), at.start.wrapping_sub(2))
+        || is(text, at.end, u8::is_ascii_digit);
+    let is_version = [&b"ersion "[..], b" v"].iter().any(|lead| text[..at.start].ends_with(lead));
+    let is_valid = str::from_utf8(&text[at.clone()]).ok()?.parse::<Ipv4Addr>().is_ok();
+    (is_valid && !is_part && !is_version).then_some((at, Marker::Ip))
+}
+
+pub fn ipv6(text: &[u8], mut at: Range<usize>) -> Option<Found> {
+    // The colon of a label such as `ip:` belongs to no address.
+    if is(text, at.start.wrapping_sub(1), u8::is_ascii_alphanumeric) {
+        at.start += text[at.clone()].iter().position(|it| *it == b':')? + 1;
+    }
+    let is_valid = str::from_utf8(&text[at.clone()]).ok()?.parse::<Ipv6Addr>().is_ok();
+    (is_valid && at.len() > 6 && !is(text, at.end, u8::is_ascii_alphanumeric))
+        .then_some((at, Marker::Ip))
+}
+
+/// A run may hold several numbers, or a date beside one. The longest that is private wins.
+pub fn number(text: &[u8], at: Range<usize>) -> Option<Found> {
+    let (before, earlier) = (at.start.wrapping_sub(1), at.start.wrapping_sub(2));
+    let is_glued = has_more_digits(text, before, earlier) || has_more_hex(text, before, earlier);
+    if is_glued && text[at.start].is_ascii_digit() {
+        return None;
+    }
+    let ends = word_ends(text, at.start, u8::is_ascii_digit);
+    let mut ends = ends
+        .filter(|end| !has_more_hex(text, *end, end + 1) && !has_more_digits(text, *end, end + 1));
+    ends.find_map(|end| Some((at.start..end, kind_of(str::from_utf8(&text[at.start..end]).ok()?)?)))
+}
+
+fn kind_of(written: &str) -> Option<Marker> {
+    let groups: Vec<_> =
+        written.split(|c: char| !c.is_ascii_digit()).filter(|it| !it.is_empty()).collect();
+    let (lengths, digits) = (Vec::from_iter(groups.iter().map(|it| it.len())), groups.concat());
+    let is_date = matches!(lengths[..], [1 | 2, 1 | 2, 4, ..]) && written.contains(['.', '/', '-']);
+    let is_phone = match written.trim_start_matches('(').as_bytes() {
+        [b'+', ..] => {
+            (8..=15).contains(&digits.len()) && !(groups.len() == 2 && written.contains('.'))
+        }
+        [b'0', b'0'..=b'9', ..] => {
+            (9..=15).contains(&digits.len()) && !is_date && !written.starts_with("000")
+        }
+        _ => matches!(lengths[..], [3, 3, 4] | [1, 3, 3, 4]),
+    };
+    let is_card = (14..=19).contains(&digits.len())
+        && lengths[..lengths.len() - 1].iter().all(|it| *it >= 4)
+        && !written.contains(['/', '+'])
+        && !(groups.len() == 2 && written.contains('.'))
+        && card_validate::Validate::from(&digits).is_ok();
+    if is_card {
+        Some(Marker::Card)
+    } else if is_phone {
+        Some(Marker::Phone)
+    } else {
+        (lengths == [3, 2, 4] && written.matches('-').count() == 2).then_some(Marker::Private)
+    }
+}

@@ -1,0 +1,65 @@
+//! What private text looks like. A match is only a candidate where a judge follows it.
+
+/// Where a branch has a group, only that is private.
+pub const TOKENS: &str = r#"(?x-u)
+      -----BEGIN[A-Z\x20]{0,30}\x20PRIVATE\x20KEY(?:\x20BLOCK)?-----
+        (?: (?:-{0,4}[^-])*-----END[A-Z\x20]{1,60}----- | [A-Za-z0-9+/=\s]* )
+    | xox[a-z][-.][A-Za-z0-9.-]{10,}
+    | \b xapp-[A-Za-z0-9-]{10,}
+    | \b gh[opsur]_[A-Za-z0-9]{30,}
+    | (?:github_pat_|glpat-|pypi-AgE|syt_|sk-ant-|sk-proj-|[sr]k_live_)[A-Za-z0-9_-]{20,}
+    | \b (?:npm_|sk-|hf_)[A-Za-z0-9]{32,}
+    | \b A[KS]IA[A-Z0-9]{16} \b
+    | \b AIza[A-Za-z0-9_-]{35}
+    | \b EAA[A-Za-z0-9]{80,}
+    | \b 11[0-9a-f]{32} \b
+    | \b eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*
+    | /services/(T[A-Z0-9]+/B[A-Z0-9]+/[A-Za-z0-9]{16,})
+    | ://[^\s/:@]{0,64}:([^\s/@]+)@
+    | [Aa]uthorization"?:\x20?"?(?:Basic|Bearer|[Tt]oken)\x20([A-Za-z0-9._~+/=-]{8,})
+    | Bearer\x20([A-Za-z0-9._~+/=-]{20,})
+    | (?:[Pp]assword|PASSWORD|secret|SECRET|token|TOKEN|api_key|API_KEY|ACCESS_KEY|\bsig)
+        =["']?([^\s&"']{6,})
+"#;
+
+/// Hashes of passwords, and the value of a telling key in JSON, PHP or prose.
+pub const STORED_SECRETS: &str = r#"(?x-u)
+      \$(?:2[abxy]|argon2i?d?|scrypt|[156ySPH])\$[A-Za-z0-9./+=$,]{20,}
+    | pbkdf2[a-z0-9_:-]*\$[A-Za-z0-9./+=$]{20,}
+    | (?i:pass(?:word|wd|wort|phrase)|_pass|pwd|secret|token|(?:api|private|access|secret|auth)[_\x20-]?key)
+        (?: \\?["'](?:;s:[0-9]+:|\x20?(?::|=>?)\x20?)\\?["']((?:[^"'\\]|\\[^"'])+)
+          | \\?["']?\x20?[:=]\x20?\\?["']?([^\s"'\\&;,]{6,}) )
+"#;
+
+/// The value of a key for a name, an address or a birthday in JSON, PHP, hstore or YAML.
+pub const PERSONAL_FIELDS: &str = r#"(?x-u)
+    (?i:(?:first|last|full|given|family|real|sur|vor|nach)_?name|street|address(?:_?line)?_?[12]?
+        |(?:zip|post|postal)_?code|birth_?(?:day|date)?)
+    (?: \\?"(?:;s:[0-9]+:|\x20?(?::|=>)\x20?)\\?"((?:[^"\\]|\\[^"])+)
+      | :(?:\x20|\r?\n-\x20)([^\r\n]+(?:\r?\n-\x20[^\r\n]+)*) )
+"#;
+
+pub const LINKS: &str = r#"(?-u)(?i:http)[sS]?:\\?/\\?/[^\s"'<>]+"#;
+
+pub const EMAILS: &str = r"(?x-u)
+    [A-Za-z0-9._%+\x80-\xff-][A-Za-z0-9._%+'\x80-\xff-]* (?:@|%40|\\u0040|&\x2364;|&\x23x40;)
+    [A-Za-z0-9\x80-\xff-]+ (?:\.[A-Za-z0-9\x80-\xff-]+)* \.(?:[A-Za-z]|[\xc3-\xe1\xe3-\xef][\x80-\xbf]+){2,}
+";
+
+pub const IBANS: &str = r"(?-u)[A-Za-z]{2}[0-9]{2}(?:(?:[\x20-]|\xc2\xa0)?[A-Za-z0-9]){11}";
+
+/// The start of a run of digits, with what people put between them.
+pub const NUMBERS: &str =
+    r"(?-u)[+(]{0,2}[0-9](?:(?:[\x20./()-]|\xc2\xa0|\xe2\x80[\x90-\x93\xaf]){0,3}[0-9]){6}";
+
+/// A number of any form behind a word that announces it.
+pub const NAMED_PHONES: &str = r#"(?x-u)
+    (?i:phone|\btel|telefon|mobile?|handy|\bfax|whatsapp) (?i:[_\x20]?(?:number|nummer|no|nr)|\x20is)?
+    (?:\\?";s:[0-9]+:)? [\x20.:="\\>]{0,5} ( [+(]{0,2}[0-9](?:[\x20./()-]{0,3}[0-9]){6,} )
+"#;
+
+pub const IPV4: &str = r"(?-u)[0-9]{1,3}\.[0-9]{1,3}\.[0-9]{1,3}\.[0-9]{1,3}";
+pub const IPV6: &str = r"(?-u)[0-9A-Fa-f]{0,4}:[0-9A-Fa-f]{0,4}:[0-9A-Fa-f:.]*[0-9A-Fa-f]";
+
+/// The head of a string that PHP has serialized, with its length.
+pub const PHP_STRINGS: &str = r#"(?-u)s:([0-9]+):\\?""#;
