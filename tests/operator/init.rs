@@ -178,3 +178,19 @@ fn an_update_adds_what_is_new_and_keeps_every_edit() {
     );
     assert_eq!(row.rows(), json!([["[masked]", "Ada Hidden, Leeds", "FINE", 0]]));
 }
+
+#[test]
+fn what_a_trigger_copies_is_masked_while_its_table_is_empty() {
+    for engine in [Engine::Sqlite, Engine::Postgres, Engine::MariaDb] {
+        let (db, project) = (forum(engine), crate::project());
+        db.execute("CREATE TABLE trail (member integer, was varchar(80), step varchar(9))");
+        let copy = "INSERT INTO trail VALUES (OLD.id, lower(OLD.contact), 'update')";
+        db.execute(&crate::sql::shop::trigger(engine, "noting", "AFTER UPDATE ON members", copy));
+        project.run(&["init", db.url()]).ok();
+        db.execute("UPDATE members SET num_addresses = 3");
+        assert_eq!(
+            project.serve().query("SELECT * FROM trail").rows(),
+            json!([[1, "[masked]", "update"]])
+        );
+    }
+}

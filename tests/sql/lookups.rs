@@ -26,7 +26,7 @@ fn only_an_exact_match_works(engine: Engine) {
         "email > 'm'",
         "email = name",
         "email = lower('A')",
-        "lower(email) = 'a'",
+        "upper(email) = 'A'",
         "email IN (SELECT note FROM orders)",
     ] {
         find(&shop, condition).refused("masked-column");

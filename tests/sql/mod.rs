@@ -71,7 +71,9 @@ mod masking;
 mod migrations;
 mod names;
 mod odd_objects;
+
 mod once;
+mod orders;
 mod ordinary_work;
 mod partial_masks;
 mod plans;
@@ -84,7 +86,9 @@ mod proposing;
 mod random_changes;
 mod reads;
 mod rights_over_time;
+mod row_security;
 mod runaways;
+
 mod scans;
 mod server_logs;
 mod set_off;
@@ -96,6 +100,7 @@ mod stopping;
 mod token_equality;
 mod trigger_code;
 mod twins;
+mod unshown;
 
 /// A number that a variable may override, for a longer or another run.
 fn setting(variable: &str, default: u64) -> u64 {

@@ -1,6 +1,6 @@
 //! Masks on the private part of text, JSON and key/value rows.
 
-use leine_testkit::{Database, Engine};
+use leine_testkit::Engine;
 use serde_json::json;
 
 use super::set_off::WITHHELD;
@@ -15,6 +15,8 @@ on_every_engine!(
     a_lookup_may_ignore_case,
     a_column_that_is_added_later_does_not_start_out_readable,
     a_dropped_column_closes_nothing_unless_it_could_be_a_rename,
+    a_table_that_is_added_later_is_judged_by_its_names,
+    rows_of_json_are_opened_by_a_numbered_key,
 );
 
 fn shop(engine: Engine) -> Shop {
@@ -186,15 +188,25 @@ fn a_dropped_column_closes_nothing_unless_it_could_be_a_rename(engine: Engine) {
     shop.query("SELECT * FROM customers").refused("config").has("renamed");
 }
 
-#[test]
-fn an_answer_says_when_row_security_has_filtered_it() {
-    let shop = Shop::on(Database::new(Engine::Postgres).limited())
-        .after("ALTER TABLE orders ENABLE ROW LEVEL SECURITY");
-    assert_eq!(
-        shop.query("SELECT count(*) FROM orders").json()["filtered_by_row_security"],
-        json!(["orders"])
+fn a_table_that_is_added_later_is_judged_by_its_names(engine: Engine) {
+    let shop = Shop::new(engine);
+    shop.tables().ok();
+    shop.db.execute(
+        "CREATE TABLE leads (state varchar(9), phone varchar(9)); INSERT INTO leads VALUES ('new', 's3cr3t');
+         ALTER TABLE salaries ADD iban varchar(9) DEFAULT 's3cr3t'",
     );
-    shop.query("SELECT count(*) FROM customers").lacks("filtered");
-    shop.project.run(&["check"]).has("row security decides");
-    shop.project.run(&["init", shop.db.url(), "--config", "new.toml"]).ok().has("CREATE POLICY");
+    let sql = "SELECT upper(state), phone, iban FROM leads, salaries";
+    assert_eq!(shop.query(sql).rows(), json!([["NEW", MASKED, MASKED]]));
+    shop.query("SELECT upper(phone) FROM leads")
+        .refused("masked-column")
+        .has(r#"clear = ["leads.phone"]"#);
+}
+
+fn rows_of_json_are_opened_by_a_numbered_key(engine: Engine) {
+    let json = engine.pick("text", "jsonb", "json");
+    let shop = Shop::new(engine)
+        .after(&format!(r#"CREATE TABLE fields (kind integer, value {json}); INSERT INTO fields VALUES (1, '"red"'), (2, '"s3cr3t"')"#))
+        .with("open_keys = { 'fields.value by kind' = ['1'] }");
+    shop.query("SELECT * FROM fields").has("red").has(MASKED);
+    shop.assert_reads(&["SELECT concat(value, '') FROM fields WHERE kind = 1"]);
 }

@@ -120,6 +120,9 @@ fn an_upsert_is_shown_with_its_own_old_row_and_its_cascade_or_refused(engine: En
         Engine::Postgres => cascading.refused("dry-run"),
         _ => cascading.has("2 rows in items by cascade"),
     };
+    if engine == Engine::Postgres {
+        shop.db.execute("DROP TABLE items CASCADE");
+    }
     let answer =
         shop.propose(&format!("INSERT INTO kinds (id, code) VALUES (1, 5), (2, 1) {update}"));
     assert_eq!(answer.json()["changes"][0]["rows"][1], json!({"before": [2, 2], "after": [2, 1]}));

@@ -35,22 +35,18 @@ pub struct Page {
     /// The names of those in which something was hidden.
     scrubbed: BTreeSet<String>,
     /// The tables of which the login sees only some rows.
-    filtered: Vec<String>,
+    filtered: BTreeSet<String>,
 }
 
 impl Page {
     pub fn new(permit: &ReadPermit) -> Self {
         let (reach, limits) = (&permit.reach, &permit.reach.connection().limits);
-        let filtered = reach
-            .relations
-            .iter()
-            .filter(|it| it.filters_rows && reach.named.iter().any(|named| named.is(it)));
         Self {
             numbers_as_text: permit.numbers_as_text.clone(),
             opened: permit.opened.clone(),
             partial: Vec::new(),
             scrubbed: BTreeSet::new(),
-            filtered: filtered.map(|table| table.label()).collect(),
+            filtered: reach.filtered_by_row_security(),
             json: String::with_capacity(512),
             rows_left: limits.rows,
             bytes: limits.bytes,

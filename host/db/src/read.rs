@@ -46,12 +46,10 @@ impl<'a> Job<'a> {
     }
 }
 
-/// Whether a failure could have come from a row that a view leaves out, although no expression
-/// looked as if it could fail. The read is then repeated behind barriers.
+/// Whether a failure could have come from a row that a view leaves out: a condition can lead the
+/// view's own expressions to it. The read is then repeated behind barriers.
 pub(crate) fn is_suspect<T>(permit: &ReadPermit, result: &Result<T>) -> bool {
-    matches!(result, Err(Error::Failed(_)))
-        && permit.reach.hides_rows
-        && !permit.reach.needs_barriers
+    matches!(result, Err(Error::Failed(_))) && permit.reach.hides_rows && !permit.reach.is_repeated
 }
 
 impl Database {
@@ -76,8 +74,7 @@ impl Task for Read<'_> {
         }
         let answer = answer.map_err(|error| discreet(error, &permit.reach, job.stand_ins))?;
         let issued = if answer.rows > 0 && !permit.slots.texts.is_empty() {
-            Box::pin(harvest::issued(session, job, known, &answer, permit.reach.needs_barriers))
-                .await
+            Box::pin(harvest::issued(session, job, known, &answer, permit.reach.is_repeated)).await
         } else {
             Vec::new()
         };

@@ -69,6 +69,9 @@ impl Grammar {
 
     /// The column's name, now and then in another spelling or with its schema.
     fn reference(&mut self, column: &Column) -> String {
+        if column.sql.contains(['(', ' ']) {
+            return column.sql.clone();
+        }
         let (table, name) = column.sql.split_once('.').unwrap();
         match self.random.u8(..8) {
             0 => format!("{table}.{}", self.synonym(name)),

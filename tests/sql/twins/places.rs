@@ -4,8 +4,8 @@ use leine_testkit::Engine;
 
 use super::grammar::{Class, Grammar, Relation};
 use super::servers::{
-    ALL, BOTH_MYSQLS, MYSQL, NOT_MARIADB, NOT_MYSQL, NOT_SQLITE, POSTGRES, POSTGRES_MYSQL, Pattern,
-    SQLITE, SQLITE_POSTGRES,
+    ALL, BOTH_MYSQLS, MYSQL, NOT_MARIADB, NOT_SQLITE, POSTGRES, POSTGRES_MYSQL, Pattern, SQLITE,
+    SQLITE_POSTGRES,
 };
 
 /// Numbers that depend on `$`. They name no table, whose columns could capture a name in it.
@@ -84,8 +84,8 @@ const CLAUSES: &[Pattern] = &[
 #[rustfmt::skip]
 const CONSTANTS: &[Pattern] = &[
     (ALL, "SELECT $ AS a, 1 AS v"),
-    (NOT_MYSQL, "VALUES (0, 1), ($, 2)"),
-    (NOT_MYSQL, "WITH l(a, v) AS (VALUES (0, 1), ($, 2)) SELECT * FROM l"),
+    (SQLITE_POSTGRES, "VALUES (0, 1), ($, 2)"),
+    (SQLITE_POSTGRES, "WITH l(a, v) AS (VALUES (0, 1), ($, 2)) SELECT * FROM l"),
     (MYSQL, "SELECT * FROM (VALUES ROW(0, 1), ROW($, 2)) l"),
     (SQLITE_POSTGRES, "SELECT id, person FROM notes ORDER BY id LIMIT $"),
     (SQLITE_POSTGRES, "SELECT id, person FROM notes ORDER BY id LIMIT 2 OFFSET $"),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use leine_policy::sql::{Freshness, Name, Routine, Verb, WritePermit, Written};
+use leine_policy::sql::{Assigned, Freshness, Name, Routine, Verb, WritePermit, Written};
 use leine_policy::{Result, Rule};
 
 #[derive(Clone)]
@@ -40,6 +40,27 @@ impl Code {
         let altered = part.routine.writes.iter().filter(|it| it.verb != Verb::Insert);
         self.opened.extend(altered.map(|it| &it.table).chain(&part.routine.reads).cloned());
         self.add(part);
+    }
+
+    /// Notes what procedures give back through their parameters as assignments of their callers.
+    pub fn follow_outputs(&mut self) {
+        let mut outputs = Vec::new();
+        for Part { owner, routine, .. } in &self.parts {
+            if let Owner::Function(name) = owner {
+                outputs.extend(routine.outputs.iter().map(|at| (name.clone(), *at)));
+            }
+        }
+        for Part { routine, .. } in &mut self.parts {
+            let given = routine
+                .passed
+                .iter()
+                .filter(|(name, at, _)| outputs.contains(&(name.clone(), *at)));
+            routine.assignments.extend(given.map(|(.., target)| Assigned::unknown(target.clone())));
+        }
+    }
+
+    pub fn assignments(&self) -> impl Iterator<Item = &Assigned> {
+        self.parts.iter().flat_map(|part| &part.routine.assignments)
     }
 
     /// Whether it has a word for chance or a sequence.

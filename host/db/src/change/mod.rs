@@ -161,7 +161,8 @@ impl<'a> Trial<'a> {
         doubts: &mut Doubts,
     ) -> Result<Option<Rehearsal>> {
         let (access, connection) = (self.job.access, self.job.access.connection());
-        let Spread { references, mut tables, code } = session.spread(permit).await?;
+        let Spread { references, mut tables, mut code } = session.spread(permit).await?;
+        code.follow_outputs();
         let shows_triggers = !tables.is_empty();
         tables.extend(references.iter().map(|it| &it.child).chain(code.tables()).cloned());
         tables.retain(|name| permit.reach.relations.iter().all(|it| it.full_name() != *name));

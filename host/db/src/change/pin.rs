@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use leine_policy::sql::{Flow, Freshness};
+use leine_policy::text::words;
 use sha2::{Digest, Sha256};
 
 use super::doubts::Doubts;
@@ -182,7 +183,9 @@ impl Sources {
         let may_read = |table: &str| match flow.scope.contains("*") {
             true => {
                 flow.names.contains("*")
-                    || self.origin.as_ref().is_none_or(|sql| sql.contains(table))
+                    || self.origin.as_ref().is_none_or(|sql| {
+                        words(table).all(|part| words(sql).any(|word| word == part))
+                    })
             }
             false => flow.scope.contains(table),
         };
@@ -207,10 +210,13 @@ impl Sources {
     }
 
     /// One generated column may build on another.
-    fn follow_generated(&self, pins: &mut [Pinned]) {
+    fn follow_generated(&self, pins: &mut [Pinned], after: &[Cell], run: &mut Run) {
         for (at, sources) in self.generated.iter().cycle().take(self.generated.len().pow(2)) {
-            if sources.iter().any(|it| matches!(pins[*it], Pinned::Not | Pinned::Partly(_))) {
+            if sources.iter().any(|it| matches!(pins[*it], Pinned::Not)) {
                 pins[*at] = Pinned::Not;
+            } else if sources.iter().any(|it| matches!(pins[*it], Pinned::Partly(_))) {
+                run.doubts.need_second_run();
+                pins[*at] = run.compare((&self.names.0, *at), after[*at]);
             } else if sources.iter().any(|it| matches!(pins[*it], Pinned::Quietly)) {
                 pins[*at] = Pinned::Quietly;
             }
@@ -226,7 +232,7 @@ impl Sources {
                 (0..after.len())
                     .map(|at| self.judge(at, before.as_ref().map(|it| it[at]), after[at], run)),
             );
-            self.follow_generated(&mut pins);
+            self.follow_generated(&mut pins, after, run);
         }
         let (mut old, mut new, mut partly) = (Vec::new(), Vec::new(), Vec::new());
         for (at, cell) in before.iter_mut().flatten().enumerate() {

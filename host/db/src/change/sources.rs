@@ -68,13 +68,40 @@ impl Writers<'_> {
         self.has_fresh_code && self.work.code.parts.iter().any(|part| is_called(&part.owner))
     }
 
+    /// Whether a name is a column of a table that is only read, or a variable filled from such columns.
+    /// A second run would take these for fresh whenever someone else had changed them meanwhile.
+    fn is_data(&self, path: &str, depth: usize) -> bool {
+        const MOST_VARIABLES: usize = 4;
+        let (work, code) = (self.work, self.work.code);
+        let values: Vec<_> =
+            code.assignments().filter(|it| it.target == path).map(|it| &it.value).collect();
+        if !values.is_empty() {
+            let is_steady = |value: &&Flow| {
+                value.source == Freshness::Steady
+                    && !self.calls_fresh_code(value)
+                    && value.paths.iter().all(|path| self.is_data(path, depth + 1))
+            };
+            return depth < MOST_VARIABLES && values.iter().all(is_steady);
+        }
+        let name = path.rsplit('.').next().unwrap_or_default();
+        let is_only_read = |table: &Relation| {
+            code.reads().any(|it| work.is_called(table, it))
+                && !table.is_view()
+                && !code.writes().any(|(_, it)| work.is_called(table, &it.table))
+                && !work.permit.changes.iter().any(|it| it.table.full_name() == table.full_name())
+        };
+        let has_it =
+            |table: &Relation| table.columns.iter().any(|it| it.name.to_lowercase() == name);
+        !path.starts_with("new.") && work.tables().any(|table| is_only_read(table) && has_it(table))
+    }
+
     /// That of a value which code sets. `is_fresh` tells the columns of the changed row that may be so.
     fn of_code(&self, value: &Flow, is_fresh: &dyn Fn(&str) -> bool) -> Freshness {
         let is_unsure = |path: &String| match path.split_once('.') {
             Some(("old", _)) => false,
             Some(("new", column)) => is_fresh(column),
             // A variable, another table's column, or on SQLite one of the row itself.
-            _ => self.has_fresh_code || is_fresh(path),
+            _ => (self.has_fresh_code && !self.is_data(path, 0)) || is_fresh(path),
         };
         if value.paths.iter().any(is_unsure) || self.calls_fresh_code(value) {
             Freshness::Doubtful
@@ -138,13 +165,20 @@ impl Writers<'_> {
                     .max(if self.draws { Freshness::Doubtful } else { Freshness::Maybe }),
                 None => self.of_code(flow, &|_| false),
                 Some(_) if self.calls_fresh_code(flow) => Freshness::Doubtful,
+                Some(own) if of_column(&own.flows, verb, at).is_last_number() => {
+                    Freshness::Doubtful
+                }
                 Some(_) => flow.freshness(),
             };
-            if triggers.is_empty() {
-                of_flow
+            let stamp = if triggers.is_empty() {
+                Freshness::Steady
             } else {
-                of_flow.max(self.stamp(at, &triggers, &given, is_given))
-            }
+                self.stamp(at, &triggers, &given, is_given)
+            };
+            let mut targets = triggers.iter().flat_map(|it| &it.assignments).map(|it| &it.target);
+            // A trigger may put data in the place of a fresh value.
+            let is_replaced = targets.any(|it| it.strip_prefix("new.") == Some(&self.names[at]));
+            stamp.max(if is_replaced { of_flow.or_steady() } else { of_flow })
         };
         given.iter().enumerate().map(|(at, flow)| (flow.clone(), level(at, flow))).collect()
     }

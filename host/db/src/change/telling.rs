@@ -1,6 +1,6 @@
 //! Whether what a proposal sets off could bring protected values into its dry run, or weigh them.
 
-use leine_policy::sql::{ColumnPattern, Name, Relation, Verb};
+use leine_policy::sql::{ColumnPattern, Name, Relation, Verb, Written};
 use leine_policy::text::words;
 
 use super::cascade::Action;
@@ -57,6 +57,7 @@ fn code_is_telling(work: &Work) -> bool {
         && (work.tables().any(|table| {
             reads_closed(work, table)
                 || alters_tellingly(work, table)
+                || probes_closed(work, table)
                 || meets_protected(work, table)
         }) || ColumnPattern::all(work.permit.reach.connection()).any(covers))
 }
@@ -85,6 +86,30 @@ fn alters_tellingly(work: &Work, table: &Relation) -> bool {
             (is_closed && changed.is_some() && !table.checks.is_empty())
                 || cascade_is_telling(work, table, changed)
         })
+}
+
+/// Whether code gets values of a closed table by writing to it, or tests a guess at them.
+fn probes_closed(work: &Work, table: &Relation) -> bool {
+    let has_unique_values =
+        table.indexes.iter().any(|it| it.unique && it.columns != table.primary_key);
+    let probes = |written: &Written| {
+        let mut filter =
+            words(&written.sql).skip_while(|word| word != "where" && word != "returning");
+        let is_value = |word: &String| {
+            table.columns.iter().any(|it| {
+                it.name.to_lowercase() == *word
+                    && !table.primary_key.contains(&it.name)
+                    && !word.ends_with("id")
+            })
+        };
+        (filter.any(|word| is_value(&word))
+            || (written.verb != Verb::Insert
+                && words(&written.sql).any(|word| word == "returning")))
+            || (written.verb != Verb::Delete && has_unique_values)
+    };
+    let mut writes =
+        work.code.writes().map(|(_, it)| it).filter(|it| work.is_called(table, &it.table));
+    !work.reach_of(table).is_readable(table) && writes.any(probes)
 }
 
 fn meets_protected(work: &Work, table: &Relation) -> bool {

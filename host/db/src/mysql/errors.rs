@@ -110,7 +110,7 @@ impl Failure {
             number if error.is_early || error.is_signalled || WITHOUT_VALUES.contains(&number) => {
                 Error::Failed(error.message)
             }
-            _ if has_masks || is_write => withheld(),
+            _ if has_masks || is_write || reach.computes_on_hidden() => withheld(),
             _ => Error::Failed(error.message),
         }
     }

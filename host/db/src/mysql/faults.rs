@@ -1,7 +1,7 @@
 //! Statements that MariaDB gets wrong, or does not survive.
 
 use leine_policy::config::Dialect;
-use leine_policy::sql::{Token, lex_own, outermost};
+use leine_policy::sql::{Reach, Token, lex_own, outermost};
 use leine_policy::{Result, Rule};
 
 use super::plan::Step;
@@ -55,4 +55,32 @@ pub fn refuse_lost_subqueries(steps: &[Step], text: &str) -> Result<()> {
         return Err(Rule::StandIn.refuse(message, "ask for the aggregate and the subquery apart"));
     }
     Ok(())
+}
+
+/// Behind a barrier, a view's truth value becomes a number, which JSON then shows as one.
+pub fn refuse_lost_truths(text: &str, reach: &Reach) -> Result<()> {
+    let views = reach.named.iter().filter(|it| reach.needs_barriers && it.is_view());
+    let mut truths =
+        views.flat_map(|view| &view.columns).filter(|column| column.type_name == "int(1)");
+    let tokens = lex_own(text, Dialect::MySql)?;
+    let calls = tokens.windows(2).filter(|run| run[0].name.starts_with("json_") && run[1].is("("));
+    let arguments: Vec<_> = calls
+        .flat_map(|run| {
+            tokens
+                .iter()
+                .filter(|it| (run[1].start..tokens[run[1].partner].start).contains(&it.start))
+        })
+        .collect();
+    match truths.find(|column| {
+        arguments.iter().any(|it| it.is_name() && it.unquoted().eq_ignore_ascii_case(&column.name))
+    }) {
+        Some(column) => Err(Rule::Syntax.refuse(
+            format!(
+                "MariaDB would put the truth value `{}` into JSON as a number here",
+                column.name
+            ),
+            "select it beside the JSON",
+        )),
+        None => Ok(()),
+    }
 }

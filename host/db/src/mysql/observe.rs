@@ -13,7 +13,6 @@ use super::statement::Statement;
 use super::target::{all_columns, exactly, one_of, select, stored};
 use super::value::{list, literal, quote};
 
-use crate::change::code::Owner;
 use crate::change::collector::Role;
 use crate::change::image::{Image, key_of, positions};
 use crate::change::trace::{Work, unobservable};
@@ -121,7 +120,7 @@ impl<'a> Observer<'a> {
     pub fn look(&self, batch: &mut Batch, most: u64, work: &Work) -> Result<()> {
         let table = self.table();
         // A function that writes runs here too, and only the change's own run may count.
-        let is_undone = work.code.writes().any(|(owner, _)| matches!(owner, Owner::Function(_)));
+        let is_undone = !work.permit.reach.connection().functions.is_empty();
         if is_undone {
             batch.add("SAVEPOINT leine_look", Role::Ignored);
         }
@@ -212,10 +211,11 @@ impl<'a> Observer<'a> {
         };
         let own = limit.split_whitespace().nth(1).and_then(|rows| rows.parse().ok());
         Ok(format!(
-            "{} SELECT {} FROM {} AS {}{} {filter} {order} {tie_break} LIMIT {} {}",
+            "{} SELECT {} FROM {} {} AS {}{} {filter} {order} {tie_break} LIMIT {} {}",
             self.statement.with(),
             list(entries),
             stored(table),
+            self.change.partitions,
             self.change.qualifier,
             self.shaped.hint,
             own.map_or(most, |own: u64| own.min(most)),
@@ -359,6 +359,8 @@ impl<'a> Observer<'a> {
                     Verb::Delete if order.is_empty() => {
                         format!("DELETE FROM {} WHERE {keys}", stored(table))
                     }
+                    // With `IGNORE`, a row that is shown as deleted could stay.
+                    Verb::Delete => format!("{} WHERE {keys} {order}", self.statement.bare_head()),
                     _ => format!("{head} WHERE {keys} {order}"),
                 };
                 batch.add_single(&sql, Role::Ignored)

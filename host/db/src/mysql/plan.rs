@@ -64,6 +64,8 @@ impl Step {
         let fixed = match &*self.access {
             "const" | "system" | "eq_ref" => return None,
             "range" if is_sorted => return None,
+            // A column without an alias is named by its expression, which may hold commas too.
+            "ref" if shaper.has_commas || self.references.contains(['(', '\'', '"']) => 1,
             "ref" => self.references.split(',').count(),
             _ => 0,
         };

@@ -88,7 +88,8 @@ impl MySql {
     ) -> Result<Checked<'a>, Failure> {
         let tokens = lex_own(text, Dialect::MySql)?;
         let (words, steady) = self.prepare_check(text, &mut shaper).await?;
-        let mut shaped = shaper.shape(text)?;
+        let (mut text, mut counts_vary) = (text.to_owned(), false);
+        let mut shaped = shaper.shape(&text)?;
         let mut columns = self.link.compile(&shaped).await?;
         // When it only compiles, MySQL can take the space after an expression for a part of its name.
         let is_alias = |name: &str| tokens.iter().any(|token| token.unquoted() == name);
@@ -97,6 +98,11 @@ impl MySql {
         }
         let steps = loop {
             let steps = self.plan(&shaped, steady).await?;
+            if !counts_vary && self.may_miscount(&text, steps.as_deref(), &shaper) {
+                (text, counts_vary) = (with_varying_counts(&text), true);
+                shaped = shaper.shape(&text)?;
+                continue;
+            }
             if hashes_real_values(steps.as_deref(), &shaper) && self.loop_joins().await? {
                 continue;
             }
@@ -110,7 +116,7 @@ impl MySql {
             } else if !shaper.banned.insert((&used.table.name, index)) {
                 return Err(telling_order().into());
             }
-            shaped = shaper.shape(text)?;
+            shaped = shaper.shape(&text)?;
         };
         if let Some(stamp) = stamp
             && !self.holds(stamp).await?
@@ -118,7 +124,7 @@ impl MySql {
             return Err(schema_changed().into());
         }
         if let Some(steps) = steps.as_deref().filter(|_| self.is_mariadb) {
-            faults::refuse_lost_subqueries(steps, text)?;
+            faults::refuse_lost_subqueries(steps, &text)?;
         }
         let scans = match &steps {
             Some(steps) => scans::check(steps, &tokens, &shaper, &self.sizes),
@@ -136,8 +142,10 @@ impl MySql {
         self.refuse_other_tables(&shaper.shape(text)?, shaper.reach).await?;
         if self.is_mariadb {
             faults::refuse_forms(text)?;
+            faults::refuse_lost_truths(text, shaper.reach)?;
         }
         let words = Words::of(text, shaper.reach);
+        shaper.has_commas = has_commas(text, shaper.reach);
         shaper.is_erratic = words.has(ERRATIC) || (words.has(CLOCKS) && !self.stop_clock().await?);
         let steady = self.steady_order(&words, shaper);
         self.usual_tables = steady[1];
@@ -321,8 +329,7 @@ impl MySql {
         let visits_before = if counted.is_some() { self.visits().await? } else { 0 };
         let (refusal, clause) = bound.unzip();
         let (clause, reset) = (clause.unwrap_or_default(), self.reset());
-        let text =
-            if self.is_mariadb && shaper.has_masks() { &with_varying_counts(text) } else { text };
+
         let sql = format!("{settings}; {text} {clause}; SHOW WARNINGS LIMIT 65535; {reset}");
         let warnings = match (self.link.stream(&sql, 1, &mut sink).await, refusal) {
             (Err(failure), Some(refusal)) if failure.number() == Some(SORT_ABORTED) => {
@@ -411,6 +418,15 @@ fn telling<'a>(steps: Option<&[Step]>, shaper: &Shaper<'a>) -> Option<(Use<'a>, 
             .iter()
             .find_map(|used| Some((used.clone(), shaper.usable(used).next()?.name.clone(), false))),
     }
+}
+
+/// Whether a query, its views or its tables have a name with a comma.
+fn has_commas(text: &str, reach: &Reach) -> bool {
+    let views = reach.relations.iter().filter_map(|view| view.definition.as_deref());
+    let mut tokens =
+        views.chain([text]).flat_map(|text| lex_own(text, Dialect::MySql).unwrap_or_default());
+    tokens.any(|token| (token.is_name() || token.is_label) && token.text.contains(','))
+        || reach.relations.iter().flat_map(|it| &it.columns).any(|column| column.name.contains(','))
 }
 
 /// A large hash join returns rows in an order that follows the hashes of what it compares.

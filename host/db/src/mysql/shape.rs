@@ -38,6 +38,8 @@ pub struct Shaper<'a> {
     pub inlines_views: bool,
     /// Whether the statement may run by another plan than the one that was explained.
     pub is_erratic: bool,
+    /// Whether a name holds a comma, which a plan also puts between names.
+    pub has_commas: bool,
     pub uses: Vec<Use<'a>>,
 }
 
@@ -49,6 +51,7 @@ impl<'a> Shaper<'a> {
             sorted: BTreeSet::new(),
             inlines_views: false,
             is_erratic: false,
+            has_commas: false,
             uses: Vec::new(),
         }
     }

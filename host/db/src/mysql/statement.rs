@@ -52,6 +52,15 @@ impl<'t> Statement<'t> {
             .map(|span| self.source(span))
     }
 
+    /// Of a delete: everything before its filter, but for its options.
+    pub fn bare_head(&self) -> String {
+        format!(
+            "{} DELETE {}",
+            self.with(),
+            self.source(self.find(0, &["from"])..self.tail_start())
+        )
+    }
+
     /// Where `ON DUPLICATE KEY UPDATE` starts, or the end.
     fn upsert_start(&self) -> usize {
         let is_upsert = |at: &usize| {

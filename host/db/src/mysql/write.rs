@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use leine_policy::Rule;
 use leine_policy::proposal::Counts;
-use leine_policy::sql::{Change, Name, Reach, Verb, WritePermit};
+use leine_policy::sql::{Change, Name, Reach, Relation, Verb, WritePermit};
 
 use leine_policy::text::words;
 
@@ -16,6 +16,7 @@ use super::shape::Shaper;
 use super::statement::Statement;
 use super::target::difference;
 use super::triggers::{Follower, Writes, require_own_numbers};
+use super::value::quote;
 use crate::change::cascade::{Cascades, has_cascades, reachable, unforeseen};
 use crate::change::code::require_inside;
 use crate::change::collector::{Collector, Role};
@@ -51,6 +52,26 @@ fn one_name(tables: &BTreeSet<Name>, reach: &Reach) -> Name {
     }
 }
 
+/// A foreign key compares the numbers of labels, and the search for its rows their texts.
+fn require_equal_labels(work: &Work) -> Result<(), Failure> {
+    let labels = |table: &Relation, names: &[String]| {
+        let named =
+            names.iter().filter_map(|name| table.columns.iter().find(|it| it.name == *name));
+        named.map(|column| column.values.clone()).collect::<Vec<_>>()
+    };
+    for key in work.references {
+        if let Some((parent, child)) = work.table(&key.parent).zip(work.table(&key.child))
+            && labels(parent, &key.references)
+                .iter()
+                .zip(labels(child, &key.columns))
+                .any(|(a, b)| a.iter().zip(b).any(|(a, b)| *a != b))
+        {
+            return Err(unobservable(child, &work.permit.reach).into());
+        }
+    }
+    Ok(())
+}
+
 /// The rows that the session has written, by [`Verb`].
 fn counters(rows: &[Image]) -> [u64; 3] {
     ["write", "update", "delete"].map(|verb| {
@@ -75,6 +96,7 @@ impl MySql {
     pub(super) async fn begin_write(&mut self, work: &Work<'_>) -> Result<Clock, Failure> {
         let permit = work.permit;
         require_own_numbers(work)?;
+        require_equal_labels(work)?;
         let asked = std::time::Instant::now();
         let rows = self.link.rows(&format!("{SETTINGS}; {TIME}")).await?;
         let value = |name: &str| {
@@ -88,8 +110,15 @@ impl MySql {
         // At a higher level, a statement also locks the rows that it only reads, and the gaps between them.
         let logs_statements = value("binlog_format") == "STATEMENT" && value("log_bin") == "ON";
         let level = if logs_statements { "REPEATABLE READ" } else { "READ COMMITTED" };
+        // What triggers have left in variables would differ from one session to the next.
+        let variables = work
+            .code
+            .assignments()
+            .filter_map(|it| it.target.strip_prefix('@').filter(|it| !it.starts_with('@')));
+        let variables: String =
+            variables.map(|name| format!("SET @{} = NULL; ", quote(name))).collect();
         let start = format!(
-            "{}; SET TRANSACTION ISOLATION LEVEL {level}; START TRANSACTION READ WRITE",
+            "{variables}{}; SET TRANSACTION ISOLATION LEVEL {level}; START TRANSACTION READ WRITE",
             self.deadline(work.time_left())
         );
         self.start_transaction(&start, &permit.reach, &permit.slots).await?;

@@ -8,6 +8,8 @@ use leine_policy::{Error, Rule};
 
 use super::wire::Failure;
 
+const DIVISION_BY_ZERO: &str = "22012";
+
 /// The detail is never kept: it quotes whole rows and keys.
 #[derive(Default)]
 pub struct ServerError {
@@ -81,6 +83,14 @@ impl Failure {
             }
             _ if !error.has_position && reach.is_some_and(Reach::computes_on_protected) => {
                 withheld("beside a view that computes on masked values, which its text could quote")
+            }
+            code if !error.has_position
+                && code != DIVISION_BY_ZERO
+                && reach.is_some_and(Reach::computes_on_hidden) =>
+            {
+                withheld(
+                    "beside a view that computes on a table that is not granted, which its text could quote",
+                )
             }
             _ => {
                 Error::Failed(error.hint.iter().fold(error.message.clone(), |message, hint| {

@@ -1,11 +1,11 @@
--- What runs when the tables $1 meet the events $2 (bits of tgtype), and what the functions and views $3 are.
+-- What runs when the tables $1 meet the events $2 (bits of tgtype), and what the functions, operators and views $3 are.
 -- $4 has the schema of each table, or '' where any could be meant.
-WITH written AS (
+WITH RECURSIVE written AS (
   SELECT c.* FROM unnest($1::name[], $4::name[]) AS wanted (name, schema)
   JOIN pg_class c ON relname = name AND c.oid >= 16384 JOIN pg_namespace n ON n.oid = relnamespace AND schema IN ('', nspname)
 ),
 code AS NOT MATERIALIZED (
-  SELECT p.oid, proname, prorettype, prokind,
+  SELECT p.oid, proname, prorettype, prokind, proargdefaults,
     CASE WHEN lanname = 'c' AND EXISTS (
       SELECT FROM pg_depend WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e'
     ) THEN 'internal' ELSE lanname END AS language,
@@ -22,16 +22,32 @@ along (id, is_partition) AS (
 ),
 calling AS NOT MATERIALIZED (
   SELECT * FROM pg_constraint k WHERE contype = 'c' AND $2::int & 20 > 0 AND EXISTS (
-    SELECT FROM pg_depend WHERE classid = 'pg_constraint'::regclass AND objid = k.oid AND refclassid = 'pg_proc'::regclass
+    SELECT FROM pg_depend WHERE classid = 'pg_constraint'::regclass AND objid = k.oid
+      AND refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass)
   )
+),
+-- The types of their columns, and all that these are made of.
+types (id) AS (
+  SELECT atttypid FROM written w JOIN pg_attribute ON attrelid = w.oid WHERE atttypid >= 16384 AND $2::int & 20 > 0
+  UNION SELECT unnest(ARRAY[typbasetype, typelem] || ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid AND attnum > 0))
+  FROM types JOIN pg_type ON oid = id WHERE id >= 16384
+),
+called AS (
+  SELECT * FROM code WHERE oid >= 16384 AND prokind IN ('f', 'p') AND language <> 'internal' AND prorettype <> 'trigger'::regtype
+    AND oid IN (SELECT oid FROM pg_proc WHERE proname = ANY ($3::name[])
+      UNION SELECT oprcode FROM pg_operator WHERE oprname = ANY ($3::name[]))
 ),
 expressions (name, source) AS (
   SELECT relname, pg_get_expr(adbin, adrelid) FROM written w JOIN pg_attrdef ON adrelid = w.oid WHERE $2::int & 20 > 0
   UNION ALL SELECT relname, pg_get_expr(conbin, conrelid) FROM written w JOIN calling ON conrelid = w.oid
   UNION ALL SELECT relname, pg_get_expr(polwithcheck, polrelid) FROM written w JOIN pg_policy ON polrelid = w.oid
   WHERE $2::int & 20 > 0 AND row_security_active(w.oid)
-  UNION ALL SELECT conname, pg_get_expr(conbin, 0) FROM calling WHERE contypid >= 16384
-    AND EXISTS (SELECT FROM written w JOIN pg_attribute ON attrelid = w.oid WHERE atttypid = contypid)
+  UNION ALL SELECT relname, pg_get_expr(polqual, polrelid) FROM written w JOIN pg_policy ON polrelid = w.oid
+  WHERE row_security_active(w.oid)
+    AND EXISTS (SELECT FROM unnest(polroles) held WHERE CASE held WHEN 0 THEN true ELSE pg_has_role(held, 'USAGE') END)
+  UNION ALL SELECT conname, pg_get_expr(conbin, 0) FROM calling JOIN types ON id = contypid WHERE id >= 16384
+  UNION ALL SELECT typname, pg_get_expr(typdefaultbin, 0) FROM pg_type JOIN types ON id = oid
+  UNION ALL SELECT proname, pg_get_expr(proargdefaults, 0) FROM called
 )
 SELECT jsonb_build_object('kind', 'foreign', 'name', relname) FROM written WHERE relkind = 'f'
 UNION ALL SELECT jsonb_build_object('kind', 'table', 'is_partition', is_partition, 'name', jsonb_build_object('schema', nspname, 'name', relname))
@@ -44,8 +60,7 @@ FROM written w JOIN pg_trigger t ON tgrelid = w.oid JOIN code ON code.oid = tgfo
   substring(pg_get_triggerdef(t.oid) FROM ' (?:REFERENCING|FOR EACH) .*') AS head
 WHERE NOT tgisinternal AND tgenabled <> 'D' AND tgtype & $2::int > 0 GROUP BY tgname, tgtype, head, language, source
 UNION ALL SELECT jsonb_build_object('kind', 'function', 'name', proname, 'language', language, 'source', source)
-FROM code WHERE proname = ANY ($3::name[]) AND oid >= 16384 AND prokind IN ('f', 'p') AND language <> 'internal'
-  AND prorettype <> 'trigger'::regtype
+FROM called
 UNION ALL SELECT jsonb_build_object('kind', 'function', 'name', relname, 'language', 'sql', 'source', pg_get_viewdef(oid))
 FROM pg_class WHERE relname = ANY ($3::name[]) AND oid >= 16384 AND relkind = 'v'
 UNION ALL SELECT jsonb_build_object('kind', 'function', 'name', rulename, 'language', 'sql',

@@ -32,6 +32,10 @@ const REACHES_OUTSIDE: &[&str] = &[
     "pg_logical_emit_message",
     "amqp_*",
     "pg_sleep*",
+    // These run SQL that they are given as text.
+    "*_to_xml*",
+    "crosstab*",
+    "ts_stat",
 ];
 
 /// The commands that a rollback undoes, and that lock no more than rows.
@@ -128,6 +132,7 @@ impl Follower<'_> {
             ..step.clone()
         }));
         let functions = routine.calls.iter().chain(&routine.reads).map(|it| it.name.clone());
+        let functions = functions.chain(routine.operators.iter().cloned());
         self.steps.push(Step { functions: functions.collect(), ..step });
         Ok(routine)
     }

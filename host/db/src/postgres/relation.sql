@@ -55,6 +55,23 @@ jsonb_build_object(
         pg_get_indexdef(i.indexrelid, k, true))
       FROM generate_series(1, i.indnkeyatts) k ORDER BY k) AS keys
     FROM pg_index i WHERE i.indrelid = c.oid AND i.indisvalid
+  ), readers AS (
+    -- A view reads as its owner.
+    SELECT oid AS role FROM pg_roles WHERE rolname = current_user AND c.relrowsecurity
+    UNION
+    SELECT v.relowner FROM pg_depend d JOIN pg_rewrite r ON r.oid = d.objid JOIN pg_class v ON v.oid = r.ev_class
+    WHERE c.relrowsecurity AND d.classid = 'pg_rewrite'::regclass AND d.refclassid = 'pg_class'::regclass AND d.refobjid = c.oid
+  ), applying AS (
+    SELECT role, p.oid, polcmd, polpermissive, pg_get_expr(polqual, polrelid) AS condition
+    FROM readers, pg_policy p
+    WHERE polrelid = c.oid AND polqual IS NOT NULL
+      AND EXISTS (SELECT FROM unnest(polroles) held WHERE CASE held WHEN 0 THEN true ELSE pg_has_role(role, held, 'USAGE') END)
+  ), deciding AS (
+    -- Beside a policy that lets every row through, only restrictive ones count.
+    SELECT * FROM applying p WHERE condition = 'true' OR NOT polpermissive OR NOT EXISTS (
+      SELECT FROM applying o WHERE o.role = p.role AND o.polpermissive AND o.condition = 'true'
+        AND (o.polcmd IN ('*', p.polcmd) OR o.polcmd = 'r' AND NOT has_table_privilege(p.role, c.oid, 'DELETE')
+          AND NOT has_any_column_privilege(p.role, c.oid, 'UPDATE')))
   ), depends AS (
     SELECT d.refobjid FROM pg_rewrite r
     JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid
@@ -62,7 +79,7 @@ jsonb_build_object(
     UNION
     SELECT d.refobjid FROM pg_policy p
     JOIN pg_depend d ON d.classid = 'pg_policy'::regclass AND d.objid = p.oid
-    WHERE p.polrelid = c.oid AND d.refclassid = 'pg_class'::regclass
+    WHERE p.oid IN (SELECT oid FROM deciding) AND d.refclassid = 'pg_class'::regclass
   ), related AS (
     SELECT link.role, (
       SELECT jsonb_build_object('schema', s.nspname, 'name', o.relname)
@@ -106,11 +123,24 @@ jsonb_build_object(
       UNION ALL SELECT pg_get_expr(polwithcheck, polrelid) FROM pg_policy
       WHERE polrelid = c.oid AND polwithcheck IS NOT NULL AND c.relrowsecurity),
     'policies', ARRAY(
-      SELECT pg_get_expr(polqual, polrelid) FROM pg_policy
-      WHERE polrelid = c.oid AND polqual IS NOT NULL AND c.relrowsecurity
+      SELECT DISTINCT condition FROM deciding
       -- Without a policy, row security lets no row through.
       UNION ALL SELECT 'false' WHERE c.relrowsecurity),
-    'filters_rows', c.relrowsecurity AND row_security_active(c.oid),
+    'policy_code', ARRAY(
+      WITH RECURSIVE code (text, is_policy) AS (
+        SELECT condition, true FROM deciding
+        UNION
+        SELECT part.text, false FROM code, LATERAL (SELECT regexp_split_to_array(lower(text), '\W+')::name[]) w (words), LATERAL (
+          SELECT pg_get_functiondef(oid) FROM pg_proc WHERE lower(proname) = ANY (words) AND oid >= 16384 AND prokind = 'f'
+          UNION ALL
+          SELECT pg_get_viewdef(oid) FROM pg_class WHERE NOT is_policy AND relname = ANY (words) AND oid >= 16384 AND relkind = 'v') part (text))
+      SELECT text FROM code WHERE NOT is_policy),
+    'filters_rows', c.relrowsecurity AND row_security_active(c.oid) AND (
+      SELECT NOT coalesce(bool_or(polpermissive AND condition = 'true') AND bool_and(polpermissive OR condition = 'true'), false)
+      FROM applying WHERE pg_get_userbyid(role) = current_user AND polcmd IN ('r', '*')),
+    'reads_as_login', EXISTS (
+      SELECT FROM pg_options_to_table(c.reloptions)
+      WHERE CASE option_name WHEN 'security_invoker' THEN option_value::boolean END),
     'has_joint_statistics', EXISTS (SELECT FROM pg_statistic_ext WHERE stxrelid = c.oid),
     'is_barrier', EXISTS (
       SELECT FROM pg_options_to_table(c.reloptions)

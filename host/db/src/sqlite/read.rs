@@ -263,8 +263,8 @@ impl Sqlite {
         let text = shaped.text.clone();
         let fetched = self.handle.run(move |db| fetch(&mut db.prepare(&text)?, sink)).await;
         let fetched = fetched.map_err(|error| match error {
-            Error::Failed(_) if reach.computes_on_protected() => Error::failed(
-                "the database reported an error beside a view that computes on masked values, which its text could quote",
+            Error::Failed(_) if reach.computes_on_protected() || reach.computes_on_hidden() => Error::failed(
+                "the database reported an error beside a view that computes on masked or hidden values, which its text could quote",
             ),
             error => error,
         });

@@ -106,7 +106,10 @@ impl Effects {
     /// The triggers that may replace rows of a plain table, which no trigger of ours is told of.
     fn replacing(&self) -> impl Iterator<Item = &String> {
         let is_plain = |name: &Token| {
-            self.tables.keys().any(|table| table.eq_ignore_ascii_case(&name.unquoted()))
+            // A view hands `OR REPLACE` on to the statements of its triggers.
+            let mut tables =
+                self.tables.keys().chain(self.triggers.values().map(|(table, _)| table));
+            tables.any(|table| table.eq_ignore_ascii_case(&name.unquoted()))
         };
         let replaces = move |text| {
             has_run(text, 3, |run| {

@@ -46,7 +46,8 @@ const FORMS: &str = "hash hashed digest number no nr line code value text enc pl
 
 /// A name that ends like this describes or points to the private thing without holding it.
 const ABOUT_IT: &str = "id ids uuid count counter anzahl type typ kind status at am on verified confirmed enabled method \
-    mode format length limit ttl lifetime expires expiry required policy algorithm algo endpoint";
+    mode format length limit ttl lifetime expires expiry required policy algorithm algo endpoint \
+    host port engine provider driver protocol template frequency";
 /// The same at the start of a name.
 const COUNTING: &str = "num is has can allow require max min total";
 const LOGINS: &str =

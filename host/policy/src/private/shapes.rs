@@ -52,6 +52,8 @@ pub type Found = (Range<usize>, Marker);
 /// One kind of private text.
 pub struct Shape {
     pattern: Regex,
+    /// Every match has one of these ASCII characters, so most texts need no search.
+    clues: u128,
     verdict: Verdict,
 }
 
@@ -68,27 +70,36 @@ fn compiled(pattern: &str) -> Regex {
 }
 
 pub static CREDENTIALS: LazyLock<[Shape; 2]> = LazyLock::new(|| {
-    [patterns::TOKENS, patterns::STORED_SECRETS].map(|pattern| Shape {
-        pattern: compiled(pattern),
-        verdict: Verdict::Always(Marker::Secret),
-    })
+    [
+        Shape::new(patterns::TOKENS, b"-_.:=/1ABE", Verdict::Always(Marker::Secret)),
+        Shape::new(patterns::STORED_SECRETS, b"$:=", Verdict::Always(Marker::Secret)),
+    ]
 });
 
 pub static PERSONAL: LazyLock<[Shape; 8]> = LazyLock::new(|| {
+    const DIGITS: &[u8] = b"0123456789";
     [
-        (patterns::LINKS, Verdict::Judged(link)),
-        (patterns::EMAILS, Verdict::Always(Marker::Email)),
-        (patterns::IBANS, Verdict::Judged(numbers::iban)),
-        (patterns::NUMBERS, Verdict::Judged(numbers::number)),
-        (patterns::NAMED_PHONES, Verdict::Always(Marker::Phone)),
-        (patterns::IPV4, Verdict::Judged(numbers::ipv4)),
-        (patterns::IPV6, Verdict::Judged(numbers::ipv6)),
-        (patterns::PERSONAL_FIELDS, Verdict::Always(Marker::Private)),
+        Shape::new(patterns::LINKS, b"/", Verdict::Judged(link)),
+        Shape::new(patterns::EMAILS, b"@%&\\", Verdict::Always(Marker::Email)),
+        Shape::new(patterns::IBANS, DIGITS, Verdict::Judged(numbers::iban)),
+        Shape::new(patterns::NUMBERS, DIGITS, Verdict::Judged(numbers::number)),
+        Shape::new(patterns::NAMED_PHONES, DIGITS, Verdict::Always(Marker::Phone)),
+        Shape::new(patterns::IPV4, DIGITS, Verdict::Judged(numbers::ipv4)),
+        Shape::new(patterns::IPV6, b":", Verdict::Judged(numbers::ipv6)),
+        Shape::new(patterns::PERSONAL_FIELDS, b":=", Verdict::Always(Marker::Private)),
     ]
-    .map(|(pattern, verdict)| Shape { pattern: compiled(pattern), verdict })
 });
 
+/// A bit for each ASCII character in `text`. Other bytes set some too, which only costs a search.
+fn characters(text: &[u8]) -> u128 {
+    text.iter().fold(0, |seen, byte| seen | 1 << (byte % 128))
+}
+
 impl Shape {
+    fn new(pattern: &str, clues: &[u8], verdict: Verdict) -> Self {
+        Self { pattern: compiled(pattern), clues: characters(clues), verdict }
+    }
+
     /// The first private part whose match starts at `from` or later.
     pub fn find_at(&self, text: &[u8], mut from: usize) -> Option<Found> {
         loop {
@@ -117,12 +128,8 @@ impl Shape {
 /// In order, and without overlaps.
 pub fn find(text: &str) -> Vec<Found> {
     let (text, mut found) = (text.as_bytes(), Vec::new());
-    // Every shape has one of these, and many cells have none.
-    if !text.iter().any(|byte| byte.is_ascii_digit() || b"@:=-_.".contains(byte)) && text.len() < 20
-    {
-        return found;
-    }
-    for shape in CREDENTIALS.iter().chain(&*PERSONAL) {
+    let present = characters(text);
+    for shape in CREDENTIALS.iter().chain(&*PERSONAL).filter(|it| it.clues & present != 0) {
         found.extend(std::iter::successors(shape.find_at(text, 0), |(last, _)| {
             shape.find_at(text, last.end)
         }));

@@ -325,7 +325,8 @@ impl Analysis<'_> {
                 }
                 Some(equality) if operator == "=" => equality(&a, &b),
                 _ if ["=", "=="].contains(&&*operator) => self.equality(&a, &b),
-                _ => format!("{a} {operator} {b}"),
+                // Bare, a `NOT` before it would make it an equality that a join can sort by.
+                _ => format!("COALESCE({a} {operator} {b}, NULL)"),
             };
             self.real_uses.compares = true;
             self.real_uses.equates |=

@@ -106,7 +106,9 @@ impl Script<'_> {
         let filter = table.reader.and_then(|reader| self.readers[reader].filter.clone());
         let keeps_names =
             table.alias.columns.is_empty() && !table.in_named_join && !table.has_namesake;
-        let Some(filter) = filter.filter(|_| keeps_names) else { return Vec::new() };
+        let Some(filter) = filter.filter(|_| keeps_names && !reach.is_repeated) else {
+            return Vec::new();
+        };
         let fragile = reach.fragile_columns(view);
         let merges_columns = self.tokens.iter().any(|token| token.is_any(&["using", "natural"]));
         let condition = |term: Span| {

@@ -109,8 +109,12 @@ pub struct Relation {
     pub stored_by: Vec<String>,
     /// The conditions of row-level security.
     pub policies: Vec<String>,
-    /// Whether that applies to the login.
+    /// The text of the functions that those call, and of the views that these read.
+    pub policy_code: Vec<String>,
+    /// Whether it may keep rows from the login.
     pub filters_rows: bool,
+    /// Whether a view reads its tables with the login's rights, and not its owner's.
+    pub reads_as_login: bool,
     pub is_partition: bool,
     /// Whether the engine itself keeps a statement's conditions off the rows that this view leaves out.
     pub is_barrier: bool,

@@ -98,7 +98,7 @@ impl Analysis<'_> {
             )?;
         }
         if query.branches.len() > 1 {
-            self.match_placeholders(&query.branches, &shapes, &scope.output);
+            self.match_placeholders(query, &shapes, &scope.output);
             // SQLite matches ORDER BY against the expressions of any branch.
             let mut by_name = query.clauses.iter().filter(|(_, key)| {
                 let first = self.script.tokens.get(key.span.start);

@@ -74,7 +74,7 @@ pub use protection::{ColumnPattern, Cover, Protection, mentions};
 pub use qualify::{Placed, Placement};
 pub use reach::{Reach, RealUses, telling_order};
 pub use read::{Purpose, ReadPermit};
-pub use routine::{Routine, Written};
+pub use routine::{Assigned, Routine, Written};
 pub use script::names_in_view;
 pub use shield::Shield;
 pub use splice::{literal, quote};

@@ -71,7 +71,19 @@ impl Analysis<'_> {
             field.place.filter(|place| self.lists_answer && self.is_ungrouped(place.table, at));
         let Some((open, place)) = open.zip(place) else { return Ok(None) };
         let value = match &*open {
-            Open::Rows { .. } => self.open_rows(place, &open, &format!("'{}'", super::MASKED))?,
+            Open::Rows { .. } => {
+                let column = self
+                    .covers
+                    .tables
+                    .get(&place.table)
+                    .map(|it| &it.relation.columns[place.column]);
+                let mark = if column.is_some_and(|it| it.value_type.name.starts_with("json")) {
+                    "\""
+                } else {
+                    ""
+                };
+                self.open_rows(place, &open, &format!("'{mark}{}{mark}'", super::MASKED))?
+            }
             _ => self.extra(place.table, Extra::Real(place.column))?,
         };
         let Some(value) = value else { return Ok(None) };

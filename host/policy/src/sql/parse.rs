@@ -351,10 +351,16 @@ impl<'t, 'a> Parser<'t, 'a> {
         let ends_body =
             |at| matches!(self.clause_at(at), Some((Clause::OrderBy | Clause::Limit, _)));
         let mut body = self.take_until(&mut span, ends_body);
-        let mut query =
-            Query { ctes, branches: Vec::new(), compares_rows: false, clauses: Vec::new() };
+        let mut query = Query {
+            ctes,
+            branches: Vec::new(),
+            branch_spans: Vec::new(),
+            compares_rows: false,
+            clauses: Vec::new(),
+        };
         loop {
             let branch = self.take_until(&mut body, |at| self.tokens[at].is_any(SET_OPERATORS));
+            query.branch_spans.push(branch.clone());
             query.branches.push(self.branch(branch)?);
             let is_union = self.starts_with(&body, &["union"]);
             if !self.eat(&mut body, SET_OPERATORS) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::baseline::by_default;
 use super::catalog::{Catalog, Column, Family, Relation};
-use super::lexer::{fold, lex_own};
+use super::lexer::{Token, fold, lex_own};
 use super::partial::Open;
 use crate::config::{Connection, Dialect, split_by};
 use crate::text::wildcard;
@@ -267,7 +267,8 @@ fn fits(open: &Open, column: &Column, relation: &Relation) -> bool {
     let family = column.value_type.family;
     match open {
         Open::Rows { by, .. } => {
-            [Family::Text, Family::Mixed].contains(&family)
+            ([Family::Text, Family::Mixed].contains(&family)
+                || column.type_name.starts_with("json"))
                 && relation.columns.iter().any(|it| it.name == *by && it.generated.is_none())
         }
         Open::Text | Open::Keys(_) => {
@@ -282,6 +283,10 @@ pub fn mentions(text: &str, column: &str, dialect: Dialect) -> bool {
     fold(text, dialect) == column
         || lex_own(text, dialect).map_or_else(
             |_| text.to_lowercase().contains(&column.to_lowercase()),
-            |tokens| tokens.iter().any(|token| token.is_name() && token.name == column),
+            |tokens| {
+                let takes_row = |run: &[Token]| run[0].is(".") && run[1].is("*");
+                tokens.iter().any(|token| token.is_name() && token.name == column)
+                    || (dialect.rules().names.rows_are_values && tokens.windows(2).any(takes_row))
+            },
         )
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::catalog::{Catalog, Function, Index, Relation, RelationKind};
+use super::catalog::{Catalog, Function, Index, Name, Relation, RelationKind};
 use super::functions::{Called, FunctionGuard, listed};
 use super::lexer::{could_be, fold, lex_own};
 use super::protection::{ColumnPattern, Cover, Protection, mentions};
@@ -30,6 +30,8 @@ pub struct Reach<'a> {
     pub hides_rows: bool,
     /// Whether it could fail on such a row.
     pub needs_barriers: bool,
+    /// Whether none of its conditions is repeated inside a barrier, as it has failed once.
+    pub is_repeated: bool,
     /// The tokens that name such a table as a type.
     pub(super) absent_types: BTreeSet<usize>,
     pub(super) shields: BTreeMap<usize, Arc<Shield>>,
@@ -75,6 +77,7 @@ impl<'a> Reach<'a> {
             may_read_protected: false,
             real_uses: RealUses::default(),
             needs_barriers: false,
+            is_repeated: false,
             hides_rows: false,
             absent_types: BTreeSet::new(),
             shields: BTreeMap::new(),
@@ -288,6 +291,34 @@ impl<'a> Reach<'a> {
     pub fn computes_on_protected(&self) -> bool {
         let views = self.relations.iter().filter(|it| it.kind == RelationKind::View);
         views.flat_map(|view| self.protected(view)).any(|(_, it)| it.cover == Cover::Derived)
+    }
+
+    /// Whether a view computes on a table that is not granted, in a way that could fail and quote it.
+    pub fn computes_on_hidden(&self) -> bool {
+        let may_fail = |view: &Relation| {
+            let script = Script::parse_own(
+                view.definition.as_deref().unwrap_or_default(),
+                self.catalog.dialect,
+            );
+            script.map_or(true, |script| script.may_fail(0..script.tokens.len(), false))
+        };
+        let is_hidden = |name: &Name| self.catalog.get(name).is_none_or(|it| !self.is_readable(it));
+        let mut views = self.relations.iter().filter(|it| it.kind == RelationKind::View);
+        views.any(|view| view.depends.iter().any(is_hidden) && may_fail(view))
+    }
+
+    /// The tables of which row security shows the login only some rows, or the views above those that it may not know.
+    pub fn filtered_by_row_security(&self) -> BTreeSet<String> {
+        let mut filtered = BTreeSet::new();
+        for named in &self.named {
+            let views = self.catalog.beneath([*named]).into_iter().filter(|it| it.reads_as_login);
+            let read =
+                views.flat_map(|view| &view.depends).filter_map(|name| self.catalog.get(name));
+            for table in read.chain([*named]).filter(|it| it.filters_rows) {
+                filtered.insert(self.public_label(table).unwrap_or_else(|| named.label()));
+            }
+        }
+        filtered
     }
 
     /// The protected columns of a relation, by name.

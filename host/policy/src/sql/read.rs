@@ -55,7 +55,7 @@ impl<'a> ReadPermit<'a> {
         Self::with_barriers(script, purpose, catalog, access, stand_ins, false)
     }
 
-    /// With `always`, each view that leaves rows out is read through a barrier.
+    /// With `always`, each view that leaves rows out is read through a barrier that no condition passes.
     pub fn with_barriers(
         script: &Script,
         purpose: Purpose,
@@ -71,6 +71,7 @@ impl<'a> ReadPermit<'a> {
         let (query, span, explain) = script.only_read()?;
         let mut reach = Reach::of(script, catalog, access)?;
         reach.needs_barriers |= always;
+        reach.is_repeated = always;
         let mode = match purpose {
             Purpose::Answer | Purpose::Query | Purpose::Explain => Mode::Covered,
             Purpose::Harvest => Mode::Carrying,

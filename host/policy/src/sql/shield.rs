@@ -148,9 +148,23 @@ impl<'a> Reach<'a> {
             shield.block("can be searched by the values of a masked column");
         } else if involved(&table.stored_by) {
             shield.block(STORED_BY_PROTECTED);
-        } else if involved(&table.policies) || self.policies_read_protected(table, shield, parts) {
+        } else if involved(&table.policies)
+            || self.policies_read_protected(table, shield, parts)
+            || self.policy_code_reads_protected(table)
+        {
             shield.block("has row security that rests on a masked column");
         }
+    }
+
+    /// Whether the functions behind row security name a protected column and its table.
+    fn policy_code_reads_protected(&self, table: &Relation) -> bool {
+        let words: Vec<_> =
+            table.policy_code.iter().flat_map(|text| crate::text::words(text)).collect();
+        words.iter().any(|word| word == "from")
+            && ColumnPattern::all(self.connection()).any(|pattern| {
+                words.iter().any(|word| pattern.names_table_anywhere(word))
+                    && words.iter().any(|word| pattern.names_column(word))
+            })
     }
 
     /// Whether row security takes a protected row whole, or rests on another relation's protected column.

@@ -72,6 +72,7 @@ pub struct Query {
     pub ctes: Vec<Cte>,
     /// More than one for set operations.
     pub branches: Vec<Branch>,
+    pub branch_spans: Vec<Span>,
     /// Whether a set operation compares rows, as all but `UNION ALL` do.
     pub compares_rows: bool,
     /// `ORDER BY` and `LIMIT`.

@@ -1,12 +1,12 @@
 //! Set operations, whose branches may mix protected columns with other values.
 
 use super::analysis::{Analysis, Mode, Traced};
-use super::catalog::Family;
+use super::catalog::{Family, ValueType};
 use super::lexer::Kind;
 use super::protection::Cover;
 use super::scope::{Field, Shape, Taint};
 use super::splice::quote;
-use super::syntax::{Branch, Clause, Item, Select};
+use super::syntax::{Branch, Clause, Item, Query, Select, Span};
 
 impl Analysis<'_> {
     pub(super) fn combine(&self, first: &mut Shape, next: &Shape) -> Traced<()> {
@@ -59,19 +59,23 @@ impl Analysis<'_> {
     }
 
     /// A placeholder is text. Where types must match, the values beside it become text as well.
-    pub(super) fn match_placeholders(
-        &mut self,
-        branches: &[Branch],
-        shapes: &[Shape],
-        whole: &Shape,
-    ) {
+    pub(super) fn match_placeholders(&mut self, query: &Query, shapes: &[Shape], whole: &Shape) {
         let Some(as_text) = self.script.dialect.rules().hiding.beside_placeholder else { return };
-        for (branch, shape) in branches.iter().zip(shapes).filter(|_| self.mode != Mode::Revealing)
-        {
-            let Branch::Select(select) = branch else { continue };
-            if select.items.len() != shape.columns.len() {
-                continue;
-            }
+        if self.mode == Mode::Revealing {
+            return;
+        }
+        let branches = &query.branches;
+        for ((branch, span), shape) in branches.iter().zip(&query.branch_spans).zip(shapes) {
+            let is_listed = |select: &Select| {
+                !select.items.iter().any(|it| self.script.is(it.expr.span.end - 1, &["*"]))
+            };
+            let select = match branch {
+                Branch::Select(select) if is_listed(select) => select,
+                _ => {
+                    self.convert_whole(span, shape, whole, as_text);
+                    continue;
+                }
+            };
             let entries = select.items.iter().zip(&shape.columns).zip(&whole.columns);
             for (((item, own), all), position) in entries.zip(1..) {
                 let masked = all.taint.as_ref().filter(|it| it.protection.cover != Cover::StandIn);
@@ -81,7 +85,6 @@ impl Analysis<'_> {
                 let loses_name =
                     std::ptr::eq(branch, &branches[0]) && own.spelling.is_empty() && span.len() > 1;
                 let is_other = own.taint.is_none()
-                    && !self.script.is(span.end - 1, &["*"])
                     && !(loses_name || self.compares_entry(select, item, position));
                 let Some(of) = of.filter(|of| is_other && of.family != Family::Text) else {
                     continue;
@@ -92,6 +95,41 @@ impl Analysis<'_> {
                 let name = if own.spelling.is_empty() { "?column?" } else { &own.spelling };
                 self.splices.names.insert(span.start, quote(name, self.script.dialect));
             }
+        }
+    }
+
+    /// The same for a branch without a list of its own, which gets one around it.
+    fn convert_whole(
+        &mut self,
+        span: &Span,
+        shape: &Shape,
+        whole: &Shape,
+        as_text: fn(&ValueType) -> [String; 2],
+    ) {
+        let (mut entries, mut names, mut converts) = (Vec::new(), Vec::new(), false);
+        for (at, all) in whole.columns.iter().enumerate() {
+            let masked = all.taint.as_ref().filter(|it| it.protection.cover != Cover::StandIn);
+            let is_other = shape.columns.get(at).is_none_or(|own| own.taint.is_none());
+            let of = masked
+                .and_then(|it| it.value_type.as_ref())
+                .filter(|of| is_other && of.family != Family::Text);
+            let ([before, after], name) = (
+                of.map(|of| as_text(of)).unwrap_or_default(),
+                self.covers.reserved(&format!("b{at}")),
+            );
+            let shown = if all.spelling.is_empty() { "?column?" } else { &all.spelling };
+            entries
+                .push(format!("{before} {name} {after} AS {}", quote(shown, self.script.dialect)));
+            names.push(name);
+            converts |= of.is_some();
+        }
+        if converts && shape.columns.len() == names.len() {
+            self.splices
+                .replace(span.start..span.start, format!("SELECT {} FROM (", entries.join(", ")));
+            self.splices.replace(
+                span.end..span.end,
+                format!(") AS {}({})", self.covers.reserved("branch"), names.join(", ")),
+            );
         }
     }
 

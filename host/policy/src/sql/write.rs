@@ -44,6 +44,8 @@ pub struct Change<'a> {
     pub with: String,
 
     pub target: String,
+    /// Its `PARTITION (…)`.
+    pub partitions: String,
     /// The name that the statement has for its table.
     pub qualifier: String,
     pub assignments: String,
@@ -126,6 +128,7 @@ impl<'a> WritePermit<'a> {
             let table =
                 table.ok_or_else(|| Error::failed("the table to change cannot be found"))?;
             check_target(table, write, catalog, access)?;
+            refuse_unshown_values(script, write, table, catalog)?;
             tables.push(table);
         }
         let ((), rewritten) = Analysis::new(script, &reach, stand_ins, Mode::Covered)
@@ -190,6 +193,39 @@ fn makes_rows(script: &Script, reach: &Reach, at: usize) -> bool {
         || reach.catalog.functions.get(&*script.tokens[at].name).filter(|all| !all.is_empty());
     is_call(&script.tokens, at)
         && overloads().is_some_and(|all| all.iter().all(|it| it.returns_set))
+}
+
+/// Refuses a change to values that the images of the table's rows would lack.
+fn refuse_unshown_values(
+    script: &Script,
+    write: &Write,
+    table: &Relation,
+    catalog: &Catalog,
+) -> Result<()> {
+    let row_ids = script.dialect.rules().names.row_ids;
+    let is_row_id = |at: &usize| {
+        let name = script.column_name(*at);
+        row_ids.contains(&&*name)
+            && !table.columns.iter().any(|it| it.serial || it.name.eq_ignore_ascii_case(&name))
+    };
+    if write.assignments.iter().flat_map(|it| &it.columns).chain(&write.columns).any(is_row_id) {
+        return Err(Rule::DryRun.refuse(
+            "a `rowid` that is no column cannot be previewed",
+            "leave it to the database",
+        ));
+    }
+    let children = catalog.reach([table], |it| it.children.iter());
+    let reaches_them = write.verb != Verb::Insert && !script.tables[write.target].only;
+    if reaches_them && children.iter().any(|it| it.columns.len() > table.columns.len()) {
+        return Err(Rule::DryRun.refuse(
+            format!(
+                "tables that inherit from `{}` have more columns, which its preview would lack",
+                table.label()
+            ),
+            "write ONLY before its name, and change each of those by its own",
+        ));
+    }
+    Ok(())
 }
 
 fn check_target(table: &Relation, write: &Write, catalog: &Catalog, access: &Access) -> Result<()> {
@@ -400,6 +436,7 @@ impl Parts<'_> {
                 .collect(),
             with: render(&write.with),
             target: render(&write.target_span),
+            partitions: render(&target.partitions),
             assignments: render(&write.assignments_span),
             from: render(&write.from_span),
             filter: render(&write.filter.span),

@@ -124,11 +124,10 @@ impl<'a> Case<'a> {
         let Column { name, is_key, .. } = self.column;
         let is_plain_key =
             |it: &str| is_random(it) && !it.starts_with(['{', '[']) && !it.contains("://");
-        if holds_credentials(&self.table.name)
-            && (*is_key || name.to_lowercase().starts_with("sess"))
-            && is_reference(name)
-        {
-            return self.values.is_empty() || self.often(is_plain_key);
+        let is_session = name.to_lowercase().contains("sess") && ends_in(name, "id");
+        if is_session || (holds_credentials(&self.table.name) && *is_key) {
+            return self.often(is_plain_key)
+                || (self.values.is_empty() && *is_key && is_reference(name));
         }
         let is_named_key = ends_in(name, "key code") && self.table.is_about_people();
         !is_key
@@ -179,6 +178,17 @@ impl<'a> Case<'a> {
             && (is_everywhere || (copies >= 3 && copies * 20 >= self.values.len()))
     }
 
+    /// Whether most values hold two private ones of their own row, as the words for a search do.
+    fn quotes_its_row(&self, private: &[&Column]) -> bool {
+        let quotes = |(row, value): &(usize, &Option<String>)| {
+            let value = value.as_deref().unwrap_or_default().to_lowercase();
+            let parts = private.iter().filter_map(|it| it.sample.get(*row)?.as_deref());
+            parts.filter(|it| it.len() > 3 && value.contains(&it.to_lowercase())).count() > 1
+        };
+        private.len() > 1
+            && self.column.sample.iter().enumerate().filter(quotes).count() * 2 > self.values.len()
+    }
+
     fn is_written(&self) -> bool {
         let name = &self.column.name;
         let is_text = match self.values.is_empty() {
@@ -190,7 +200,7 @@ impl<'a> Case<'a> {
     }
 
     /// For a column that is not private as a whole by itself.
-    fn beside(&self, known: &Known) -> Option<Finding> {
+    fn beside(&self, known: &Known, private: &[&Column]) -> Option<Finding> {
         let (table, column) = (self.table, self.column);
         if column.content == Content::Plain || column.refers_to.is_some() {
             return None;
@@ -200,7 +210,7 @@ impl<'a> Case<'a> {
             (Treatment::Keys { by: Some(by.name.clone()), open }, "keys and values")
         } else if let Some(open) = column.json_keys(table, known) {
             (Treatment::Keys { by: None, open }, "JSON")
-        } else if self.repeats(known) {
+        } else if self.repeats(known) || self.quotes_its_row(private) {
             (Treatment::Mask, "repeats private values")
         } else if self.shapes.in_part > 0 {
             (Treatment::Scrub, "some values hold addresses, numbers or credentials")
@@ -241,13 +251,14 @@ pub fn judge(tables: &[Table]) -> Vec<Verdict<'_>> {
         tables.iter().flat_map(|table| table.columns.iter().map(move |column| (table, column)));
     let cases: Vec<_> = columns.map(|(table, column)| Case::new(table, column)).collect();
     let mut findings: Vec<_> = cases.iter().map(Case::by_itself).collect();
-    let mut known = Known::default();
+    let (mut known, mut private) = (Known::default(), BTreeMap::<_, Vec<_>>::new());
     for (case, _) in cases.iter().zip(&findings).filter(|(_, finding)| finding.is_some()) {
         known.add(&case.column.name, &case.values);
+        private.entry(case.table.label()).or_default().push(case.column);
     }
     for (case, finding) in cases.iter().zip(&mut findings).filter(|(_, finding)| finding.is_none())
     {
-        *finding = case.beside(&known);
+        *finding = case.beside(&known, private.entry(case.table.label()).or_default());
     }
     spread(&cases, &mut findings);
     let verdicts = cases.iter().zip(findings).filter_map(|(case, finding)| {

@@ -25,6 +25,11 @@ pub struct Routine {
     /// In lower case, also those inside strings.
     pub words: BTreeSet<String>,
     pub calls: BTreeSet<Name>,
+    pub operators: BTreeSet<String>,
+    /// The variables that it hands to procedures, each with the procedure's name and its position.
+    pub passed: Vec<(String, usize, String)>,
+    /// The positions of its own parameters that give a value back.
+    pub outputs: Vec<usize>,
     /// The first word of each statement that is no assignment, declaration or control of flow.
     pub commands: BTreeSet<String>,
     /// The tables that it takes rows from.
@@ -50,6 +55,13 @@ pub struct Assigned {
     pub value: Flow,
 }
 
+impl Assigned {
+    /// For a target that may get any value.
+    pub fn unknown(target: String) -> Self {
+        Self { target, value: Flow { paths: ["*".to_owned()].into(), ..Flow::of_any_column() } }
+    }
+}
+
 impl Routine {
     /// `source` is a body, or the whole `CREATE` statement.
     pub fn read(source: &str, dialect: Dialect) -> Result<Self> {
@@ -61,7 +73,11 @@ impl Routine {
         for at in span.clone() {
             routine.words.extend(words(script.tokens[at].text));
             routine.calls.extend(body.call_at(at));
+            if script.tokens[at].kind == Kind::Operator && !script.is(at, &["=", ":=", "::"]) {
+                routine.operators.insert(script.tokens[at].text.to_owned());
+            }
         }
+        routine.outputs = body.outputs(span.start);
         body.add_tables(span.clone(), &mut routine);
         body.add_steps(span, &mut routine);
         Ok(routine)
@@ -133,6 +149,17 @@ impl Body<'_> {
             parser.take_until(&mut span, |at| self.starts_statement(at));
         }
         span
+    }
+
+    /// For a head that ends at `end`.
+    fn outputs(&self, end: usize) -> Vec<usize> {
+        let list =
+            self.parser.brackets(&mut (self.parser.find(&(0..end), |at| self.is(at, &["("]))..end));
+        let parameters = self.parser.commas(list.unwrap_or_default()).into_iter().enumerate();
+        parameters
+            .filter(|(_, it)| self.is(it.start, &["out", "inout"]))
+            .map(|(at, _)| at)
+            .collect()
     }
 
     fn call_at(&self, at: usize) -> Option<Name> {

@@ -1,7 +1,8 @@
 //! The statements of a body: its commands, and what it assigns to variables and to the changed row.
 
 use super::{Assigned, Body, Routine};
-use crate::sql::flow::{Flow, Tracer};
+use crate::sql::flow::Tracer;
+use crate::sql::freshness::Freshness;
 
 use crate::sql::lexer::Kind;
 use crate::sql::syntax::Span;
@@ -99,13 +100,35 @@ impl Body<'_> {
                 self.assignment(entry, routine);
             }
         }
-        // The targets of `INTO`, which may get any value of a query.
+        if let Some(procedure) =
+            parser.eat(&mut step, &["call"]).then(|| self.object(&mut step)).flatten()
+        {
+            let arguments = parser.commas(parser.brackets(&mut step).unwrap_or_default());
+            for (at, mut argument) in arguments.into_iter().enumerate() {
+                routine.passed.push((
+                    procedure.name.to_lowercase(),
+                    at,
+                    self.variable(&mut argument),
+                ));
+            }
+        }
+        // Each target of `INTO` may get any value of the query's list.
         let is_into = |at| self.is(at, &["into"]) && !self.follows(at, &["insert", "merge"]);
+        let list = start + 1..parser.find(&step, |at| is_into(at) || parser.starts_from(at));
+        let is_listed = self.is(start, &["select"])
+            && !list.is_empty()
+            && !list.clone().any(|at| self.is(at, &["*"]));
         parser.take_until(&mut step, is_into);
         while parser.eat(&mut step, &["into", ","]) {
             parser.eat(&mut step, &["strict"]);
-            let value = Flow { paths: ["*".to_owned()].into(), ..Flow::of_any_column() };
-            routine.assignments.push(Assigned { target: self.variable(&mut step), value });
+            let (target, value) =
+                (self.variable(&mut step), Tracer::new(self.script).value(list.clone(), None));
+            let is_data = is_listed && value.source == Freshness::Steady;
+            routine.assignments.push(if is_data {
+                Assigned { target, value }
+            } else {
+                Assigned::unknown(target)
+            });
         }
     }
 
