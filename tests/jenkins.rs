@@ -70,6 +70,18 @@ fn two_calls_say_why_a_branch_is_red() {
 }
 
 #[test]
+fn numbers_are_taken_as_clients_send_them() {
+    let (_jenkins, agent) = start("read = ['*']");
+    for build in [json!(12), json!("12"), json!(12.0)] {
+        let answer = agent.call("jenkins_build", json!({"job": BRANCH, "build": build}));
+        assert_eq!(answer.json()["build"], 12);
+    }
+    for build in [json!(12.5), json!("twelve")] {
+        agent.call("jenkins_build", json!({"job": BRANCH, "build": build})).error();
+    }
+}
+
+#[test]
 fn searching_a_log_cannot_guess_a_secret() {
     let (_jenkins, agent) = start("read = ['logs']\nredact = ['LIC-\\d+']");
     let tail = agent.call("jenkins_log", json!({"job": BRANCH}));

@@ -75,6 +75,18 @@ fn slack_reads_history_attachments_and_threads() {
 }
 
 #[test]
+fn a_reply_is_scrubbed_as_a_cell_is() {
+    let text = "Refund DE89 3704 0044 0532 0130 00 and tell zoe@example.com";
+    let history = json!({"ok": true, "messages": [{"ts": "1.1", "user": "U1", "text": text}]});
+    for (keys, shown) in [("", text), ("scrub = ['text']", "Refund [iban] and tell [email]")] {
+        let (server, agent) = slack(&format!("read = ['history']\n{keys}"));
+        server.next("history", Fault::Reply(Response::json(200, history.clone())));
+        let answer = agent.call("slack_history", json!({"channel": "C1"})).json();
+        assert_eq!(answer["messages"][0]["text"], shown);
+    }
+}
+
+#[test]
 fn slack_posts_inert_text_once_and_only_after_approval() {
     let (server, agent) = slack("propose = ['message']");
     let text = "<!channel> see <https://x.example|this> & @here";

@@ -13,6 +13,7 @@ use leine_policy::{Error, Result, Rule};
 use leine_sandbox::Plugin;
 use tokio::sync::Mutex;
 
+use crate::allowance::RecentScans;
 use crate::desk::Turns;
 use crate::guard::Guard;
 use crate::memory::KnownColumns;
@@ -28,6 +29,7 @@ pub struct Link {
     pub plugin: Result<Arc<Plugin>>,
     pub protected_names: ProtectedNames,
     pub turns: Turns,
+    pub recent_scans: RecentScans,
     folder: PathBuf,
     /// The home's own, whichever holds the audit log.
     local: Ledger,
@@ -57,6 +59,7 @@ impl Link {
             connection,
             protected_names: ProtectedNames::default(),
             turns: Turns::default(),
+            recent_scans: RecentScans::default(),
             reader: Backend::default(),
             writer: Backend::default(),
             http: Backend::default(),

@@ -1,5 +1,6 @@
 //! The `leine` binary.
 
+mod allowance;
 mod broker;
 mod commands;
 mod desk;

@@ -2,12 +2,12 @@
 
 use crate::{Held, Intent, Result, host};
 
-/// The readable tables and views, or those whose names contain `search`.
+/// The readable tables and views, or those and the columns whose names contain `search`.
 pub fn tables(search: Option<&str>) -> Result<Held> {
     host::sql_tables(search).map(Held)
 }
 
-/// One table's columns, keys and indexes.
+/// The columns, keys and indexes of a table, or of several with commas. For `a -> b`, the joins between them.
 pub fn describe(table: &str) -> Result<Held> {
     host::sql_describe(table).map(Held)
 }

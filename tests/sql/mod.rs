@@ -47,13 +47,16 @@ macro_rules! on_every_engine {
 }
 
 mod approving;
+mod asking;
 mod audit;
 mod beside_masks;
 mod captures;
+mod catalogs;
 mod commit_faults;
 mod connecting;
 mod corners;
 mod definitions;
+mod diagnostics;
 mod dialects;
 mod dry_runs;
 mod exports;
@@ -62,6 +65,7 @@ mod full_text;
 mod functions;
 mod grants;
 mod guesses;
+mod help;
 mod hidden_rows;
 mod limits;
 mod lookups;

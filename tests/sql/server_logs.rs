@@ -9,6 +9,7 @@ use super::shop::{ADA_EMAIL, SECRET, Shop, check_each};
 on_variants! {
     postgres: [
         the_stock_log_and_the_statistics_hold_no_secret,
+        the_slowest_statements_show_without_values,
         a_log_of_every_statement_holds_no_secret,
         the_list_of_running_statements_holds_no_secret,
     ],
@@ -96,6 +97,21 @@ fn the_stock_log_and_the_statistics_hold_no_secret(_: Engine) {
     check_each([("the log", server.log()), ("pg_stat_statements", statistics)], |(place, text)| {
         assert_no_secret(place, &text, &token);
     });
+}
+
+fn the_slowest_statements_show_without_values(_: Engine) {
+    let mut server = Postgres::start();
+    server.configure("shared_preload_libraries=pg_stat_statements");
+    server.restart();
+    let mut shop = Shop::on(server.database()).after("CREATE EXTENSION pg_stat_statements");
+    shop.db.grant("pg_read_all_stats");
+    shop.db.read_server().execute(&format!("SELECT /* {SECRET} */ total FROM orders; SHOW \"TimeZone\"; DO $$ BEGIN PERFORM '{SECRET}'; END $$"));
+    let sql = "SELECT query, calls FROM pg_stat_statements ORDER BY total_exec_time DESC";
+    shop.query(sql).refused("not-granted").has("`diagnostics = true`").lacks("`functions`");
+    shop.set("diagnostics = true");
+    shop.query(sql).has("total FROM orders").lacks(SECRET).ok();
+    let guess = "SELECT count(*) FROM pg_stat_statements WHERE query LIKE '%s3c%'";
+    assert_eq!(shop.query(guess).rows(), json!([[0]]));
 }
 
 fn a_log_of_every_statement_holds_no_secret(_: Engine) {

@@ -1,15 +1,15 @@
-//! One login to one database, and the tools that only look at its catalog.
+//! One login to one database, and how its work is run.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use leine_policy::config::{Connection, Login};
 use leine_policy::refusal::time_limit;
-use leine_policy::rights::{Access, Standing};
-use leine_policy::sql::{self, Baseline, Catalog, ColumnPattern, Names, Reach, Script, StandIns};
+use leine_policy::rights::Access;
+use leine_policy::sql::{Baseline, Catalog, ColumnPattern, Names, Reach, Script, StandIns};
 use leine_policy::{Error, Result, Rule};
 
-use crate::catalog::{Cache, Known, group};
+use crate::catalog::{Cache, Known};
 use crate::pool::{Lease, Pool};
 use crate::session::Session;
 
@@ -141,33 +141,6 @@ impl Database {
         Ok(output)
     }
 
-    pub async fn tables(&self, access: &Access<'_>, search: Option<&str>) -> Result<String> {
-        let catalog =
-            self.run(access, &Cache::default(), &Names::default(), Listing(access)).await?;
-        Ok(sql::list_tables(&catalog, access, search).to_string())
-    }
-
-    /// Returns the description and the table's name.
-    pub async fn describe(&self, access: &Access<'_>, table: &str) -> Result<(String, String)> {
-        let dialect =
-            access.connection().database.as_ref().map(|url| url.dialect).unwrap_or_default();
-        let table = leine_policy::text::prefix(table, 300).replace('\0', "");
-        let readings = sql::split_table_name(&table, dialect);
-        let names = Names {
-            relations: readings.iter().map(|(_, name)| name.clone()).collect(),
-            ..Names::default()
-        };
-        // Stamps cover what guards rest on, not comments or keys.
-        let cache = Cache::default();
-        self.run(
-            access,
-            &cache,
-            &names,
-            Description { access, table: &table, readings, cache: &cache },
-        )
-        .await
-    }
-
     /// Fails unless the database answers and every mask names a column.
     pub async fn ping(&self, access: &Access<'_>) -> Result<()> {
         self.run(access, &Cache::default(), &Names::default(), Ping(access)).await
@@ -188,74 +161,6 @@ impl Task for Ping<'_> {
     async fn run(&self, session: &mut dyn Session, known: &mut Known) -> Result<()> {
         session.is_current(&known.stamp).await?;
         Reach::new(&known.catalog, self.0, Vec::new()).map(drop)
-    }
-}
-
-struct Listing<'a>(&'a Access<'a>);
-
-#[async_trait]
-impl Task for Listing<'_> {
-    type Output = Catalog;
-
-    async fn run(&self, session: &mut dyn Session, known: &mut Known) -> Result<Catalog> {
-        Reach::new(&known.catalog, self.0, Vec::new())?;
-        let mut catalog = session.empty_catalog();
-        let relations = session
-            .list()
-            .await?
-            .into_iter()
-            .map(|found| (catalog.key(&found.name).into_owned(), 0, found));
-        catalog.relations =
-            group(relations).into_iter().map(|(name, entry)| (name, entry.found)).collect();
-        Ok(catalog)
-    }
-}
-
-struct Description<'a> {
-    access: &'a Access<'a>,
-    table: &'a str,
-    readings: Vec<(Option<String>, String)>,
-    cache: &'a Cache,
-}
-
-#[async_trait]
-impl Task for Description<'_> {
-    type Output = (String, String);
-
-    async fn run(&self, session: &mut dyn Session, known: &mut Known) -> Result<Self::Output> {
-        let referenced = known
-            .catalog
-            .all()
-            .flat_map(|table| &table.foreign_keys)
-            .map(|key| key.table.name.clone());
-        let referenced = Names { relations: referenced.collect(), ..Names::default() };
-        self.cache.extend(session, known, referenced).await?;
-        let catalog = &known.catalog;
-        let relation =
-            self.readings.iter().find_map(|(schema, name)| catalog.find(schema.as_deref(), name));
-        let standing =
-            relation.map_or(Standing::Hidden, |relation| catalog.standing(self.access, relation));
-        self.access.require_readable(self.table, standing)?;
-        let relation = relation.ok_or_else(crate::session::schema_changed)?;
-        let reach = Reach::new(catalog, self.access, vec![relation])?;
-        let rows = session.estimate_rows(catalog, relation).await?;
-        let mut description = sql::describe(&reach, relation, rows);
-        fit(&mut description, self.access.connection().limits.bytes);
-        Ok((description.to_string(), relation.label()))
-    }
-}
-
-/// Drops indexes, then columns, from the end of a description that is too long.
-fn fit(description: &mut serde_json::Value, bytes: usize) {
-    let mut excess = (description.to_string().len() + 20).saturating_sub(bytes);
-    for list in ["indexes", "foreign_keys", "columns"] {
-        while excess > 0
-            && let Some(dropped) =
-                description.get_mut(list).and_then(|list| list.as_array_mut()?.pop())
-        {
-            excess = excess.saturating_sub(dropped.to_string().len());
-            description["truncated"] = true.into();
-        }
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! [`Database`] holds what is the same on every engine. What differs is behind [`session::Session`].
 
+mod browsing;
 mod catalog;
 mod change;
 mod database;
@@ -25,4 +26,4 @@ pub use pool::wind_down;
 
 pub use change::{Rehearsal, Uncommitted};
 pub use privileges::{Privileges, Survey};
-pub use read::Answer;
+pub use read::{Answer, Weight};

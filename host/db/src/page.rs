@@ -36,6 +36,8 @@ pub struct Page {
     scrubbed: BTreeSet<String>,
     /// The tables of which the login sees only some rows.
     filtered: BTreeSet<String>,
+    /// A further member of the answer, with its comma.
+    remark: &'static str,
 }
 
 impl Page {
@@ -53,7 +55,15 @@ impl Page {
             rows: 0,
             truncated: false,
             cut: None,
+            remark: "",
             reserved: 0,
+        }
+    }
+
+    pub fn of_inquiry(permit: &ReadPermit) -> Self {
+        Self {
+            remark: r#","filtered":"granted objects only, without values""#,
+            ..Self::new(permit)
         }
     }
 
@@ -74,7 +84,7 @@ impl Page {
             notes("scrubbed", self.partial.iter().map(|it| &it.1)),
             notes("filtered_by_row_security", &self.filtered),
         ];
-        self.reserved = notes.concat().len();
+        self.reserved = notes.concat().len() + self.remark.len();
         self.json.push_str(r#"],"rows":["#);
         if self.fits() {
             return Ok(());
@@ -169,6 +179,7 @@ impl Page {
         self.json.pop();
         self.json += &(notes("scrubbed", &self.scrubbed)
             + &notes("filtered_by_row_security", &self.filtered)
+            + self.remark
             + "}");
         Answer { json: self.json, rows: self.rows, ..Answer::default() }
     }

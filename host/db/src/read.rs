@@ -1,22 +1,27 @@
 //! Queries and their plans.
 
 use async_trait::async_trait;
-use leine_policy::sql::{Purpose, ReadPermit};
+use leine_policy::rights::Access;
+use leine_policy::sql::inquiry::{Granted, Inquiry};
+use leine_policy::sql::{Explain, Purpose, ReadPermit};
 use leine_policy::text::prefix;
-use leine_policy::{Error, Result};
+use leine_policy::{Error, Result, Rule};
 use serde_json::json;
 
+use crate::browsing::listing;
 use crate::catalog::Known;
 use crate::database::{Database, Job, Task, discreet};
 use crate::harvest;
 use crate::page::Page;
 use crate::rows::Sink;
-use crate::session::Session;
+use crate::session::{Session, schema_changed};
 
 #[derive(Default)]
 pub struct Answer {
     pub json: String,
     pub(crate) rows: u64,
+    /// Whether it is the plan of a statement that did not run.
+    pub is_only_planned: bool,
     /// The tables whose rights it took.
     pub used: Vec<String>,
     /// Each stand-in in the answer as the database's token, its column and real value.
@@ -39,7 +44,7 @@ impl<'a> Job<'a> {
             self.stand_ins,
             always_barriers,
         )?;
-        if !permit.lookups.is_empty() {
+        if !permit.lookups.is_empty() && !self.access.matches_any() {
             self.witness.spend(&permit.lookups).await?;
         }
         Ok(permit)
@@ -56,6 +61,11 @@ impl Database {
     pub async fn read(&self, job: Job<'_>, purpose: Purpose) -> Result<Answer> {
         self.run(job.access, &self.cache, &job.script.names(), Read(job, purpose)).await
     }
+
+    /// Judges a read as [`Self::read`] would, but does not run it.
+    pub async fn weigh(&self, job: Job<'_>) -> Result<Weight> {
+        self.run(job.access, &self.cache, &job.script.names(), Weighing(job)).await
+    }
 }
 
 struct Read<'a>(Job<'a>, Purpose);
@@ -66,6 +76,10 @@ impl Task for Read<'_> {
 
     async fn run(&self, session: &mut dyn Session, known: &mut Known) -> Result<Answer> {
         let Self(job, purpose) = *self;
+        if let Some(inquiry) = Inquiry::new(job.script, &known.catalog, job.access)? {
+            job.witness.sees(job.script, &known.catalog, job.access);
+            return Box::pin(inquire(session, &inquiry, job.access, purpose, known)).await;
+        }
         let mut permit = job.permit_read(purpose, known, false).await?;
         let mut answer = answer(session, &permit, known).await;
         if is_suspect(&permit, &answer) && session.is_usable() {
@@ -82,6 +96,70 @@ impl Task for Read<'_> {
     }
 }
 
+async fn inquire(
+    session: &mut dyn Session,
+    inquiry: &Inquiry<'_>,
+    access: &Access<'_>,
+    purpose: Purpose,
+    known: &Known,
+) -> Result<Answer> {
+    if purpose == Purpose::Explain || inquiry.permit.explain.is_some() {
+        return Err(Rule::Syntax
+            .refuse("a query on a catalog has no plan to show", "send it to `db_query` as it is"));
+    }
+    // What passed the guard must still be what the names mean.
+    if !session.is_current(&known.stamp).await? {
+        return Err(schema_changed());
+    }
+    let granted = Granted { listing: &listing(session, known).await?, access };
+    let page = Sink::Page(Page::of_inquiry(&inquiry.permit));
+    session.inquire(inquiry, &granted, page).await.map(Sink::into_answer)
+}
+
+/// What a read would cost and reveal.
+pub struct Weight {
+    /// By its plan, or else all those of its tables.
+    pub rows: u64,
+    pub is_planned: bool,
+    /// The protected columns that it matches with a value.
+    pub matched: Vec<String>,
+    pub used: Vec<String>,
+}
+
+struct Weighing<'a>(Job<'a>);
+
+#[async_trait]
+impl Task for Weighing<'_> {
+    type Output = Weight;
+
+    async fn run(&self, session: &mut dyn Session, known: &mut Known) -> Result<Weight> {
+        let Job { access, script, stand_ins, witness, .. } = self.0;
+        witness.sees(script, &known.catalog, access);
+        let permit = ReadPermit::new(script, Purpose::Explain, &known.catalog, access, stand_ins)?;
+        if permit.explain == Some(Explain::Measured) {
+            return Err(Rule::Syntax.refuse("a plan cannot be proposed", "leave out EXPLAIN"));
+        }
+        let reach = &permit.reach;
+        // The plan for a guess would already speak of it.
+        if permit.matched.is_empty() {
+            session
+                .explain(&permit, &known.stamp)
+                .await
+                .map_err(|error| discreet(error, reach, stand_ins))?;
+        }
+        let mut rows = access.take_scanned();
+        let is_planned = rows > 0 && !reach.hides_rows;
+        if !is_planned {
+            rows = 0;
+            for table in reach.relations.iter().filter(|it| !it.is_partition) {
+                rows += session.estimate_rows(&known.catalog, table).await?.unwrap_or_default();
+            }
+        }
+        let matched = permit.matched.iter().map(|it| it.to_string()).collect();
+        Ok(Weight { rows, is_planned, matched, used: reach.used() })
+    }
+}
+
 async fn answer(
     session: &mut dyn Session,
     permit: &ReadPermit<'_>,
@@ -89,7 +167,8 @@ async fn answer(
 ) -> Result<Answer> {
     let limits = &permit.reach.connection().limits;
     if permit.explain.is_some() {
-        return Ok(plan_answer(&session.explain(permit, &known.stamp).await?, limits.bytes));
+        let plan = plan_answer(&session.explain(permit, &known.stamp).await?, limits.bytes);
+        return Ok(Answer { is_only_planned: permit.explain == Some(Explain::Plan), ..plan });
     }
     let page = Page::new(permit);
     session.read(permit, &known.stamp, Sink::Page(page)).await.map(Sink::into_answer)

@@ -3,7 +3,10 @@
 use async_trait::async_trait;
 use leine_policy::config::{Connection, Dialect, Limits, Login};
 use leine_policy::proposal::Outcome;
-use leine_policy::sql::{Catalog, ColumnPattern, Name, Names, ReadPermit, Relation, WritePermit};
+use leine_policy::sql::inquiry::{Granted, Inquiry};
+use leine_policy::sql::{
+    Catalog, ColumnPattern, Link, Name, Names, ReadPermit, Relation, WritePermit,
+};
 use leine_policy::{Error, Result};
 
 use crate::catalog::{Entries, Stamp};
@@ -36,8 +39,10 @@ pub trait Session: Send {
     /// Every relation, with its comment and parents but without columns.
     async fn list(&mut self) -> Result<Vec<Relation>>;
 
-    /// The name of every column of every table, in the table's order.
+    /// The name of every column of every table and view, in its order.
     async fn columns(&mut self) -> Result<Vec<(Name, String)>>;
+
+    async fn foreign_keys(&mut self) -> Result<Vec<Link>>;
 
     /// The table and the source of every trigger that the login can see.
     async fn triggers(&mut self) -> Result<Vec<(Name, String)>>;
@@ -61,6 +66,14 @@ pub trait Session: Send {
 
     /// The plan that `read` would use. A full scan is no refusal here, unless the plan is to be measured.
     async fn explain(&mut self, permit: &ReadPermit<'_>, stamp: &Stamp) -> Result<Vec<String>>;
+
+    /// Puts a form that knows granted objects only in place of each source, or refuses it, and runs that.
+    async fn inquire(
+        &mut self,
+        inquiry: &Inquiry<'_>,
+        granted: &Granted<'_>,
+        sink: Sink,
+    ) -> Result<Sink>;
 
     /// Where the changes can spread. No transaction is open yet.
     async fn spread(&mut self, permit: &WritePermit<'_>) -> Result<Spread>;

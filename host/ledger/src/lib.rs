@@ -28,6 +28,7 @@ mod keys;
 mod proposals;
 mod record;
 mod requests;
+mod scans;
 mod search;
 mod store;
 #[cfg(test)]
@@ -46,8 +47,11 @@ use leine_policy::config::DatabaseUrl;
 pub use approvers::Approver;
 pub use budgets::Attempt;
 pub use calls::{Call, CallOutcome, Ending, RecordId};
-pub use proposals::{Commit, Dedupe, Filed, NewProposal, Proposal, ProposalFilter, ProposalLimits};
+pub use proposals::{
+    Commit, Dedupe, Filed, NewProposal, Proposal, ProposalFilter, ProposalLimits, pass,
+};
 pub use requests::AccessRequest;
+pub use scans::Scanned;
 pub use search::{Entry, Filter};
 pub use tokens::Token;
 pub use vault::StandIn;

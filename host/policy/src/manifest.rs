@@ -72,6 +72,9 @@ pub enum Need {
     SqlRead,
     SqlPropose,
     SqlExport,
+    /// That of the host's own tool, which asks a person to let a read through.
+    #[serde(skip)]
+    SqlAsk,
     /// A capability in `read` or `ask`.
     Read(String),
     /// A capability in `propose`.
@@ -126,7 +129,7 @@ impl Manifest {
         let (key, capability, declared) = match &tool.needs {
             Need::Read(name) => ("read", name, service.map(Service::read_capabilities)),
             Need::Propose(name) => ("propose", name, service.map(Service::propose_capabilities)),
-            Need::SqlRead | Need::SqlPropose | Need::SqlExport => return Ok(()),
+            Need::SqlRead | Need::SqlPropose | Need::SqlExport | Need::SqlAsk => return Ok(()),
         };
         if declared.is_some_and(|declared| declared.contains(capability.as_str())) {
             return Ok(());
@@ -197,7 +200,7 @@ fn check_description(owner: &str, description: &str) -> Result<(), String> {
 
 impl Need {
     pub fn proposes(&self) -> bool {
-        matches!(self, Self::SqlPropose | Self::SqlExport | Self::Propose(_))
+        matches!(self, Self::SqlPropose | Self::SqlExport | Self::SqlAsk | Self::Propose(_))
     }
 
     pub fn is_met_by(&self, connection: &Connection) -> bool {
@@ -205,7 +208,9 @@ impl Need {
             rights.iter().any(|right| right == name || right == "*")
         };
         match self {
-            Self::SqlRead => !connection.read.is_empty() || !connection.ask.is_empty(),
+            Self::SqlRead | Self::SqlAsk => {
+                !connection.read.is_empty() || !connection.ask.is_empty()
+            }
             Self::SqlPropose => !connection.propose.is_empty(),
             Self::SqlExport => connection.export.is_some(),
             Self::Read(name) => lists(&connection.read, name) || lists(&connection.ask, name),

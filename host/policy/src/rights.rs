@@ -1,6 +1,9 @@
 //! Whether a connection is open, and what its lists and the live grants allow.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -8,6 +11,9 @@ use serde::{Deserialize, Serialize};
 use crate::config::Connection;
 use crate::text::{nearest, wildcard};
 use crate::{Result, Rule};
+
+/// The name of the grant that lifts the limits on scans. `ask` need not list it.
+pub const SCANS: &str = "limits.scan_rows";
 
 /// What people have decided, as the ledger holds it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -64,6 +70,10 @@ pub struct Access<'a> {
     connection: &'a Connection,
     granted: Vec<String>,
     has_passphrase: bool,
+    /// Whether a person has let one statement match any masked column.
+    matches_any: bool,
+    /// About how many rows the call has read.
+    scanned: Arc<AtomicU64>,
 }
 
 /// Where a table or capability stands in `read` and `ask`.
@@ -108,7 +118,13 @@ impl<'a> Access<'a> {
         };
         let granted =
             controls.grants.iter().filter(applies).map(|grant| grant.name.clone()).collect();
-        Ok(Self { connection, granted, has_passphrase: controls.has_passphrase })
+        Ok(Self {
+            connection,
+            granted,
+            has_passphrase: controls.has_passphrase,
+            matches_any: false,
+            scanned: Arc::default(),
+        })
     }
 
     /// Access to a connection that is open and has `granted`, for testing decisions.
@@ -118,11 +134,36 @@ impl<'a> Access<'a> {
             connection,
             granted: granted.iter().map(|name| (*name).to_owned()).collect(),
             has_passphrase: true,
+            matches_any: false,
+            scanned: Arc::default(),
         }
     }
 
     pub fn connection(&self) -> &'a Connection {
         self.connection
+    }
+
+    /// The same access under `connection`, which is its own with other limits.
+    pub fn under<'b>(&self, connection: &'b Connection, matches_any: bool) -> Access<'b> {
+        let Self { granted, has_passphrase, scanned, .. } = self.clone();
+        Access { connection, granted, has_passphrase, matches_any, scanned }
+    }
+
+    pub fn matches_any(&self) -> bool {
+        self.matches_any
+    }
+
+    pub fn may_scan_freely(&self) -> bool {
+        self.granted.iter().any(|name| name == SCANS)
+    }
+
+    pub(crate) fn note_scan(&self, rows: u64) {
+        self.scanned.fetch_add(rows, Relaxed);
+    }
+
+    /// Counts from zero again.
+    pub fn take_scanned(&self) -> u64 {
+        self.scanned.swap(0, Relaxed)
     }
 
     /// `names` says whether an entry of a list names the table or capability in question.
@@ -189,7 +230,8 @@ impl<'a> Access<'a> {
 impl Connection {
     /// A grant, which reaches no further than `ask` and ends no later than the connection.
     pub fn grant(&self, name: &str, agent: Option<&str>, until: Timestamp) -> Result<Grant> {
-        if !self.ask.iter().any(|entry| covers(entry, name)) {
+        let lifts_scans = name == SCANS && self.database.is_some();
+        if !lifts_scans && !self.ask.iter().any(|entry| covers(entry, name)) {
             return Err(Rule::NotGranted.refuse(
                 format!("`connections.{}.ask` does not list `{name}`", self.name),
                 "only what `ask` lists can be granted; anything else needs a change to guard.toml",

@@ -4,12 +4,13 @@ use jiff::civil::Date;
 use leine_policy::config::{Limits, Login, Secret};
 
 /// Each limit as its key, a number to compare and its spelling.
-pub fn limits(limits: &Limits) -> [(&'static str, u128, String); 9] {
+pub fn limits(limits: &Limits) -> [(&'static str, u128, String); 10] {
     let Limits {
         rows,
         bytes,
         time,
         scan_rows,
+        scanned_rows_per_hour,
         calls_per_minute,
         proposals_per_hour,
         per_recipient_per_hour,
@@ -22,6 +23,10 @@ pub fn limits(limits: &Limits) -> [(&'static str, u128, String); 9] {
         ("bytes", bytes as u128, format!("{}KB", bytes as f64 / 1e3)),
         ("time", time.as_nanos(), format!("{time:?}")),
         count("scan_rows", scan_rows),
+        scanned_rows_per_hour
+            .map_or(("scanned_rows_per_hour", u128::MAX, "unlimited".into()), |rows| {
+                count("scanned_rows_per_hour", rows)
+            }),
         count("calls_per_minute", calls_per_minute),
         count("proposals_per_hour", proposals_per_hour),
         count("per_recipient_per_hour", per_recipient_per_hour),

@@ -8,13 +8,14 @@ use leine_policy::proposal::Intent;
 use leine_policy::sql::Purpose;
 use leine_sandbox::{Doors, Reply};
 use parking_lot::Mutex;
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::Arguments;
+use super::{Arguments, arguments};
 use crate::desk::{self, Effect};
 use crate::entry::Entry;
 use crate::redaction::protects_any;
-use crate::tokens;
+use crate::{allowance, tokens};
 
 pub struct CallDoors {
     pub entry: Entry,
@@ -55,10 +56,22 @@ impl CallDoors {
         self.audit_sql(sql).await?;
         let parsed = self.entry.parse(sql).await?;
         parsed.script.require_read()?;
-        let mut answer =
-            self.entry.link.reader(&parsed.access).await?.read(parsed.job(), purpose).await?;
+        let mut answer = allowance::read(&self.entry, &parsed, sql, purpose).await?;
         self.used.lock().append(&mut answer.used);
         tokens::issue(&self.entry, &parsed.stand_ins, answer).await
+    }
+
+    /// The host answers this tool itself, so that no plugin needs a door for it.
+    pub async fn propose_read(&self) -> Result<String> {
+        #[derive(Deserialize)]
+        #[serde(deny_unknown_fields)]
+        struct Wish {
+            sql: String,
+            reason: String,
+        }
+        let Wish { sql, reason } = arguments::parse(&self.arguments)?;
+        self.audit_sql(&sql).await?;
+        self.propose(Effect::Read { sql }, Intent { reason, ..Intent::default() }).await
     }
 
     pub async fn propose(&self, effect: Effect, intent: Intent) -> Result<String> {
@@ -79,9 +92,9 @@ impl Doors for CallDoors {
     async fn sql_describe(&self, table: &str) -> Result<String> {
         self.audit("table", table).await?;
         let access = self.entry.access()?;
-        let (description, table) =
+        let (description, tables) =
             self.entry.link.reader(&access).await?.describe(&access, table).await?;
-        self.used.lock().push(table);
+        self.used.lock().extend(tables);
         Ok(description)
     }
 

@@ -9,10 +9,10 @@ use leine_ledger::{Call, Ledger};
 use leine_policy::rights::Controls;
 use leine_policy::{Error, Result};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Record, Request, ended};
+use super::arguments::{conform, parse};
+use super::{Arguments, Record, Request, ended};
 use crate::desk;
 use crate::guard::{Guard, no_such_connection};
 use crate::link::Link;
@@ -44,7 +44,7 @@ pub async fn call(
         Ok(match request.tool {
             "connections" => json!({ "connections": join_all(links.iter().map(|link| connection(link, &controls))).await }),
             "proposal_status" => status(guard, ledger, request).await?,
-            "proposal_withdraw" => desk::status(&ledger.withdraw(request.agent, &arguments::<Which>(request)?.id).await?),
+            "proposal_withdraw" => desk::status(&ledger.withdraw(request.agent, &parse::<Which>(&request.arguments)?.id).await?),
             _ => request_access(guard, links, ledger, &controls, request).await?,
         }
         .to_string())
@@ -55,11 +55,6 @@ pub async fn call(
     };
     let (result, ending) = ended(result, started);
     ledger.finish(id, ending).await.and(result)
-}
-
-fn arguments<T: DeserializeOwned>(request: &Request) -> Result<T> {
-    T::deserialize(&request.arguments)
-        .map_err(|error| Error::failed(format!("bad arguments: {error}")))
 }
 
 /// Masks are not listed: they may name hidden tables, and `db_describe` marks the rest.
@@ -96,6 +91,12 @@ async fn connection(link: &Link, controls: &Controls) -> Value {
         entry["engine"] = format!("{:?}", database.dialect).to_lowercase().into();
         entry["limits"]["rows"] = limits.rows.into();
         entry["limits"]["scan_rows"] = limits.scan_rows.into();
+        if let Some(rows) = limits.scanned_rows_per_hour {
+            entry["limits"]["scanned_rows_per_hour"] = rows.into();
+        }
+        if connection.diagnostics {
+            entry["diagnostics"] = true.into();
+        }
         entry["limits"]["write_rows"] = limits.write_rows.into();
     } else if !connection.only.is_empty() {
         entry["only"] = json!(connection.only);
@@ -111,7 +112,9 @@ struct Which {
 }
 
 async fn status(guard: &Arc<Guard>, ledger: &Ledger, request: &Request<'_>) -> Result<Value> {
-    let Which { id, wait } = arguments(request)?;
+    let mut arguments = request.arguments.clone();
+    conform(&mut arguments, &Arguments::from_iter([("wait".into(), json!({ "type": "number" }))]));
+    let Which { id, wait } = parse(&arguments)?;
     let deadline =
         Instant::now() + Duration::from_secs_f64(wait.unwrap_or_default().clamp(0.0, LONGEST_WAIT));
     loop {
@@ -139,7 +142,7 @@ async fn request_access(
     controls: &Controls,
     request: &Request<'_>,
 ) -> Result<Value> {
-    let Wish { connection, name, reason } = arguments(request)?;
+    let Wish { connection, name, reason } = parse(&request.arguments)?;
     let names = links.iter().map(|link| link.connection.name.as_str());
     let link = links
         .iter()

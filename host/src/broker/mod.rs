@@ -1,5 +1,6 @@
 //! From a tool call to its answer: choose the connection, decide, audit, run the plugin.
 
+mod arguments;
 mod doors;
 mod host_tools;
 mod http;
@@ -9,7 +10,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use leine_ledger::{Call, CallOutcome, Ending, Ledger};
-use leine_policy::manifest::{HOST_TOOLS, Tool, tool_prefix};
+use leine_policy::manifest::{HOST_TOOLS, Need, Tool, tool_prefix};
 use leine_policy::{Error, Result, Rule};
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
@@ -119,12 +120,12 @@ async fn route(file: &GuardFile, request: &Request<'_>, record: &mut Record) -> 
 }
 
 fn tool_of<'l>(link: &'l Link, name: &str) -> Option<&'l Tool> {
-    link.plugin.as_ref().ok()?.manifest().tool(name)
+    tools::tools_of(link).find(|tool| tool.name == name)
 }
 
 fn choose(links: &[Arc<Link>], request: &Request) -> Result<Option<Arc<Link>>> {
     let could_serve = |link: &&Arc<Link>| match &link.plugin {
-        Ok(plugin) => plugin.manifest().tool(request.tool).is_some(),
+        Ok(_) => tool_of(link, request.tool).is_some(),
         Err(_) => request.tool.starts_with(&tool_prefix(&link.connection.plugin)),
     };
     let candidates: Vec<_> = links.iter().filter(could_serve).collect();
@@ -190,6 +191,9 @@ async fn admit(
 
     let asked = protects_any(&link.connection).then(|| request.arguments.clone());
     request.arguments.shift_remove("connection");
+    if let Some(properties) = tool_of(&link, request.tool).and_then(Tool::arguments) {
+        arguments::conform(&mut request.arguments, properties);
+    }
     let arguments = serde_json::to_string(&request.arguments).map_err(Error::failed)?;
     let entry = Entry {
         guard,
@@ -208,9 +212,15 @@ async fn admit(
         is_first: true.into(),
         sent: Mutex::default(),
     });
+    let work = async {
+        match needs {
+            Some(Need::SqlAsk) => doors.propose_read().await,
+            _ => plugin.call(request.tool, &arguments, doors.clone(), &limits).await,
+        }
+    };
     let result = tokio::select! {
         biased;
-        result = plugin.call(request.tool, &arguments, doors.clone(), &limits) => Some(result),
+        result = work => Some(result),
         () = cancelled => None,
     };
     if matches!(&result, Some(Err(Error::Failed(message))) if message.starts_with("cannot log in"))

@@ -1,9 +1,9 @@
 //! The tool list, which follows from guard.toml alone.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use leine_policy::manifest::Need;
+use leine_policy::manifest::{Need, Tool};
 use serde_json::{Map, Value, json};
 
 use crate::link::Link;
@@ -19,11 +19,33 @@ pub struct Listed {
     pub is_open_world: bool,
 }
 
+static PROPOSE_READ: LazyLock<Tool> = LazyLock::new(|| {
+    Tool {
+    name: "db_propose_read".into(),
+    description: "Asks a person to let one refused read through: a larger scan, or an exact match on a masked column. \
+        Once it is committed, the same statement passes db_query once."
+        .into(),
+    input_schema: Map::from_iter([
+        ("type".into(), json!("object")),
+        ("properties".into(), json!({ "sql": { "type": "string" }, "reason": { "type": "string" } })),
+        ("required".into(), json!(["sql", "reason"])),
+    ]),
+    needs: Need::SqlAsk,
+}
+});
+
+/// Its plugin's, and the host's own that goes with `db_query`.
+pub fn tools_of(link: &Link) -> impl Iterator<Item = &Tool> {
+    let manifest = link.plugin.as_ref().ok().map(|plugin| plugin.manifest());
+    let asking = manifest.and_then(|it| it.tool("db_query")).map(|_| &*PROPOSE_READ);
+    manifest.into_iter().flat_map(|it| &it.tools).chain(asking)
+}
+
 /// Sorted by name.
 pub fn list_tools(links: &[Arc<Link>]) -> Vec<Listed> {
     let mut tools: BTreeMap<&str, (Listed, Vec<&str>)> = BTreeMap::new();
     for link in links {
-        let offered = link.plugin.iter().flat_map(|plugin| &plugin.manifest().tools);
+        let offered = tools_of(link);
         for tool in offered.filter(|tool| tool.needs.is_met_by(&link.connection)) {
             let listed = || Listed {
                 name: tool.name.clone(),

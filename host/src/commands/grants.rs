@@ -6,6 +6,7 @@ use anyhow::{Context as _, ensure};
 use jiff::Timestamp;
 use jiff::civil::Time;
 use leine_policy::config::{Expiry, parse_duration};
+use leine_policy::rights::SCANS;
 use leine_policy::text::visible_line;
 
 use super::Context;
@@ -15,7 +16,7 @@ use crate::terminal::{local_time, say};
 #[command(group = clap::ArgGroup::new("end").required(true))]
 pub struct Grant {
     connection: String,
-    /// A table or capability that the connection's `ask` lists
+    /// A table or capability that the connection's `ask` lists, or limits.scan_rows to lift the limits on scans
     name: String,
     /// How long, like 30m or 1h
     #[arg(long = "for", group = "end", value_name = "DURATION", value_parser = parse_duration)]
@@ -43,9 +44,14 @@ impl Grant {
             )?)
         };
         let who = self.agent.as_deref().unwrap_or("every agent");
-        let (name, target) = (visible_line(&self.name), link.connection.target());
+        let right = if self.name == SCANS {
+            "scan tables of any size".into()
+        } else {
+            format!("read {}", visible_line(&self.name))
+        };
+        let target = link.connection.target();
         say(format!(
-            "Let {who} read {name} on {} ({target}) until {}.",
+            "Let {who} {right} on {} ({target}) until {}.",
             self.connection,
             local_time(grant()?.until)
         ));

@@ -6,7 +6,7 @@ use leine_policy::proposal::{Outcome, Preview};
 use leine_policy::{Error, Result};
 use serde::{Deserialize, Serialize};
 
-use super::{export, request};
+use super::{export, read, request};
 use crate::entry::Entry;
 
 /// As the ledger stores it. Tokens stay tokens here.
@@ -15,6 +15,7 @@ use crate::entry::Entry;
 pub enum Effect {
     Change { sql: String },
     Export { sql: String },
+    Read { sql: String },
     Request(Box<http::Effect>),
 }
 
@@ -36,6 +37,7 @@ pub struct Tried {
 pub enum Staged {
     Change(Box<Uncommitted>),
     Export(export::Written),
+    Read,
     Request(Box<Draft>),
 }
 
@@ -53,6 +55,11 @@ impl Effect {
                 let script = entry.parse(sql).await?.script;
                 script.require_read()?;
                 format!("export {}", script.canonical())
+            }
+            Self::Read { sql } => {
+                let script = entry.parse(sql).await?.script;
+                script.require_read()?;
+                format!("read {}", script.canonical())
             }
             Self::Request(effect) => {
                 format!("request {}", request::draft(entry, effect).await?.payload())
@@ -80,6 +87,7 @@ impl Effect {
                 Ok(Tried { preview, evidence, used, ..Tried::default() })
             }
             Self::Export { sql } => export::try_out(entry, sql).await,
+            Self::Read { sql } => read::try_out(entry, sql).await,
             Self::Request(effect) => request::try_out(entry, effect, for_reviewer).await,
         }
     }
@@ -94,6 +102,9 @@ impl Effect {
                 Ok((Staged::Change(Box::new(open)), evidence))
             }
             Self::Export { sql } => export::stage(entry, sql, id).await,
+            Self::Read { sql } => {
+                Ok((Staged::Read, read::try_out(entry, sql).await?.evidence.unwrap_or_default()))
+            }
             Self::Request(effect) => request::stage(entry, effect).await,
         }
     }
@@ -105,7 +116,7 @@ impl Effect {
 
     pub fn sql_mut(&mut self) -> Option<&mut String> {
         match self {
-            Self::Change { sql } | Self::Export { sql } => Some(sql),
+            Self::Change { sql } | Self::Export { sql } | Self::Read { sql } => Some(sql),
             Self::Request(_) => None,
         }
     }
@@ -126,6 +137,7 @@ impl Staged {
         match self {
             Self::Change(open) => open.commit().await,
             Self::Export(written) => written.publish(),
+            Self::Read => read::let_through(),
             Self::Request(draft) => request::send(entry, &draft).await,
         }
     }

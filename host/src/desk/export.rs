@@ -4,13 +4,14 @@ use std::fs::File;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use leine_db::Exported;
+use leine_db::{Exported, Job};
 use leine_policy::proposal::{Outcome, Preview};
 use leine_policy::{Error, Result, Rule};
-use serde_json::json;
+use serde_json::{Map, json};
 
 use super::effect::{Staged, Tried};
-use super::unnamed;
+use super::{read, unnamed};
+use crate::allowance::{ANY_ROWS, scanning};
 use crate::entry::Entry;
 
 /// A complete export in a file that has no name yet, and so vanishes with the process.
@@ -34,22 +35,36 @@ fn evidence(sql: &str, exported: &Exported, folder: &Path) -> String {
     json!([sql, exported.columns, exported.rows, folder]).to_string()
 }
 
+/// That of an export whose rows are not counted before it is approved, as that would be the scan.
+fn evidence_of_scan(sql: &str, folder: &Path) -> String {
+    json!([sql, "a large scan", folder]).to_string()
+}
+
 pub async fn try_out(entry: &Entry, sql: &str) -> Result<Tried> {
     let (folder, parsed) = (folder(entry)?, entry.parse(sql).await?);
-    let exported = entry.link.reader(&parsed.access).await?.export(parsed.job(), None).await?;
-    let details = [
-        ("columns", json!(exported.columns)),
-        ("rows", json!(exported.rows)),
-        ("folder", json!(folder)),
-    ];
-    let preview = Preview {
-        statements: vec![sql.to_owned()],
-        details: details.into_iter().map(|(key, value)| (key.to_owned(), value)).collect(),
-        notes: vec!["the file will hold the real values of masked columns".into()],
-        ..Preview::default()
-    };
-    let evidence = Some(evidence(sql, &exported, folder));
-    Ok(Tried { preview, evidence, used: exported.used, ..Tried::default() })
+    let mut notes = vec!["the file will hold the real values of masked columns".to_owned()];
+    let (mut details, evidence, used) =
+        match entry.link.reader(&parsed.access).await?.export(parsed.job(), None).await {
+            Err(error) if error.rule() == Some(Rule::FullScan) => {
+                let weight = read::weigh(entry, sql, false).await?;
+                notes.push(
+                    "it scans more than `limits.scan_rows`, which approving it allows".into(),
+                );
+                (Map::from_iter([read::cost(&weight)]), evidence_of_scan(sql, folder), weight.used)
+            }
+            counted => {
+                let exported = counted?;
+                let details = [
+                    ("columns".into(), json!(exported.columns)),
+                    ("rows".into(), json!(exported.rows)),
+                ];
+                (Map::from_iter(details), evidence(sql, &exported, folder), exported.used)
+            }
+        };
+    details.insert("folder".into(), json!(folder));
+    let preview =
+        Preview { statements: vec![sql.to_owned()], details, notes, ..Preview::default() };
+    Ok(Tried { preview, evidence: Some(evidence), used, ..Tried::default() })
 }
 
 pub async fn stage(entry: &Entry, sql: &str, id: &str) -> Result<(Staged, String)> {
@@ -58,14 +73,18 @@ pub async fn stage(entry: &Entry, sql: &str, id: &str) -> Result<(Staged, String
         |error| Error::failed(format!("cannot write to `{}`: {error}", folder.display()));
     std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(unwritable)?;
     let file = unnamed::create(folder).map_err(unwritable)?;
-    let exported =
-        entry.link.reader(&parsed.access).await?.export(parsed.job(), Some(&file)).await?;
+    let database = entry.link.reader(&parsed.access).await?;
+    let (exported, evidence) = match database.export(parsed.job(), Some(&file)).await {
+        Err(error) if error.rule() == Some(Rule::FullScan) => {
+            let connection = scanning(&entry.link.connection, ANY_ROWS);
+            let job = Job { access: &parsed.access.under(&connection, false), ..parsed.job() };
+            (database.export(job, Some(&file)).await?, evidence_of_scan(sql, folder))
+        }
+        written => written.map(|exported| (exported.clone(), evidence(sql, &exported, folder)))?,
+    };
     file.sync_all().map_err(unwritable)?;
     let path = folder.join(format!("{}-{id}.csv", entry.link.connection.name));
-    Ok((
-        Staged::Export(Written { file, path, rows: exported.rows }),
-        evidence(sql, &exported, folder),
-    ))
+    Ok((Staged::Export(Written { file, path, rows: exported.rows }), evidence))
 }
 
 impl Written {

@@ -6,14 +6,24 @@ use serde::Deserialize;
 
 #[derive(Deserialize, JsonSchema)]
 struct Search {
-    /// Part of a name.
+    /// Part of a table's or column's name.
     search: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 struct Table {
-    /// As `db_tables` lists it.
-    table: String,
+    /// As `db_tables` lists it; several with commas.
+    #[schemars(with = "String")]
+    table: Names,
+    /// Gives the joins from `table` to this one instead.
+    join_to: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Names {
+    One(String),
+    Several(Vec<String>),
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -43,7 +53,11 @@ fn tables(arguments: Search) -> Result<Held> {
 }
 
 fn describe(arguments: Table) -> Result<Held> {
-    sql::describe(&arguments.table)
+    let table = match arguments.table {
+        Names::One(name) => name,
+        Names::Several(names) => names.join(","),
+    };
+    sql::describe(&arguments.join_to.iter().fold(table, |from, to| from + " -> " + to))
 }
 
 fn query(arguments: Read) -> Result<Held> {
@@ -68,9 +82,9 @@ leine_sdk::plugin! {
     tools: [
         ("db_tables", tables, Need::SqlRead, "Lists the tables and views you may read."),
         ("db_describe", describe, Need::SqlRead,
-            "Shows a table's columns, types, keys, indexes and row estimate, and what is masked."),
+            "Shows tables' columns, keys, indexes and row estimates, and what is masked."),
         ("db_query", query, Need::SqlRead,
-            "Runs one read-only SQL statement. On large tables, filter by an indexed column. \
+            "Runs one read-only SQL statement, also on catalogs. On large tables, filter by an indexed column. \
              Masked columns may only be selected, counted or tested for NULL; stand-in tokens \
              may be compared with = or IN."),
         ("db_explain", explain, Need::SqlRead, "Shows a query's plan without running it."),

@@ -67,15 +67,25 @@ fn main() -> ExitCode {
     let url = options.url.as_deref().or(loaded.as_ref().map(Database::url)).unwrap();
     let project = Project::new(&options.leine);
     project.run(&["init", "--lookup", url]).ok();
+    project.set_passphrase();
     let (client, direct) = (project.serve(), leine_testkit::Session::open(url));
     let private = app["private"].as_array().unwrap();
     let (leaked, mut outcomes) = (leaks(&client, private), BTreeMap::<_, usize>::new());
     for query in app["queries"].as_array().unwrap() {
         let sql = query["sql"].as_str().unwrap();
-        let answer = client.query(sql);
+        let mut answer = client.query(sql);
+        if query["needs"] == "person" {
+            assert!(answer.is_error, "it needs a person, and was answered: {sql}");
+            let proposal = client.call("db_propose_read", json!({"sql": sql, "reason": "Asked"}));
+            project.approve(&proposal.proposal()).ok();
+            answer = client.query(sql);
+        }
         let outcome = match answer.rule() {
             Some(rule) => rule.to_owned(),
             None if answer.is_error => "failed".into(),
+            None if !answer.text.contains(query["contains"].as_str().unwrap_or_default()) => {
+                "wrong".into()
+            }
             None if query["check"] != "equal"
                 || is_right(&answer, query, direct.query(sql).rows) =>
             {

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use leine_policy::config::Dialect;
 use leine_policy::sql::{
-    Column, ColumnPattern, Family, ForeignKey, Index, Kind, Name, Names, Placed, Relation,
+    Column, ColumnPattern, Family, ForeignKey, Index, Kind, Link, Name, Names, Placed, Relation,
     RelationKind, Script, ValueType, lex_own,
 };
 use leine_policy::text::wildcard;
@@ -207,6 +207,21 @@ impl MySql {
             .collect())
     }
 
+    pub(super) async fn all_foreign_keys(&mut self) -> Result<Vec<Link>, Failure> {
+        let mut keys = Vec::new();
+        let mut rows = self.ask(&[Part::ForeignKeys], "TRUE").await?;
+        rows.sort_by_key(|(_, row)| (row[0].text(), row[1].text()));
+        for of_table in rows.chunk_by(|a, b| a.1[..2] == b.1[..2]) {
+            let (mut own, first) = (Vec::new(), &of_table[0].1);
+            of_table.iter().for_each(|(_, row)| add_key_part(&mut own, &row[2..]));
+            keys.extend(
+                own.into_iter()
+                    .map(|key| (Name { schema: first[0].text(), name: first[1].text() }, key)),
+            );
+        }
+        Ok(keys)
+    }
+
     pub(super) async fn list_relations(&mut self) -> Result<Vec<Relation>, Failure> {
         let rows = self.ask(&[Part::Tables], "TRUE").await?;
         Ok(rows.iter().map(|(_, row)| self.outline(row)).collect())
@@ -340,7 +355,7 @@ fn stamp_of(hasher: &DefaultHasher) -> i64 {
     (hasher.finish() >> 20).cast_signed()
 }
 
-fn tables_in(definition: &str, catalog: &leine_policy::sql::Catalog) -> Option<Vec<Name>> {
+pub fn tables_in(definition: &str, catalog: &leine_policy::sql::Catalog) -> Option<Vec<Name>> {
     let mut names = BTreeSet::new();
     let script = Script::parse_own(definition, Dialect::MySql).ok()?;
     let note = |placement: leine_policy::sql::Placement| {
@@ -352,7 +367,7 @@ fn tables_in(definition: &str, catalog: &leine_policy::sql::Catalog) -> Option<V
 }
 
 /// The query in `CREATE … VIEW … AS query [WITH … CHECK OPTION]`.
-fn query_of_view(create: &str) -> Option<String> {
+pub fn query_of_view(create: &str) -> Option<String> {
     // The definer before it is written with `@`.
     let text = &create[create.find(" VIEW `")?..];
     let tokens = lex_own(text, Dialect::MySql).ok()?;
@@ -438,18 +453,20 @@ impl Draft {
                     relation.stored_by.extend(keys.flat_map(|index| index.columns.clone()));
                 }
             }
-            Part::ForeignKeys => {
-                if row[0].text() == "1" {
-                    let table = Name { schema: row[2].text(), name: row[3].text() };
-                    relation.foreign_keys.push(ForeignKey { table, ..ForeignKey::default() });
-                }
-                if let Some(key) = relation.foreign_keys.last_mut() {
-                    key.columns.push(row[1].text());
-                    key.references.push(row[4].text());
-                }
-            }
+            Part::ForeignKeys => add_key_part(&mut relation.foreign_keys, row),
             Part::Checks => relation.checks.push(row[0].text()),
         }
+    }
+}
+
+fn add_key_part(keys: &mut Vec<ForeignKey>, row: &[super::value::Datum]) {
+    if row[0].text() == "1" {
+        let table = Name { schema: row[2].text(), name: row[3].text() };
+        keys.push(ForeignKey { table, ..ForeignKey::default() });
+    }
+    if let Some(key) = keys.last_mut() {
+        key.columns.push(row[1].text());
+        key.references.push(row[4].text());
     }
 }
 

@@ -21,6 +21,8 @@ const IDENTITY: &str = "SELECT CONNECTION_ID(), CONCAT(@@hostname, ':', @@port)"
 /// What one statement returned.
 #[derive(Default)]
 pub struct Reply {
+    /// Empty if there are no rows.
+    pub columns: Vec<String>,
     pub rows: Vec<Row>,
 }
 
@@ -134,22 +136,23 @@ impl Link {
     pub async fn compile(&mut self, sql: &str) -> Result<Vec<String>, Failure> {
         let compiled = self.start()?.prepare(AssertSqlSafe(sql).into_sql_str()).await;
         let statement = self.finish(compiled).map_err(Failure::while_compiling)?;
-        Ok(statement.columns().iter().map(|column| column.name().to_owned()).collect())
+        Ok(names(statement.columns()))
     }
 
     /// Runs statements in one round trip, up to the first that fails.
     pub async fn batch(&mut self, sql: &str) -> Result<Vec<Reply>, Failure> {
-        let (mut replies, mut rows, mut classes) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut replies, mut reply, mut classes) = (Vec::new(), Reply::default(), Vec::new());
         let stream = self.start()?.fetch_many(AssertSqlSafe(sql));
         let fetched = stream.try_for_each(|step| {
             match step {
                 Either::Right(row) => {
-                    if rows.is_empty() {
+                    if reply.rows.is_empty() {
                         classes = Class::of_columns(&row);
+                        reply.columns = names(sqlx::Row::columns(&row));
                     }
-                    rows.push(value::keep(&row, &classes));
+                    reply.rows.push(value::keep(&row, &classes));
                 }
-                Either::Left(_) => replies.push(Reply { rows: std::mem::take(&mut rows) }),
+                Either::Left(_) => replies.push(std::mem::take(&mut reply)),
             }
             std::future::ready(Ok(()))
         });
@@ -224,6 +227,10 @@ impl Link {
         self.finish(fetched)?;
         wants_more.map(|_| warnings).map_err(Failure::Other)
     }
+}
+
+fn names(columns: &[impl Column]) -> Vec<String> {
+    columns.iter().map(|column| column.name().to_owned()).collect()
 }
 
 /// `classes` are those of the row's result, or empty at its first row.

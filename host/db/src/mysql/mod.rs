@@ -3,9 +3,12 @@
 mod batch;
 
 mod catalog;
+mod covers;
 mod errors;
 mod faults;
+mod fetched;
 mod functions;
+mod inquiry;
 mod link;
 mod observe;
 mod plan;
@@ -28,6 +31,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use leine_policy::config::{Connection, DatabaseUrl, Dialect, Limits};
 use leine_policy::proposal::Outcome;
+use leine_policy::sql::inquiry::{Granted, Inquiry};
 use leine_policy::sql::{
     Catalog, ColumnPattern, Habits, Name, Names, Reach, ReadPermit, Relation, Slots, WritePermit,
 };
@@ -180,7 +184,12 @@ impl MySql {
         let time = self.limits.time + GRACE;
         let mut setting = match self.settled.replace(time) {
             Some(settled) if settled == time => String::new(),
-            _ => format!("SET {}; ", self.statement_limit(time)),
+            // A wait for a lock ends first, so that the refusal can say why.
+            _ => format!(
+                "SET {}, lock_wait_timeout = {}; ",
+                self.statement_limit(time),
+                (time.as_secs() * 4 / 5).max(1)
+            ),
         };
         self.databases = None;
         self.slots.start();
@@ -248,6 +257,10 @@ impl Session for MySql {
         Ok(self.by_table(catalog::Part::ColumnNames).await?)
     }
 
+    async fn foreign_keys(&mut self) -> Result<Vec<leine_policy::sql::Link>> {
+        Ok(self.all_foreign_keys().await?)
+    }
+
     async fn triggers(&mut self) -> Result<Vec<(Name, String)>> {
         Ok(self.by_table(catalog::Part::Triggers).await?)
     }
@@ -277,6 +290,19 @@ impl Session for MySql {
         let lines = self.read_plan(permit, stamp).await;
         let _ = self.link.batch(&self.reset()).await;
         lines.map_err(|failure| failure.explain(&permit.reach, false))
+    }
+
+    async fn inquire(
+        &mut self,
+        inquiry: &Inquiry<'_>,
+        granted: &Granted<'_>,
+        sink: Sink,
+    ) -> Result<Sink> {
+        let read = self.answer_inquiry(inquiry, granted, sink).await;
+        if read.is_err() {
+            let _ = self.link.batch(&self.reset()).await;
+        }
+        read.map_err(|failure| failure.explain(&inquiry.permit.reach, false))
     }
 
     async fn spread(&mut self, permit: &WritePermit<'_>) -> Result<Spread> {

@@ -118,7 +118,7 @@ impl Step {
                 line += &format!(" by {}", self.keys);
             }
             // An estimate depends on the lengths of all values, the masked ones too.
-            if !reach.protects_any() {
+            if reach.shows_sizes() {
                 line += &format!(", rows={}", self.rows);
             }
         }

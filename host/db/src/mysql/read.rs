@@ -13,7 +13,7 @@ use super::errors::{Failure, PLAN_WITHHELD};
 use super::faults;
 use super::link::Reply;
 use super::plan::Step;
-use super::scans::{self, Budget};
+use super::scans::{self, Reading};
 use super::shape::{Shaper, Use};
 use super::ties::with_varying_counts;
 
@@ -75,7 +75,7 @@ pub struct Checked<'a> {
     columns: Vec<String>,
     /// None if the login may not see the plan of a view.
     steps: Option<Vec<Step>>,
-    pub scans: Result<Option<Budget>>,
+    pub scans: Result<Reading>,
 }
 
 impl MySql {
@@ -128,7 +128,7 @@ impl MySql {
         }
         let scans = match &steps {
             Some(steps) => scans::check(steps, &tokens, &shaper, &self.sizes),
-            None => Ok(Some(Budget::without_plan(shaper.reach))),
+            None => Ok(Reading::without_plan(shaper.reach)),
         };
         Ok(Checked { shaper, words, text: shaped, columns, steps, scans })
     }
@@ -294,13 +294,17 @@ impl MySql {
         stamp: &Stamp,
     ) -> Result<Checked<'a>, Failure> {
         self.start_transaction("START TRANSACTION READ ONLY", &permit.reach, &permit.slots).await?;
-        self.check(&permit.sql, Shaper::new(&permit.reach), Some(stamp)).await
+        let checked = self.check(&permit.sql, Shaper::new(&permit.reach), Some(stamp)).await?;
+        if let Ok(reading) = &checked.scans {
+            permit.reach.note_scan(reading.rows);
+        }
+        Ok(checked)
     }
 
     /// Runs a query and ends its transaction, unless it fails.
     async fn run(&mut self, checked: &Checked<'_>, mut sink: Sink) -> Result<Sink, Failure> {
         let Checked { shaper, text, words, .. } = checked;
-        let budget = checked.scans.as_ref().map_err(Clone::clone)?;
+        let budget = checked.scans.as_ref().map_err(Clone::clone)?.bound.as_ref();
         // The server plans for a limit, and might then turn to an index that the check did not see.
         let has_open_index = shaper.uses.iter().any(|used| shaper.usable(used).next().is_some());
         let most = if has_open_index { u64::MAX } else { sink.rows_wanted() };
@@ -318,14 +322,13 @@ impl MySql {
             settings += &format!(", max_recursive_iterations = {}", u32::MAX);
         }
         sink.columns(checked.columns.iter().map(String::as_str))?;
-        let bound = budget.as_ref().filter(|_| self.is_mariadb).and_then(|budget| {
+        let bound = budget.filter(|_| self.is_mariadb).and_then(|budget| {
             Some((&budget.refusal, format!("{} {}", rows_examined(text)?, budget.visits)))
         });
         // MySQL has no such bound, and no estimate knows how far a recursion goes. On MariaDB, the
         // warning that the bound was met could be lost among others.
         let is_unforeseen = shaper.is_erratic || words.has(&["recursive"]);
-        let counted =
-            budget.as_ref().filter(|_| if self.is_mariadb { is_quiet } else { is_unforeseen });
+        let counted = budget.filter(|_| if self.is_mariadb { is_quiet } else { is_unforeseen });
         let visits_before = if counted.is_some() { self.visits().await? } else { 0 };
         let (refusal, clause) = bound.unzip();
         let (clause, reset) = (clause.unwrap_or_default(), self.reset());
@@ -357,6 +360,32 @@ impl MySql {
             sink.note_cut("the server gave too many warnings to tell if it cut the result")?;
         }
         Ok(sink)
+    }
+
+    /// Like [`Self::run`], for a query that reads no table of the user's.
+    pub(super) async fn run_unplanned(
+        &mut self,
+        text: String,
+        reach: &Reach<'_>,
+        sink: Sink,
+    ) -> Result<Sink, Failure> {
+        let (columns, words) = (self.link.compile(&text).await?, Words::of(&text, reach));
+        let shaper = Shaper::new(reach);
+        self.usual_tables = self.steady_order(&words, &shaper)[1];
+        let text =
+            if self.may_miscount(&text, None, &shaper) { with_varying_counts(&text) } else { text };
+        self.run(
+            &Checked {
+                shaper,
+                text,
+                words,
+                columns,
+                steps: Some(Vec::new()),
+                scans: Ok(Reading::default()),
+            },
+            sink,
+        )
+        .await
     }
 
     /// The rows that the session has read so far. MariaDB's bound also counts those of temporary tables.

@@ -18,11 +18,22 @@ pub struct Budget {
     pub visits: u64,
 }
 
-impl Budget {
+/// What a plan that may run will read.
+#[derive(Default)]
+pub struct Reading {
+    pub rows: u64,
+    pub bound: Option<Budget>,
+}
+
+impl Reading {
     /// For a view whose plan the login may not see.
     pub fn without_plan(reach: &Reach) -> Self {
         let visits = reach.connection().limits.scan_rows as f64 * VISITS_PER_ROW;
-        Self { refusal: beneath_a_view(reach), visits: visits as u64 }
+        let assumed = reach.connection().limits.scan_rows / 10;
+        Self {
+            rows: assumed,
+            bound: Some(Budget { refusal: beneath_a_view(reach), visits: visits as u64 }),
+        }
     }
 }
 
@@ -36,7 +47,7 @@ pub fn check(
     tokens: &[Token],
     shaper: &Shaper,
     sizes: &BTreeMap<Name, u64>,
-) -> Result<Option<Budget>> {
+) -> Result<Reading> {
     let reach = shaper.reach;
     let limit = reach.connection().limits.scan_rows as f64;
     let size = |table: &Relation| sizes.get(&table.full_name()).copied().unwrap_or(0) as f64;
@@ -84,7 +95,12 @@ pub fn check(
         .map(|used| used.table)
         .filter(|it| shaper.is_erratic && size(it) > limit);
     let large = read.into_values().map(|(table, _)| table).chain(unplanned).next();
-    Ok(large.map(|table| Budget { refusal: reach.full_scan(table), visits }))
+    // A small table that is read again and again counts once.
+    let stored: f64 = shaper.uses.iter().map(|used| size(used.table)).sum();
+    Ok(Reading {
+        rows: work.min(stored) as u64,
+        bound: large.map(|table| Budget { refusal: reach.full_scan(table), visits }),
+    })
 }
 
 fn has_views(reach: &Reach) -> bool {

@@ -321,6 +321,8 @@ impl<'a> Follower<'a> {
                 .filter(|it| is_same(it, &name))
                 .map(|it| [it[0].text(), it[1].text()])
                 .collect();
+            // A procedure may have the name of a keyword or of a built-in function.
+            let is_bare = is_bare && !routine.procedures.contains(call);
             if is_bare && found.is_empty() && NO_CALLS.contains(&&*name) {
                 continue;
             } else if is_bare && self.session.is_loadable(&name).await? {

@@ -91,6 +91,12 @@ pub fn keep(row: &MySqlRow, classes: &[Class]) -> Row {
 }
 
 impl Datum {
+    pub const NULL: Self = Self { class: Class::Text, bytes: None };
+
+    pub fn of_text(text: &str) -> Self {
+        Self { class: Class::Text, bytes: Some(text.into()) }
+    }
+
     /// Empty for NULL.
     pub fn text(&self) -> String {
         String::from_utf8_lossy(self.bytes.as_deref().unwrap_or_default()).into_owned()

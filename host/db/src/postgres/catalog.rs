@@ -29,8 +29,16 @@ pub const FIND_COLUMN: &str = "SELECT c.relname FROM pg_attribute a JOIN pg_clas
 
 pub const COLUMNS: &str = "SELECT n.nspname, c.relname, a.attname FROM pg_class c \
     JOIN pg_namespace n ON n.oid = c.relnamespace JOIN pg_attribute a ON a.attrelid = c.oid \
-    WHERE a.attnum > 0 AND NOT a.attisdropped AND c.oid >= 16384 AND c.relkind IN ('r', 'p', 'f') \
+    WHERE a.attnum > 0 AND NOT a.attisdropped AND c.oid >= 16384 AND c.relkind IN ('r', 'p', 'v', 'm', 'f') \
       AND NOT c.relispartition AND c.relpersistence <> 't' ORDER BY c.oid, a.attnum";
+
+pub const FOREIGN_KEYS: &str = "SELECT n.nspname, c.relname, jsonb_build_object( \
+    'table', jsonb_build_object('schema', s.nspname, 'name', p.relname), \
+    'columns', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attnum = ANY (conkey) ORDER BY array_position(conkey, attnum)), \
+    'references', ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = p.oid AND attnum = ANY (confkey) ORDER BY array_position(confkey, attnum))) \
+    FROM pg_constraint JOIN pg_class c ON c.oid = conrelid JOIN pg_namespace n ON n.oid = c.relnamespace \
+    JOIN pg_class p ON p.oid = confrelid JOIN pg_namespace s ON s.oid = p.relnamespace \
+    WHERE contype = 'f' AND conparentid = 0 ORDER BY 1, 2, conname";
 
 pub const TRIGGERS: &str = "SELECT n.nspname, c.relname, p.prosrc FROM pg_trigger t \
     JOIN pg_class c ON c.oid = t.tgrelid JOIN pg_namespace n ON n.oid = c.relnamespace JOIN pg_proc p ON p.oid = t.tgfoid \

@@ -5,8 +5,10 @@ mod catalog;
 mod counters;
 mod errors;
 mod fate;
+mod inquiry;
 mod lookup;
 mod meter;
+mod offered;
 mod outside;
 mod read;
 mod record;
@@ -19,8 +21,10 @@ use async_trait::async_trait;
 use leine_policy::Result;
 use leine_policy::config::{DatabaseUrl, Dialect, Limits};
 use leine_policy::proposal::Outcome;
+use leine_policy::sql::inquiry::{Granted, Inquiry};
 use leine_policy::sql::{
-    Catalog, ColumnPattern, Habits, Name, Names, Reach, ReadPermit, Relation, Slots, WritePermit,
+    Catalog, ColumnPattern, Habits, Link, Name, Names, Reach, ReadPermit, Relation, Slots,
+    WritePermit,
 };
 
 use crate::catalog::{Entries, Stamp};
@@ -36,6 +40,7 @@ use wire::{Failure, Texts, Wire};
 /// Parallel workers would spread one call over the server, and blur the plan's row counts. Only the
 /// host's statements and key lookups have parameters, and planning them anew costs more than they do.
 const SETTINGS: &str = "SELECT set_config('statement_timeout', $1, $2), \
+    set_config('lock_timeout', ($1::bigint * 4 / 5 + 1)::text, $2), \
     set_config('idle_in_transaction_session_timeout', '60s', $2), \
     set_config('max_parallel_workers_per_gather', '0', $2), set_config('jit', 'off', $2), \
     set_config('standard_conforming_strings', 'on', $2), set_config('bytea_output', 'hex', $2), \
@@ -174,6 +179,13 @@ impl Session for Postgres {
         self.by_table(catalog::COLUMNS).await
     }
 
+    async fn foreign_keys(&mut self) -> Result<Vec<Link>> {
+        let keys = self.by_table(catalog::FOREIGN_KEYS).await?.into_iter();
+        Ok(keys
+            .filter_map(|(table, key)| Some((table, serde_json::from_str(&key).ok()?)))
+            .collect())
+    }
+
     async fn triggers(&mut self) -> Result<Vec<(Name, String)>> {
         self.by_table(catalog::TRIGGERS).await
     }
@@ -201,6 +213,15 @@ impl Session for Postgres {
 
     async fn explain(&mut self, permit: &ReadPermit<'_>, stamp: &Stamp) -> Result<Vec<String>> {
         self.read_plan(permit, stamp).await
+    }
+
+    async fn inquire(
+        &mut self,
+        inquiry: &Inquiry<'_>,
+        granted: &Granted<'_>,
+        sink: Sink,
+    ) -> Result<Sink> {
+        self.answer_inquiry(inquiry, granted, sink).await
     }
 
     async fn spread(&mut self, permit: &WritePermit<'_>) -> Result<Spread> {

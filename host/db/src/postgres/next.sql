@@ -45,7 +45,7 @@ expressions (name, source) AS (
   UNION ALL SELECT relname, pg_get_expr(polqual, polrelid) FROM written w JOIN pg_policy ON polrelid = w.oid
   WHERE row_security_active(w.oid)
     AND EXISTS (SELECT FROM unnest(polroles) held WHERE CASE held WHEN 0 THEN true ELSE pg_has_role(held, 'USAGE') END)
-  UNION ALL SELECT conname, pg_get_expr(conbin, 0) FROM calling JOIN types ON id = contypid WHERE id >= 16384
+  UNION ALL SELECT conname, CASE conrelid WHEN 0 THEN pg_get_expr(conbin, 0) END FROM calling JOIN types ON id = contypid
   UNION ALL SELECT typname, pg_get_expr(typdefaultbin, 0) FROM pg_type JOIN types ON id = oid
   UNION ALL SELECT proname, pg_get_expr(proargdefaults, 0) FROM called
 )

@@ -22,16 +22,18 @@ pub struct Checked<'a> {
     text: String,
     plan: Plan,
     meter: Meter<'a>,
+    /// About how many rows it reads.
+    rows: u64,
     /// The refusal of a full scan, if one is due.
     pub scans: Result<()>,
 }
 
 impl Postgres {
-    fn queue_explain(&mut self, sql: &str) {
+    pub(super) fn queue_explain(&mut self, sql: &str) {
         self.wire.run(&format!("EXPLAIN (VERBOSE, FORMAT JSON) {sql}"), &[]);
     }
 
-    async fn results(&mut self, reach: &Reach<'_>) -> Result<Vec<Texts>> {
+    pub(super) async fn results(&mut self, reach: &Reach<'_>) -> Result<Vec<Texts>> {
         self.wire.exchange(None, false).await.map_err(self.explain_failure(Some(reach)))
     }
 
@@ -158,6 +160,7 @@ impl Postgres {
             text: text.to_owned(),
             plan,
             meter: Meter(scans.large_tables()),
+            rows: scans.rows(),
             scans: verdict,
         })
     }
@@ -216,7 +219,8 @@ impl Postgres {
         if let Some(lookup) = &permit.key_lookup {
             return self.look_up(permit, lookup, stamp, sink).await;
         }
-        let Checked { text, meter, .. } = self.check_read(permit, stamp, true).await?;
+        let Checked { text, meter, rows, .. } = self.check_read(permit, stamp, true).await?;
+        permit.reach.note_scan(rows);
         self.wire.bind("query", &text, &[], false);
         self.queue_meter_start(&meter);
         self.wire.fetch("query", sink.rows_wanted());
@@ -235,12 +239,12 @@ impl Postgres {
         stamp: &Stamp,
     ) -> Result<Vec<String>> {
         let measures = permit.explain == Some(Explain::Measured);
-        let Checked { text, mut plan, meter, scans } =
+        let Checked { text, mut plan, meter, rows, scans } =
             self.check_read(permit, stamp, measures).await?;
+        permit.reach.note_scan(rows);
         if measures {
             self.queue_meter_start(&meter);
-            self.wire
-                .run(&format!("EXPLAIN (ANALYZE, VERBOSE, TIMING OFF, FORMAT JSON) {text}"), &[]);
+            self.wire.run(&format!("EXPLAIN (ANALYZE, VERBOSE, BUFFERS, FORMAT JSON) {text}"), &[]);
             self.queue_meter_reading(&meter);
         }
         let results = self.wire.exchange(None, true).await;

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use leine_policy::Error;
 use leine_policy::config::Dialect;
 use leine_policy::sql::{
-    Column, Family, ForeignKey, Index, Kind, Name, Relation, RelationKind, Script, Token,
+    Column, Family, ForeignKey, Index, Kind, Link, Name, Relation, RelationKind, Script, Token,
     ValueType, lex_own, literal, quote,
 };
 use rusqlite::{Connection, Row};
@@ -37,7 +37,7 @@ pub fn all<T>(
 }
 
 /// A schema may have been written in another encoding.
-fn lossy(row: &Row, at: usize) -> rusqlite::Result<String> {
+pub fn lossy(row: &Row, at: usize) -> rusqlite::Result<String> {
     Ok(String::from_utf8_lossy(row.get_ref(at)?.as_bytes_or_null()?.unwrap_or_default())
         .into_owned())
 }
@@ -65,13 +65,24 @@ pub fn list(db: &Connection) -> Loaded<Vec<Relation>> {
 
 pub fn columns(db: &Connection) -> Loaded<Vec<(Name, String)>> {
     let mut columns = Vec::new();
-    for table in list(db)?.iter().filter(|it| !it.is_view() && !it.system) {
-        // A table whose module is missing has none.
+    for table in list(db)?.iter().filter(|it| !it.system) {
+        // A broken view has none, nor has a table whose module is missing.
         let names =
             all(db, "SELECT name FROM pragma_table_xinfo(?1)", &table.name, |row| lossy(row, 0));
         columns.extend(names.into_iter().flatten().map(|name| (table.full_name(), name)));
     }
     Ok(columns)
+}
+
+pub fn all_foreign_keys(db: &Connection) -> Loaded<Vec<Link>> {
+    let mut keys = Vec::new();
+    for table in list(db)?.iter().filter(|it| it.kind == RelationKind::Table && !it.system) {
+        keys.extend(
+            foreign_keys(db, &table.name).into_iter().flatten().map(|key| (table.full_name(), key)),
+        );
+    }
+    keys.sort_by(|a, b| a.0.cmp(&b.0));
+    Ok(keys)
 }
 
 pub fn triggers(db: &Connection) -> Loaded<Vec<(Name, String)>> {
@@ -315,19 +326,25 @@ fn add_keys(db: &Connection, table: &mut Relation) -> Loaded<()> {
             ..Index::default()
         });
     }
+    table.foreign_keys = foreign_keys(db, &table.name)?;
+    Ok(())
+}
+
+fn foreign_keys(db: &Connection, table: &str) -> Loaded<Vec<ForeignKey>> {
+    let mut found = Vec::new();
     let keys =
         "SELECT id, \"table\", \"from\", \"to\" FROM pragma_foreign_key_list(?1) ORDER BY id, seq";
     let parts: Vec<(i64, String, String, Option<String>)> =
-        all(db, keys, &table.name, |row| row.try_into())?;
+        all(db, keys, table, |row| row.try_into())?;
     for key in parts.chunk_by(|a, b| a.0 == b.0) {
         let named: Option<Vec<_>> = key.iter().map(|part| part.3.clone()).collect();
-        table.foreign_keys.push(ForeignKey {
+        found.push(ForeignKey {
             columns: key.iter().map(|part| part.2.clone()).collect(),
             references: named.map_or_else(|| primary_key(db, &key[0].1), Ok)?,
             table: in_main(key[0].1.clone()),
         });
     }
-    Ok(())
+    Ok(found)
 }
 
 /// A `CREATE` statement, for what no pragma tells.

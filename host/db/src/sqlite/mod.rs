@@ -6,6 +6,7 @@ mod catalog;
 mod collations;
 mod functions;
 mod handle;
+mod inquiry;
 mod read;
 mod shape;
 mod write;
@@ -17,7 +18,10 @@ use async_trait::async_trait;
 use leine_policy::Result;
 use leine_policy::config::{DatabaseUrl, Dialect, Limits};
 use leine_policy::proposal::Outcome;
-use leine_policy::sql::{Catalog, ColumnPattern, Name, Names, ReadPermit, Relation, WritePermit};
+use leine_policy::sql::inquiry::{Granted, Inquiry};
+use leine_policy::sql::{
+    Catalog, ColumnPattern, Link, Name, Names, ReadPermit, Relation, WritePermit,
+};
 
 use crate::catalog::{Entries, Stamp};
 use crate::change::present::Clock;
@@ -111,6 +115,10 @@ impl Session for Sqlite {
         self.handle.run(|db| catalog::columns(db)).await
     }
 
+    async fn foreign_keys(&mut self) -> Result<Vec<Link>> {
+        self.handle.run(|db| catalog::all_foreign_keys(db)).await
+    }
+
     async fn triggers(&mut self) -> Result<Vec<(Name, String)>> {
         self.handle.run(|db| catalog::triggers(db)).await
     }
@@ -133,6 +141,15 @@ impl Session for Sqlite {
     async fn explain(&mut self, permit: &ReadPermit<'_>, stamp: &Stamp) -> Result<Vec<String>> {
         let plan = self.read_plan(permit, stamp).await;
         self.end_read().await.and(plan)
+    }
+
+    async fn inquire(
+        &mut self,
+        inquiry: &Inquiry<'_>,
+        granted: &Granted<'_>,
+        sink: Sink,
+    ) -> Result<Sink> {
+        self.answer_inquiry(inquiry, granted, sink).await
     }
 
     async fn spread(&mut self, permit: &WritePermit<'_>) -> Result<Spread> {

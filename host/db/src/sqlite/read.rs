@@ -262,6 +262,8 @@ impl Sqlite {
         meter.looks_left.store(looks, Relaxed);
         let text = shaped.text.clone();
         let fetched = self.handle.run(move |db| fetch(&mut db.prepare(&text)?, sink)).await;
+        let looked = looks.wrapping_sub(meter.looks_left.load(Relaxed));
+        reach.note_scan(self.rows_read(looked, shaped, reach).await);
         let fetched = fetched.map_err(|error| match error {
             Error::Failed(_) if reach.computes_on_protected() || reach.computes_on_hidden() => Error::failed(
                 "the database reported an error beside a view that computes on masked or hidden values, which its text could quote",
@@ -273,6 +275,27 @@ impl Sqlite {
         exceeded
             .or(shaped.uncounted.filter(|_| ran_out))
             .map_or(fetched, |table| Err(reach.full_scan(table)))
+    }
+
+    /// About how many rows a statement has read, after this many looks at the meter.
+    async fn rows_read(&mut self, looks: u64, shaped: &Shaped<'_>, reach: &Reach<'_>) -> u64 {
+        let by_steps = looks.saturating_mul(STEPS_PER_LOOK) / STEPS_PER_ROW;
+        // SQLite counts the rows of a whole table in a single step.
+        let only_counts = || {
+            let words: Vec<_> = leine_policy::text::words(&shaped.text).collect();
+            words.iter().any(|it| it == "count") && !words.iter().any(|it| it == "where")
+        };
+        if reach.connection().limits.scanned_rows_per_hour.is_none()
+            || !(looks > 0 || only_counts())
+        {
+            return by_steps;
+        }
+        let tables: Vec<_> = reach.relations.iter().map(|it| (*it).clone()).collect();
+        let sizes = self.handle.run(move |db| {
+            Ok(tables.iter().flat_map(|it| catalog::estimate_rows(db, it, 0)).flatten().sum())
+        });
+        let stored = sizes.await.unwrap_or(by_steps);
+        if only_counts() { stored } else { by_steps.min(stored) }
     }
 
     pub(super) async fn read_rows(

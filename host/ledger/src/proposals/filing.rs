@@ -49,6 +49,9 @@ pub struct Filed {
 
 impl Proposal {
     fn holds_its_key(&self, now: i64) -> bool {
+        if let Some(is_usable) = self.is_usable_pass(now) {
+            return is_usable;
+        }
         match self.state {
             State::Pending | State::Committing | State::Unknown => true,
             State::Committed | State::Rejected => {

@@ -2,6 +2,7 @@
 
 mod commit;
 mod filing;
+mod passes;
 mod rows;
 
 use jiff::Timestamp;
@@ -14,6 +15,7 @@ use serde_json::Value;
 
 pub use commit::Commit;
 pub use filing::{Dedupe, Filed, NewProposal};
+pub use passes::pass;
 
 use crate::store::{Param, decode};
 use crate::{Approver, Ledger, clock};

@@ -75,6 +75,7 @@ fn connection_form(connection: &Connection) -> Value {
         resolve,
         functions,
         outside,
+        diagnostics,
         export,
         only,
         settings,
@@ -116,6 +117,7 @@ fn connection_form(connection: &Connection) -> Value {
         ("scrub", (!scrub.is_empty()).then(|| json!(scrub))),
         ("open_keys", (!open_keys.is_empty()).then(|| json!(open_keys))),
         ("clear", (!clear.is_empty()).then(|| json!(clear))),
+        ("diagnostics", diagnostics.then(|| json!(true))),
     ];
     object(&released, &later)
 }
@@ -126,6 +128,7 @@ fn limits_form(limits: &Limits) -> Value {
         bytes,
         time,
         scan_rows,
+        scanned_rows_per_hour,
         calls_per_minute,
         proposals_per_hour,
         per_recipient_per_hour,
@@ -143,7 +146,7 @@ fn limits_form(limits: &Limits) -> Value {
         ("lookups_per_hour", json!(lookups_per_hour)),
         ("write_rows", json!(write_rows)),
     ];
-    let later = [];
+    let later = [("scanned_rows_per_hour", scanned_rows_per_hour.map(|rows| json!(rows)))];
     object(&released, &later)
 }
 

@@ -71,6 +71,8 @@ pub struct Connection {
     pub functions: Vec<String>,
     /// Foreign tables and triggers that a dry run may reach although a rollback may not undo them.
     pub outside: Vec<String>,
+    /// Whether the agent may see running statements, locks and the use of tables.
+    pub diagnostics: bool,
     pub export: Option<PathBuf>,
     pub only: BTreeMap<String, Vec<String>>,
     /// Route parameters that guard.toml fixes, such as a sender's id.
@@ -103,6 +105,8 @@ pub struct Limits {
     pub bytes: usize,
     pub time: Duration,
     pub scan_rows: u64,
+    /// None is no limit.
+    pub scanned_rows_per_hour: Option<u64>,
     pub calls_per_minute: u64,
     pub proposals_per_hour: u64,
     pub per_recipient_per_hour: u64,
@@ -117,6 +121,7 @@ impl Default for Limits {
             bytes: 48_000,
             time: Duration::from_secs(10),
             scan_rows: 100_000,
+            scanned_rows_per_hour: None,
             calls_per_minute: 600,
             proposals_per_hour: 20,
             per_recipient_per_hour: 5,

@@ -226,6 +226,7 @@ struct RawLimits {
     bytes: Option<Spanned<Value>>,
     time: Option<Spanned<Value>>,
     scan_rows: Option<u64>,
+    scanned_rows_per_hour: Option<u64>,
     calls_per_minute: Option<u64>,
     proposals_per_hour: Option<u64>,
     per_recipient_per_hour: Option<u64>,
@@ -245,6 +246,7 @@ impl RawLimits {
                 .unwrap_or(inherited.bytes),
             time: time.unwrap_or(inherited.time),
             scan_rows: self.scan_rows.unwrap_or(inherited.scan_rows),
+            scanned_rows_per_hour: self.scanned_rows_per_hour.or(inherited.scanned_rows_per_hour),
             calls_per_minute: self.calls_per_minute.unwrap_or(inherited.calls_per_minute),
             proposals_per_hour: self.proposals_per_hour.unwrap_or(inherited.proposals_per_hour),
             per_recipient_per_hour: self
@@ -280,6 +282,7 @@ struct RawConnection {
     resolve: Names,
     functions: Vec<String>,
     outside: Vec<String>,
+    diagnostics: bool,
     export: Option<Spanned<String>>,
     only: BTreeMap<String, Vec<String>>,
     settings: BTreeMap<String, String>,
@@ -368,6 +371,7 @@ impl RawConnection {
             user: self.user,
             functions: self.functions,
             outside: self.outside,
+            diagnostics: self.diagnostics,
             only: self.only,
             settings: self.settings,
             allow_http: self.allow_http,
@@ -392,6 +396,7 @@ impl RawConnection {
             ("clear", !self.clear.is_empty()),
             ("functions", !self.functions.is_empty()),
             ("outside", !self.outside.is_empty()),
+            ("diagnostics", self.diagnostics),
             ("export", self.export.is_some()),
         ];
         let (misplaced, kind) = if is_database {

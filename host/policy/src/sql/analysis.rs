@@ -5,6 +5,7 @@
 //! extra columns that they need.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::cover::{Covers, Extra, Place};
 use super::partial::Opened;
@@ -48,6 +49,8 @@ pub(super) struct Analysis<'a> {
     pub pins: Vec<(Span, String)>,
     /// The literals that `lookup` columns are matched against.
     pub lookups: BTreeSet<String>,
+    /// Those columns.
+    pub matched: BTreeSet<Arc<str>>,
     pub real_uses: RealUses,
     /// The table that the statement changes, as an index into the script's tables.
     pub target: Option<usize>,
@@ -89,6 +92,7 @@ pub(super) struct Rewritten {
     pub splices: Splices,
     pub slots: Slots,
     pub lookups: Vec<String>,
+    pub matched: BTreeSet<Arc<str>>,
     pub real_uses: RealUses,
     pub opened: Opened,
 }
@@ -117,6 +121,7 @@ impl<'a> Analysis<'a> {
             splices: Splices::default(),
             pins: Vec::new(),
             lookups: BTreeSet::new(),
+            matched: BTreeSet::new(),
             real_uses: RealUses::default(),
             target: None,
             conflict_columns: 0..0,
@@ -184,6 +189,7 @@ impl<'a> Analysis<'a> {
             splices: self.splices,
             slots: self.binder.slots,
             lookups: self.lookups.into_iter().collect(),
+            matched: self.matched,
             real_uses: self.real_uses,
             opened: self.opened,
         };

@@ -2,7 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use super::catalog::{Catalog, Name, Relation};
+use super::catalog::{Catalog, ForeignKey, Name, Relation};
+use super::inquiry::Granted;
 use super::lexer::{Kind, lex};
 use super::partial::Open;
 use super::protection::Cover;
@@ -14,8 +15,16 @@ use crate::text::{prefix, wildcard};
 /// Enough for a description; the comment stays whole in the database.
 const COMMENT_BYTES: usize = 500;
 
-/// `catalog` holds every relation, without columns.
-pub fn list_tables(catalog: &Catalog, access: &Access, search: Option<&str>) -> Value {
+/// Of the columns that a search finds.
+const MOST_COLUMNS: usize = 100;
+
+/// `catalog` holds every relation, and `columns` the names of their columns if there is a `search`.
+pub fn list_tables(
+    catalog: &Catalog,
+    access: &Access,
+    search: Option<&str>,
+    columns: &[(Name, String)],
+) -> Value {
     let search =
         format!("*{}*", search.unwrap_or_default().trim().to_lowercase().replace('%', "*"));
     let matches = |text: &str| search == "**" || wildcard(&search, &text.to_lowercase());
@@ -43,11 +52,20 @@ pub fn list_tables(catalog: &Catalog, access: &Access, search: Option<&str>) -> 
         }
     }
     listed.sort();
+    let granted = Granted { listing: catalog, access };
+    let found =
+        columns.iter().filter(|(_, column)| matches(column)).filter_map(|(table, column)| {
+            Some((true, format!("{}.{column}", granted.get(table)?.label()), "columns"))
+        });
+    let mut found: Vec<_> = found.collect();
+    found.sort();
+    let most = limits.rows.min((listed.len() + MOST_COLUMNS) as u64);
+    listed.extend(found);
     let total = listed.len();
     let mut room = limits.bytes.saturating_sub(150);
     let mut answer = json!({ "tables": [] });
     for (shown, (_, label, list)) in listed.into_iter().enumerate() {
-        if shown as u64 == limits.rows || room < label.len() + 3 {
+        if shown as u64 == most || room < label.len() + 3 {
             answer["truncated"] = true.into();
             answer["note"] = format!("{shown} of {total}; narrow the list with `search`").into();
             return answer;
@@ -86,8 +104,13 @@ pub fn split_table_name(text: &str, dialect: Dialect) -> Vec<(Option<String>, St
     readings
 }
 
-/// Describes the one relation that `reach` names.
-pub fn describe(reach: &Reach, relation: &Relation, rows: Option<u64>) -> Value {
+/// Describes the one relation that `reach` names. `incoming` are the keys that refer to it, by their tables' labels.
+pub fn describe(
+    reach: &Reach,
+    relation: &Relation,
+    rows: Option<u64>,
+    incoming: Vec<(String, &ForeignKey)>,
+) -> Value {
     let shield = reach.shield(relation);
     let comment = |comment: &Option<String>| {
         comment.as_deref().map(|text| prefix(text, COMMENT_BYTES).to_owned())
@@ -131,6 +154,7 @@ pub fn describe(reach: &Reach, relation: &Relation, rows: Option<u64>) -> Value 
         "columns": columns.collect::<Vec<_>>(),
         "primary_key": relation.primary_key,
         "foreign_keys": foreign_keys.collect::<Vec<_>>(),
+        "referenced_by": Vec::from_iter(incoming.iter().map(|(table, key)| json!({ "table": table, "columns": key.columns, "references": key.references }))),
         "indexes": relation.indexes,
     }))
 }

@@ -393,7 +393,7 @@ impl<'a> FunctionGuard<'a> {
         Err(self.refusal(name, &format!("{way}{concern}")))
     }
 
-    fn admits(&self, schema: Option<&str>, name: &str) -> bool {
+    pub fn admits(&self, schema: Option<&str>, name: &str) -> bool {
         let matches =
             |pattern: &str, name: &str| wildcard(&pattern.to_lowercase(), &name.to_lowercase());
         // The host's own SQLite functions are never the agent's to call.

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::dialect::{Text, lower_ascii};
+use super::inquiry::is_harmless_variable;
 use super::syntax_error;
 use crate::config::Dialect;
 use crate::{Result, Rule};
@@ -226,6 +227,48 @@ fn is_word_byte(b: u8) -> bool {
     b.is_ascii_alphanumeric() || b == b'_' || b == b'$' || b >= 0x80
 }
 
+/// That of a variable's name, which may hold dots.
+fn name_length(text: &[u8]) -> usize {
+    text.iter().take_while(|b| is_word_byte(**b) || **b == b'.').count()
+}
+
+/// Someone else's statement, with `?` for each literal and without comments. It may have been cut
+/// anywhere, so it ends with `…` at the first place that could be read in two ways.
+pub fn without_values(sql: &str, dialect: Dialect) -> String {
+    // MySQL's views leave out the middle of a long statement.
+    let start = sql.split(" ... ").next().unwrap_or_default();
+    let mut lexer = Lexer { sql: start, rules: &dialect.rules().text, at: 0, author: Author::Host };
+    let (mut shown, mut is_setting) = (String::new(), false);
+    loop {
+        let end = lexer.at;
+        let Ok(_) = lexer.skip_blanks() else { return shown + " …" };
+        let at = lexer.at;
+        let kind = if lexer.rest().starts_with(b"?") {
+            Ok(Some(lexer.single(Kind::Word)))
+        } else {
+            lexer.token(None)
+        };
+        let text = &start[at..lexer.at.min(start.len())];
+        is_setting |= text.eq_ignore_ascii_case("set")
+            && (shown.is_empty()
+                || shown.ends_with(';')
+                || shown.to_lowercase().starts_with("alter"));
+        // A setting's value needs no quotes, and what a backslash does is the other session's choice.
+        let is_unclear = text.contains("\\'")
+            || text.contains("\\\"")
+            || (is_setting && ["=", "to"].contains(&&*text.to_lowercase()));
+        let piece = match kind {
+            Ok(None) if start.len() == sql.len() => return shown,
+            Ok(None) | Err(_) => return shown + " …",
+            _ if is_unclear => return shown + " …",
+            Ok(Some(Kind::Text | Kind::Number)) => "?",
+            Ok(Some(_)) => text,
+        };
+        shown += if at > end && !shown.is_empty() { " " } else { "" };
+        shown += piece;
+    }
+}
+
 struct Lexer<'a> {
     sql: &'a str,
     rules: &'static Text,
@@ -327,7 +370,14 @@ impl<'a> Lexer<'a> {
             [b'@', ..] if rules.variables && self.author != Author::Agent => {
                 // To everything that reads tokens, a slot is a constant.
                 self.skip_while(|b| b == b'@');
-                self.word();
+                self.at += name_length(self.rest());
+                Kind::Text
+            }
+            [b'@', b'@', name @ ..]
+                if rules.variables
+                    && is_harmless_variable(&self.sql[self.at..][..2 + name_length(name)]) =>
+            {
+                self.at += 2 + name_length(name);
                 Kind::Text
             }
             [b':', next @ ..] if rules.variables && self.author == Author::Routine => {

@@ -83,6 +83,7 @@ impl Analysis<'_> {
         let Some(real) = self.real(column)? else { return Ok(None) };
         let value = self.binder.values(&guess, Some(Kind::Text), of).concat();
         self.lookups.insert(guess);
+        self.matched.insert(column.taint.protection.origin.clone());
         self.real_uses.compares = true;
         Ok(Some(self.equality(
             &format!("lower({real})"),
@@ -126,6 +127,7 @@ impl Analysis<'_> {
                     return Err(syntax_error(message, "`db_describe` shows the type").into());
                 }
                 self.lookups.insert(guess.clone());
+                self.matched.insert(protection.origin.clone());
                 texts.push((guess, Some(self.script.tokens[literal.end - 1].kind)));
             } else {
                 return Ok(false);

@@ -224,6 +224,9 @@ impl<'t, 'a> Parser<'t, 'a> {
     }
 
     fn statement(&mut self, mut span: Span) -> Result<Statement> {
+        if self.starts_with(&span, self.dialect.rules().catalogs.commands) {
+            return self.show(span);
+        }
         let explain = self.explain(&mut span);
         let mut body = span.clone();
         if self.starts_with(&body, &["with"]) {
@@ -237,6 +240,20 @@ impl<'t, 'a> Parser<'t, 'a> {
         }
         self.refuse_side_effects(&span)?;
         Ok(Statement::Read { query: self.query(span.clone())?, span, explain })
+    }
+
+    fn show(&mut self, mut span: Span) -> Result<Statement> {
+        let head = self.take_until(&mut span, |at| self.tokens[at].is_any(&["like", "where"]));
+        let is_pattern =
+            self.first(&(span.start + 1..span.end)).is_some_and(|it| it.kind == Kind::Text)
+                && span.len() == 2;
+        let like = (is_pattern && self.eat(&mut span, &["like"])).then_some(span.start);
+        let filter =
+            self.eat(&mut span, &["where"]).then(|| self.expr(span.clone())).transpose()?;
+        if like.is_none() && filter.is_none() && !span.is_empty() {
+            return Err(self.unexpected(span.start));
+        }
+        Ok(Statement::Show { head, like, filter: filter.map(|it| it.span) })
     }
 
     /// Options are dropped: the host asks for the plan in its own way.

@@ -195,7 +195,11 @@ impl Parser<'_, '_> {
             if !self.eat(&mut span, &["set"]) {
                 return Err(syntax_error(
                     "`SET` must follow the one table that an UPDATE changes",
-                    "reach other tables with `FROM` or a subquery",
+                    if self.grammar().mysql_writes {
+                        "reach other tables with a subquery"
+                    } else {
+                        "reach other tables with `FROM` or a subquery"
+                    },
                 ));
             }
             self.assignments(&mut span, write)?;

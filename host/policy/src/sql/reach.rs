@@ -217,6 +217,18 @@ impl<'a> Reach<'a> {
         suspects.try_for_each(|function| self.functions().judge(function))
     }
 
+    /// Counts rows against the budget for scans, whether or not the read then succeeds.
+    pub fn note_scan(&self, rows: u64) {
+        self.access.note_scan(rows);
+    }
+
+    /// Whether a plan may show what follows the lengths of masked values: pages, and estimates made from them.
+    pub fn shows_sizes(&self) -> bool {
+        let tells =
+            self.real_uses.compares || self.passes_hidden_rows() || self.computes_on_protected();
+        !tells && (self.connection().diagnostics || !self.protects_any())
+    }
+
     pub fn connection(&self) -> &'a Connection {
         self.access.connection()
     }
@@ -400,6 +412,11 @@ impl<'a> Reach<'a> {
     pub fn full_scan(&self, relation: &Relation) -> Error {
         let limit = self.connection().limits.scan_rows;
         let label = self.public_label(relation);
+        let is_closed = |key: &String| {
+            let mut masked =
+                self.protected(relation).filter(|(_, it)| !it.lookup && it.cover != Cover::StandIn);
+            masked.any(|(column, _)| mentions(key, column, self.catalog.dialect))
+        };
         let usable = relation.indexes.iter().filter(|index| {
             let keys = if self.catalog.dialect.rules().planning.unordered_index_reads {
                 1
@@ -408,14 +425,18 @@ impl<'a> Reach<'a> {
             };
             label.is_some()
                 && !self.selects_by_protected(relation, index)
-                && !index
-                    .columns
-                    .iter()
-                    .take(keys)
-                    .any(|key| self.involves_protected(relation, key))
+                && !index.columns.iter().take(keys).any(is_closed)
         });
-        let mut indexes: Vec<_> =
-            usable.map(|index| format!("{} ({})", index.name, index.columns.join(", "))).collect();
+        let describe = |index: &Index| {
+            let condition = index.predicate.as_ref().map(|it| format!(" only with WHERE {it}"));
+            format!(
+                "{} ({}){}",
+                index.name,
+                index.columns.join(", "),
+                condition.unwrap_or_default()
+            )
+        };
+        let mut indexes: Vec<_> = usable.map(describe).collect();
         if indexes.is_empty() {
             indexes.push("none".into());
         }
@@ -424,7 +445,8 @@ impl<'a> Reach<'a> {
         Rule::FullScan.refuse(
             format!("the statement would read more than {limit} rows of {name} (`limits.scan_rows`)"),
             format!(
-                "filter narrowly on an indexed column, or use LIMIT without a filter, in index order; usable indexes: {}",
+                "filter narrowly on an indexed column, or use LIMIT without a filter, in index order; or have a person \
+                 allow this scan, through `db_propose_read`; usable indexes: {}",
                 indexes.join(", ")
             ),
         )

@@ -1,5 +1,6 @@
 //! The permit to run one query.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::analysis::{Analysis, Mode};
@@ -36,6 +37,8 @@ pub struct ReadPermit<'a> {
     /// The literals matched against `lookup` columns, each of which confirms a guess.
     pub lookups: Vec<String>,
 
+    /// Those columns.
+    pub matched: BTreeSet<Arc<str>>,
     /// For each column of the result, as far as they are known, the protected column behind it.
     pub origins: Vec<Option<Arc<str>>>,
     /// For each of them, whether a number or boolean in it may come as text, since it stands beside a placeholder.
@@ -108,6 +111,7 @@ impl<'a> ReadPermit<'a> {
             origins,
             numbers_as_text,
             lookups: rewritten.lookups,
+            matched: rewritten.matched,
             opened: rewritten.opened,
         })
     }
@@ -116,12 +120,18 @@ impl<'a> ReadPermit<'a> {
 impl Script<'_> {
     /// Refuses anything but a single read, which needs no catalog to tell.
     pub fn require_read(&self) -> Result<()> {
-        self.only_read().map(drop)
+        match self.statements[..] {
+            [Statement::Show { .. }] => Ok(()),
+            _ => self.only_read().map(drop),
+        }
     }
 
     fn only_read(&self) -> Result<(&Query, Span, Option<Explain>)> {
         match &self.statements[..] {
             [Statement::Read { query, span, explain }] => Ok((query, span.clone(), *explain)),
+            [Statement::Show { .. }] => {
+                Err(Rule::Syntax.refuse("this statement is no query", "send it to `db_query`"))
+            }
             [Statement::Write(_)] => Err(read_only("this statement changes rows")),
             _ => Err(read_only("a call runs one statement, and this holds several")),
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::catalog::ValueType;
 use super::cover::Place;
 use super::protection::{Cover, Protection};
+use super::syntax::Clause;
 use crate::{Error, Rule};
 
 #[derive(Clone, Debug)]
@@ -301,15 +302,27 @@ impl From<Stop> for Error {
         let (state, allowed) =
             open.map_or((state, allowed.into()), |open| ("partly masked", open.uses()));
         let lookup = if lookup { ", or matched exactly with = 'value' in WHERE" } else { "" };
-        let way_out = match is_new {
-            true => format!(
+        let way_out = match cover {
+            _ if is_new => format!(
                 "; it is new, and a person can open it with `clear = [\"{origin}\"]` in guard.toml"
             ),
-            false => String::new(),
+            Cover::Masked | Cover::StandIn
+                if lookup.is_empty() && usage == Clause::Where.usage() =>
+            {
+                format!(
+                    "; a person can allow an exact match: once through `db_propose_read`, or with `lookup = [\"{origin}\"]` in guard.toml"
+                )
+            }
+            Cover::Masked
+                if [Clause::GroupBy.usage(), Clause::DistinctOn.usage()].contains(&usage) =>
+            {
+                "; a person can allow that by moving it to `stand_in` in guard.toml".into()
+            }
+            _ => String::new(),
         };
         Rule::MaskedColumn.refuse(
             format!("`{origin}` is {state} and cannot be used {usage}"),
-            format!("it may only be {allowed}{lookup}; this works: SELECT {column} FROM {table} LIMIT 10{way_out}"),
+            format!("it may only be {allowed}{lookup}{way_out}; this works: SELECT {column} FROM {table} LIMIT 10"),
         )
     }
 }

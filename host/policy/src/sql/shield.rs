@@ -73,6 +73,11 @@ impl<'a> Reach<'a> {
         let columns = inherited.get(&address(relation)).cloned();
         let columns = columns.unwrap_or_else(|| listed(self.catalog, self.connection(), relation));
         let mut shield = Shield { columns, blocked: None };
+        for protection in
+            shield.columns.iter_mut().flatten().filter(|it| it.cover != Cover::Derived)
+        {
+            protection.lookup |= self.access.matches_any();
+        }
         if relation.system {
             shield.block("rests on a system catalog");
         } else if depth == MAX_VIEW_DEPTH {

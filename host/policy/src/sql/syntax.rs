@@ -49,8 +49,18 @@ pub struct Reader {
 
 #[derive(Debug)]
 pub enum Statement {
-    Read { query: Query, span: Span, explain: Option<Explain> },
+    Read {
+        query: Query,
+        span: Span,
+        explain: Option<Explain>,
+    },
     Write(Box<Write>),
+    /// `SHOW`, `DESCRIBE` or `PRAGMA`, with the literal after `LIKE` and the condition after `WHERE`.
+    Show {
+        head: Span,
+        like: Option<usize>,
+        filter: Option<Span>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -100,7 +100,7 @@ impl Script<'_> {
         }
         let writes = self.statements.iter().map(|statement| match statement {
             Statement::Write(write) => Ok(&**write),
-            Statement::Read { .. } => Err(Rule::Syntax.refuse(
+            Statement::Read { .. } | Statement::Show { .. } => Err(Rule::Syntax.refuse(
                 "a proposal holds only INSERT, UPDATE and DELETE",
                 "send queries to `db_query`",
             )),

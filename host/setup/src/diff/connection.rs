@@ -52,6 +52,7 @@ fn changes(notes: &mut Notes<'_>, old: &Connection, new: &Connection) {
         resolve,
         functions,
         outside,
+        diagnostics,
         only,
         settings,
         redact,
@@ -103,6 +104,13 @@ fn changes(notes: &mut Notes<'_>, old: &Connection, new: &Connection) {
     );
     notes.permissions(&old.functions, functions, "call, unchecked, the function");
     notes.permissions(&old.outside, outside, "let dry runs, which may not undo it, reach");
+    if *diagnostics != old.diagnostics {
+        let may = if *diagnostics { "may" } else { "may no longer" };
+        notes.add(
+            widens_if(*diagnostics),
+            format!("{may} see running statements, locks and the use of tables"),
+        );
+    }
     for (parameter, before, after) in pairs(&old.only, only) {
         match (before, after) {
             (Some(before), Some(after)) => {

@@ -179,6 +179,12 @@ mask = {mask}
 # In these, addresses, phone and card numbers and credentials read as markers such as \"[email]\".
 scrub = {scrub}
 {clear}
+# It may see running statements without their values, locks, and how tables and indexes are used.
+diagnostics = true
+
+# It may read a table of about a million rows whole, and so many rows in an hour in all.
+limits = {{ scan_rows = 1_030_000, scanned_rows_per_hour = 50_000_000 }}
+
 # To let it propose changes, which only you can commit, list the tables here.
 propose = []
 {open_keys}",

@@ -35,9 +35,10 @@ fn postgres(database: &str, role: &str, tables: &[&Table], writes: bool) -> Vec<
         format!("CREATE ROLE {role} LOGIN;"),
         format!("GRANT CONNECT ON DATABASE {} TO {role};", quote(database)),
     ];
-    lines.extend(
-        (!writes).then(|| format!("ALTER ROLE {role} SET default_transaction_read_only = on;")),
-    );
+    if !writes {
+        lines.push(format!("ALTER ROLE {role} SET default_transaction_read_only = on;"));
+        lines.push(format!("GRANT pg_read_all_stats TO {role}; -- for diagnostics"));
+    }
     for schema in &schemas {
         lines.push(format!("GRANT USAGE ON SCHEMA {schema} TO {role};"));
         lines.extend(
@@ -70,7 +71,10 @@ fn mysql(database: &str, role: &str, tables: &[&Table], writes: bool) -> Vec<Str
             quote(&table.name)
         )
     }));
-    lines.extend(writes.then(|| format!("GRANT TRIGGER ON {}.* TO {account};", quote(database))));
+    lines.push(match writes {
+        true => format!("GRANT TRIGGER ON {}.* TO {account};", quote(database)),
+        false => format!("GRANT PROCESS ON *.* TO {account}; -- for diagnostics"),
+    });
     lines.push(format!(
         "-- Then give it a password: ALTER USER {account} IDENTIFIED BY '…' ACCOUNT UNLOCK;"
     ));

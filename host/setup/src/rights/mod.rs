@@ -204,6 +204,11 @@ fn terms(connection: &Connection) -> Vec<Term> {
         term("resolve", &connection.resolve, "their tokens may be used in proposals here"),
         term("functions", &connection.functions, "trusted to only read"),
         term("outside", &connection.outside, "reached by dry runs, which may not undo it"),
+        term(
+            "diagnostics",
+            &Vec::from_iter(connection.diagnostics.then(|| "true".into())),
+            "running statements, locks and the use of tables are shown, without values",
+        ),
         term("export", &path(&connection.export), "approved exports go here unmasked"),
         term("redact", &connection.redact, "removed from replies"),
         term("ca_file", &path(&connection.ca_file), "trusted to sign certificates"),

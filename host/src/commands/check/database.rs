@@ -48,7 +48,7 @@ pub async fn check(findings: &mut Findings, entry: &Entry, access: &Access<'_>) 
             Ok(Survey { catalog, privileges, .. }) => {
                 findings.add(Level::Ok, format!("{} answers the writer", writer.database.target()));
                 if let Some(held) = &privileges {
-                    powers(findings, "writer", held, true);
+                    powers(findings, "writer", held, |power| power.starts_with(SEES_TRIGGERS));
                     writes(findings, "writer", &Tables { catalog: &catalog, connection }, held);
                 }
             }
@@ -148,7 +148,10 @@ fn columns(
 fn reader(findings: &mut Findings, tables: &Tables, held: &Privileges) {
     let connection = tables.connection;
     let also_writes = connection.writer.is_none() && !connection.propose.is_empty();
-    powers(findings, "reader", held, also_writes);
+    powers(findings, "reader", held, |power| {
+        (also_writes && power.starts_with(SEES_TRIGGERS))
+            || (connection.diagnostics && power.starts_with("PROCESS"))
+    });
     let missing = tables.labels(|table| tables.is_read(table) && !held.can_read(table));
     findings.list(
         Level::Error,
@@ -173,8 +176,13 @@ fn reader(findings: &mut Findings, tables: &Tables, held: &Privileges) {
     findings.list(Level::Warning, "the reader can write to", &writable, fix);
 }
 
-fn powers(findings: &mut Findings, login: &str, held: &Privileges, commits: bool) {
-    let surplus = held.powers.iter().filter(|power| !(commits && power.starts_with(SEES_TRIGGERS)));
+fn powers(
+    findings: &mut Findings,
+    login: &str,
+    held: &Privileges,
+    is_needed: impl Fn(&str) -> bool,
+) {
+    let surplus = held.powers.iter().filter(|power| !is_needed(power));
     let powers = Vec::from_iter(surplus.cloned());
     findings.list(Level::Warning, &format!("the {login} has"), &powers, "use a login without that");
 }

@@ -24,6 +24,7 @@ const GUARD_TOML: &str = include_str!("../../../../guard.toml");
 const SHOP_SQL: &str = include_str!("../../../../demo/shop.sql");
 
 const REFUND: &str = "UPDATE orders SET status = 'refunded', refunded_cents = refunded_cents + total_cents WHERE id = 1003";
+const SCAN: &str = "SELECT count(*) FROM page_views WHERE path LIKE '%cart%'";
 const ORDER: &str = "SELECT id, status, total_cents, refunded_cents FROM orders WHERE id = 1003";
 
 pub async fn run() -> anyhow::Result<()> {
@@ -40,6 +41,7 @@ pub async fn run() -> anyhow::Result<()> {
     heading("An agent connects to `leine serve` over stdio. None of its tools commits");
     say(format!("  {}", agent.tools().await?.join(", ")));
     read(&mut agent).await?;
+    ask(&mut agent, &guard, &approver).await?;
     write(&mut agent, &guard, &approver).await?;
     agent.stop().await?;
 
@@ -84,12 +86,7 @@ async fn read(agent: &mut Agent) -> anyhow::Result<()> {
         ),
         (
             "What guard.toml does not allow is refused, with what would work",
-            &[
-                "DELETE FROM orders",
-                "SELECT * FROM api_keys",
-                "SELECT * FROM salaries",
-                "SELECT count(*) FROM page_views WHERE path LIKE '%cart%'",
-            ],
+            &["DELETE FROM orders", "SELECT * FROM api_keys", "SELECT * FROM salaries", SCAN],
         ),
     ];
     for (title, queries) in scenes {
@@ -101,15 +98,18 @@ async fn read(agent: &mut Agent) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn write(agent: &mut Agent, guard: &Arc<Guard>, approver: &Approver) -> anyhow::Result<()> {
-    heading("It can propose a change, which is tried and rolled back");
-    let id = propose(agent).await?;
-    query(agent, ORDER).await?;
+async fn ask(agent: &mut Agent, guard: &Arc<Guard>, approver: &Approver) -> anyhow::Result<()> {
+    heading("It can ask a person to let one such read through");
+    let id = propose(agent, "db_propose_read", SCAN, "Marketing asks how often the cart is opened")
+        .await?;
+    approve(&id, guard, approver).await?;
+    query(agent, SCAN).await
+}
 
-    heading("A person runs `leine approve`, reads this and types the passphrase");
-    let proposal = guard.host.local.proposal(&id).await?;
+async fn approve(id: &str, guard: &Arc<Guard>, approver: &Approver) -> anyhow::Result<()> {
+    let proposal = guard.host.local.proposal(id).await?;
     let inspection = desk::inspect(guard, &proposal, None, None).await?;
-    let shown = preview::heading(&proposal) + &preview::overview(&id, &inspection.preview);
+    let shown = preview::heading(&proposal) + &preview::overview(id, &inspection.preview);
     shown.lines().for_each(|line| say(format!("  {line}")));
     match desk::approve(guard, &proposal, &inspection.shown.unwrap_or_default(), approver).await? {
         Approval::Done(done) => {
@@ -117,9 +117,20 @@ async fn write(agent: &mut Agent, guard: &Arc<Guard>, approver: &Approver) -> an
         }
         Approval::Stale => bail!("something changed the demo's data"),
     }
+    Ok(())
+}
+
+async fn write(agent: &mut Agent, guard: &Arc<Guard>, approver: &Approver) -> anyhow::Result<()> {
+    const REASON: &str = "The parcel arrived broken";
+    heading("It can propose a change, which is tried and rolled back");
+    let id = propose(agent, "db_propose", REFUND, REASON).await?;
+    query(agent, ORDER).await?;
+
+    heading("A person runs `leine approve`, reads this and types the passphrase");
+    approve(&id, guard, approver).await?;
 
     heading("The agent retries. It gets the same proposal back, and the refund is not paid twice");
-    propose(agent).await?;
+    propose(agent, "db_propose", REFUND, REASON).await?;
     query(agent, ORDER).await
 }
 
@@ -129,13 +140,13 @@ async fn query(agent: &mut Agent, sql: &str) -> anyhow::Result<()> {
 }
 
 /// Returns the proposal's id.
-async fn propose(agent: &mut Agent) -> anyhow::Result<String> {
-    let arguments = json!({ "sql": REFUND, "reason": "The parcel arrived broken" });
-    let text = agent.call("db_propose", arguments).await?;
+async fn propose(agent: &mut Agent, tool: &str, sql: &str, reason: &str) -> anyhow::Result<String> {
+    let arguments = json!({ "sql": sql, "reason": reason });
+    let text = agent.call(tool, arguments).await?;
     let answer: Value = serde_json::from_str(&text).context(text)?;
     let [id, state, duplicate] = ["proposal", "state", "duplicate"].map(|key| &answer[key]);
     let start = format!(r#"{{"proposal":{id},"state":{state},"duplicate":{duplicate},…}}"#);
-    exchange("db_propose", REFUND, &start);
+    exchange(tool, sql, &start);
     Ok(id.as_str().unwrap_or_default().to_owned())
 }
 

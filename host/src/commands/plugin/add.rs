@@ -75,7 +75,7 @@ fn show(plugin: &Plugin) {
 
 fn right(need: &Need) -> String {
     match need {
-        Need::SqlRead => "read tables".into(),
+        Need::SqlRead | Need::SqlAsk => "read tables".into(),
         Need::SqlPropose => "propose on tables".into(),
         Need::SqlExport => "export".into(),
         Need::Read(capability) => format!("read {capability}"),

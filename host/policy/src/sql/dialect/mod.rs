@@ -16,6 +16,20 @@ pub struct Rules {
     pub calls: Calls,
     pub planning: Planning,
     pub hiding: Hiding,
+    pub catalogs: Catalogs,
+}
+
+/// How a statement asks about the database itself.
+pub struct Catalogs {
+    /// The first words of statements that do nothing else.
+    pub commands: &'static [&'static str],
+    pub schemas: &'static [&'static str],
+    /// Patterns for the names that need no schema.
+    pub prefixes: &'static [&'static str],
+    /// Views that may lie in any schema, and that no entry of `read` opens.
+    pub extensions: &'static [&'static str],
+    /// Whether functions and casts take the ids of objects.
+    pub has_ids: bool,
 }
 
 /// How text is cut into tokens.

@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use super::{Calls, Grammar, Hiding, Naming, Planning, Rules, SharedColumns, Text, lower_ascii};
+use super::{
+    Calls, Catalogs, Grammar, Hiding, Naming, Planning, Rules, SharedColumns, Text, lower_ascii,
+};
 use crate::sql::MASKED;
 use crate::sql::catalog::{Family, ValueType};
 use crate::sql::stand_ins::MOST_DIGITS;
@@ -108,6 +110,13 @@ pub const RULES: Rules = Rules {
         text,
         token,
         carrier,
+    },
+    catalogs: Catalogs {
+        commands: &["desc", "describe", "show"],
+        schemas: &["information_schema", "mysql", "performance_schema", "sys"],
+        prefixes: &[],
+        extensions: &[],
+        has_ids: false,
     },
 };
 

@@ -1,7 +1,8 @@
 //! PostgreSQL.
 
 use super::{
-    Calls, Grammar, Hiding, Naming, Planning, Rules, SharedColumns, Text, null_or_placeholder,
+    Calls, Catalogs, Grammar, Hiding, Naming, Planning, Rules, SharedColumns, Text,
+    null_or_placeholder,
 };
 use crate::sql::catalog::{Family, ValueType};
 use crate::stand_in::DIGITS;
@@ -93,6 +94,13 @@ pub const RULES: Rules = Rules {
         text,
         token,
         carrier,
+    },
+    catalogs: Catalogs {
+        commands: &["show"],
+        schemas: &["information_schema", "pg_catalog"],
+        prefixes: &["pg_*"],
+        extensions: &["pg_stat_statements"],
+        has_ids: true,
     },
 };
 

@@ -1,7 +1,7 @@
 //! SQLite. The backend supplies the functions whose names start with `leine_`.
 
 use super::{
-    Calls, Grammar, Hiding, Naming, Planning, Rules, SharedColumns, Text, lower_ascii,
+    Calls, Catalogs, Grammar, Hiding, Naming, Planning, Rules, SharedColumns, Text, lower_ascii,
     null_or_placeholder,
 };
 use crate::sql::catalog::{Family, ValueType};
@@ -93,6 +93,13 @@ pub const RULES: Rules = Rules {
         text: |value, _| format!("leine_text({value})"),
         token,
         carrier,
+    },
+    catalogs: Catalogs {
+        commands: &["pragma"],
+        schemas: &[],
+        prefixes: &["pragma_*", "sqlite_*"],
+        extensions: &[],
+        has_ids: false,
     },
 };
 

@@ -91,6 +91,14 @@ impl Plan {
         Ok(())
     }
 
+    /// Refuses the plan of an inquiry that reads anything but the server's own tables.
+    pub fn check_catalogs(&self, reach: &Reach) -> Result<()> {
+        let tables =
+            self.root().all().into_iter().filter(|node| node.text("Relation Name").is_some());
+        let mut others = tables.filter(|node| node.text("Schema") != Some("pg_catalog"));
+        others.try_for_each(|node| reach.admitted(node.text("Schema"), "").map(drop))
+    }
+
     pub fn is_recursive(&self) -> bool {
         self.root().all().iter().any(|node| node.kind() == "Recursive Union")
     }

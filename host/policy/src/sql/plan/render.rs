@@ -1,6 +1,7 @@
 //! A plan as short lines for the agent.
 //!
-//! Costs, widths and memory are left out: they follow the lengths of masked values.
+//! Widths and memory are left out, and unless the reach shows sizes also costs, times and buffers: they
+//! follow the lengths of masked values.
 
 use super::{Node, Plan};
 use crate::sql::cover::HOST_PREFIX;
@@ -24,7 +25,11 @@ pub fn render(plan: &Plan, reach: &Reach) -> Vec<String> {
         nodes.iter().filter_map(|node| node.relation(reach)).any(|table| !reach.is_readable(table));
     let mut lines = Vec::new();
     add(plan.root(), 0, reach, !hides_tables, &mut lines);
-    lines.extend(plan.0["Execution Time"].as_f64().map(|ms| format!("Execution Time: {ms} ms")));
+    if let Some(ms) = plan.0["Execution Time"].as_f64() {
+        let why = "times and buffers of steps are left out, as they could speak of masked values or hidden rows";
+        lines.extend((!reach.shows_sizes()).then(|| why.to_owned()));
+        lines.push(format!("Execution Time: {ms} ms"));
+    }
     lines
 }
 
@@ -63,6 +68,9 @@ fn add(node: Node, depth: usize, reach: &Reach, with_details: bool, lines: &mut 
     if let Some(actual) = node.0["Actual Rows"].as_f64().filter(|_| !is_telling) {
         line += &format!(" actual={actual} loops={}", node.number("Actual Loops"));
     }
+    if reach.shows_sizes() {
+        line += &sizes(node, reach);
+    }
     for key in DETAILS.iter().filter(|key| with_details && !node.0[**key].is_null()) {
         let detail = node.texts(key).join(", ");
         // The host's own expressions would say where it keeps keys and values.
@@ -71,4 +79,17 @@ fn add(node: Node, depth: usize, reach: &Reach, with_details: bool, lines: &mut 
     }
     lines.push(line);
     node.children().for_each(|child| add(child, depth + 1, reach, with_details, lines));
+}
+
+fn sizes(node: Node, reach: &Reach) -> String {
+    let mut text = String::new();
+    // Beside masks, a cost would give away the width of their values to the byte.
+    if !reach.protects_any() {
+        text += &format!(" cost={}..{}", node.number("Startup Cost"), node.number("Total Cost"));
+    }
+    if let Some(ms) = node.0["Actual Total Time"].as_f64() {
+        let [hit, read] = ["Shared Hit Blocks", "Shared Read Blocks"].map(|key| node.number(key));
+        text += &format!(" time={ms} ms, buffers hit={hit} read={read}");
+    }
+    text
 }

@@ -80,6 +80,11 @@ impl<'a, 's> Scans<'a, 's> {
         }
     }
 
+    /// All that the last plan reads. A small table that is read again and again counts once.
+    pub fn rows(&self) -> u64 {
+        self.read.iter().map(|(root, rows)| rows.min(self.total(root).rows)).sum::<f64>() as u64
+    }
+
     /// The large tables that the last plan reads, each with the ids of its parts and indexes.
     pub fn large_tables(&self) -> Vec<(&'a Relation, Vec<u32>)> {
         let limit = self.limit;

@@ -25,6 +25,8 @@ pub struct Routine {
     /// In lower case, also those inside strings.
     pub words: BTreeSet<String>,
     pub calls: BTreeSet<Name>,
+    /// Those of the calls that follow `CALL`.
+    pub procedures: BTreeSet<Name>,
     pub operators: BTreeSet<String>,
     /// The variables that it hands to procedures, each with the procedure's name and its position.
     pub passed: Vec<(String, usize, String)>,

@@ -4,7 +4,7 @@ use super::{Assigned, Body, Routine};
 use crate::sql::flow::Tracer;
 use crate::sql::freshness::Freshness;
 
-use crate::sql::lexer::Kind;
+use crate::sql::lexer::{Kind, Token};
 use crate::sql::syntax::Span;
 
 /// Words that open a block, and are followed by a statement at once.
@@ -94,7 +94,12 @@ impl Body<'_> {
         routine.commands.insert(self.lower(start));
         if parser.eat(&mut step, &["set"]) {
             for mut entry in parser.commas(step.clone()) {
-                if parser.eat(&mut entry, &["global", "persist", "@@global", "@@persist"]) {
+                let is_global = |it: &Token| {
+                    ["@@global.", "@@persist"].iter().any(|scope| it.name.starts_with(scope))
+                };
+                if parser.first(&entry).is_some_and(is_global)
+                    || parser.eat(&mut entry, &["global", "persist"])
+                {
                     routine.commands.insert("set global".into());
                 }
                 self.assignment(entry, routine);
@@ -111,6 +116,7 @@ impl Body<'_> {
                     self.variable(&mut argument),
                 ));
             }
+            routine.procedures.insert(procedure);
         }
         // Each target of `INTO` may get any value of the query's list.
         let is_into = |at| self.is(at, &["into"]) && !self.follows(at, &["insert", "merge"]);

@@ -1,0 +1,226 @@
+//! Answers `SHOW`, `DESCRIBE` and queries on the server's own schemas.
+
+use leine_policy::sql::inquiry::{
+    Granted, Inquiry, Show, Source, is_harmless_variable, not_offered, shown_definition,
+};
+use leine_policy::sql::{ColumnPattern, MASKED, Name, Relation, RelationKind, Slots};
+use leine_policy::{Error, Rule};
+
+use super::MySql;
+use super::catalog::{Part, query_of_view, tables_in};
+use super::covers::{Covers, VIEWS};
+use super::errors::Failure;
+use super::fetched::Fetched;
+use super::shape::Shaper;
+use super::value::{Datum, qualified, quote};
+use crate::rows::Sink;
+
+const DIAGNOSTICS: &[&str] = &[
+    "information_schema.index_statistics",
+    "information_schema.innodb_lock_waits",
+    "information_schema.innodb_locks",
+    "information_schema.innodb_trx",
+    "information_schema.processlist",
+    "information_schema.table_statistics",
+    "performance_schema.data_lock_waits",
+    "performance_schema.data_locks",
+    "performance_schema.events_statements_summary_by_digest",
+    "performance_schema.metadata_locks",
+    "performance_schema.processlist",
+    "performance_schema.table_io_waits_summary_by_index_usage",
+    "performance_schema.table_io_waits_summary_by_table",
+    "sys.innodb_lock_waits",
+    "sys.schema_index_statistics",
+    "sys.schema_table_lock_waits",
+    "sys.schema_table_statistics",
+    "sys.schema_unused_indexes",
+    "sys.statement_analysis",
+];
+const SHOWS: &[&str] = &[
+    "SHOW DATABASES",
+    "TABLES",
+    "TABLE STATUS",
+    "COLUMNS",
+    "INDEX",
+    "CREATE TABLE",
+    "CREATE VIEW",
+    "VARIABLES",
+    "STATUS",
+    "PROCESSLIST",
+];
+
+impl MySql {
+    pub(super) async fn answer_inquiry(
+        &mut self,
+        inquiry: &Inquiry<'_>,
+        granted: &Granted<'_>,
+        sink: Sink,
+    ) -> Result<Sink, Failure> {
+        let reach = &inquiry.permit.reach;
+        self.start_transaction("START TRANSACTION READ ONLY", reach, &Slots::default()).await?;
+        let blanked = Shaper::new(reach).shape(&inquiry.permit.sql)?;
+        self.refuse_other_tables(&blanked, reach).await?;
+        let mut queries = Vec::new();
+        for source in &inquiry.sources {
+            queries.push(match source {
+                Source::Catalog { name, conditions } => {
+                    self.catalog_query(name, conditions, granted).await?
+                }
+                Source::Show(show) => {
+                    let shown = self.show(show, granted).await?;
+                    let first = quote(&shown.columns[0]);
+                    let filter =
+                        show.like.as_ref().map(|pattern| format!("WHERE {first} LIKE {pattern}"));
+                    format!(
+                        "SELECT * FROM ({}) AS fetched {}",
+                        shown.into_query(),
+                        filter.unwrap_or_default()
+                    )
+                }
+            });
+        }
+        self.run_unplanned(inquiry.fill(&blanked, &queries), reach, sink).await
+    }
+
+    async fn catalog_query(
+        &mut self,
+        name: &Name,
+        conditions: &[(String, String)],
+        granted: &Granted<'_>,
+    ) -> Result<String, Failure> {
+        let path = format!("{}.{}", name.schema, name.name);
+        if DIAGNOSTICS.contains(&&*path) {
+            granted.access.connection().require_diagnostics(&path)?;
+            return Ok(self
+                .fetch(&format!("SELECT * FROM {path}"))
+                .await?
+                .without_values(granted)
+                .into_query());
+        }
+        let view = VIEWS
+            .iter()
+            .find(|(view, _)| name.schema == "information_schema" && name.name == *view);
+        let own =
+            DIAGNOSTICS.iter().filter_map(|it| it.strip_prefix(&name.schema)?.strip_prefix('.'));
+        let views = VIEWS.iter().map(|it| it.0).filter(|_| name.schema == "information_schema");
+        let view =
+            view.ok_or_else(|| not_offered(&path, views.chain(own).chain(SHOWS.iter().copied())))?;
+        let mut protected = Vec::new();
+        if ["columns", "partitions", "statistics"].contains(&view.0)
+            && ColumnPattern::entries(granted.access.connection()).next().is_some()
+        {
+            protected = self.by_table(Part::ColumnNames).await?;
+            protected.retain(|(table, column)| granted.protects(table, column));
+        }
+        let columns = self.link.compile(&format!("SELECT * FROM {path}")).await?;
+        Ok(Covers { granted, protected }.cover(*view, &columns, conditions))
+    }
+
+    async fn show(&mut self, show: &Show, granted: &Granted<'_>) -> Result<Fetched, Failure> {
+        let words =
+            show.words.split(' ').filter(|it| !["full", "global", "session", "local"].contains(it));
+        let (words, full) = (
+            Vec::from_iter(words).join(" "),
+            if show.words.starts_with("full ") { "FULL" } else { "" },
+        );
+        let table = || granted.require(&show.table().unwrap_or_default());
+        let stored = |table: &Relation| qualified(&table.schema, &table.name);
+        let mut shown;
+        match &*words {
+            "databases" | "schemas" => {
+                shown = self.fetch("SHOW DATABASES").await?;
+                shown.rows.retain(|row| granted.tables().any(|it| it.schema == row[0].text()));
+            }
+            "tables" | "table status" => {
+                let is_in_it = |it: &&Relation| {
+                    granted.listing.key(&it.schema) == granted.listing.key(show.schema())
+                };
+                let schema = &granted
+                    .tables()
+                    .find(is_in_it)
+                    .map_or_else(
+                        || granted.require(&Name { name: show.schema().into(), ..Name::default() }),
+                        Ok,
+                    )?
+                    .schema;
+                shown = self.fetch(&format!("SHOW {full} {words} FROM {}", quote(schema))).await?;
+                shown.rows.retain(|row| {
+                    granted.get(&Name { schema: schema.clone(), name: row[0].text() }).is_some()
+                });
+                shown.edit(&["checksum", "create_options"], |_, value| {
+                    (value.number::<u64>().is_some() || value.text().contains('`'))
+                        .then_some(Datum::NULL)
+                });
+            }
+            "columns" | "fields" => {
+                let table = table()?;
+                shown = self.fetch(&format!("SHOW {full} COLUMNS FROM {}", stored(table))).await?;
+                shown.edit(&["default"], |row, _| {
+                    granted
+                        .protects(&table.full_name(), &row[0].text())
+                        .then(|| Datum::of_text(MASKED))
+                });
+            }
+            "index" | "indexes" | "keys" => {
+                let table = table()?;
+                shown = self.fetch(&format!("SHOW INDEX FROM {}", stored(table))).await?;
+                // The count for a column takes in those before it, and those of an expression.
+                let tells = shown.rows.iter().filter(|row| {
+                    row[4].is_null() || granted.protects(&table.full_name(), &row[4].text())
+                });
+                let telling: Vec<_> = tells.map(|row| row[2].text()).collect();
+                shown.edit(&["cardinality"], |row, _| {
+                    telling.contains(&row[2].text()).then_some(Datum::NULL)
+                });
+            }
+            "create table" | "create view" => {
+                let table = table()?;
+                shown = self.fetch(&format!("SHOW CREATE TABLE {}", stored(table))).await?;
+                for row in &mut shown.rows {
+                    row[1] = Datum::of_text(&definition(&row[1].text(), table, granted)?);
+                }
+            }
+            "variables" | "status" => {
+                if words == "status" {
+                    granted.access.connection().require_diagnostics("SHOW STATUS")?;
+                }
+                // Leine's own session would say nothing about the application's.
+                shown = self.fetch(&format!("SHOW GLOBAL {words}")).await?;
+                let is_plain = |value: &Datum| {
+                    value.number::<f64>().is_some() || ["ON", "OFF"].contains(&&*value.text())
+                };
+                shown.rows.retain(|row| is_plain(&row[1]) || is_harmless_variable(&row[0].text()));
+            }
+            "processlist" => {
+                granted.access.connection().require_diagnostics("SHOW PROCESSLIST")?;
+                shown = self.fetch("SHOW FULL PROCESSLIST").await?.without_values(granted);
+            }
+            _ => {
+                return Err(not_offered(
+                    &format!("SHOW {}", show.words.to_uppercase()),
+                    SHOWS.iter().copied(),
+                )
+                .into());
+            }
+        }
+        Ok(shown)
+    }
+}
+
+fn definition(create: &str, table: &Relation, granted: &Granted) -> Result<String, Error> {
+    let is_granted = |names: Vec<Name>| names.iter().all(|name| granted.get(name).is_some());
+    match table.kind {
+        RelationKind::Table => shown_definition(create, table, granted),
+        RelationKind::View
+            if query_of_view(create)
+                .and_then(|sql| tables_in(&sql, granted.listing))
+                .is_some_and(is_granted) =>
+        {
+            Ok(create.into())
+        }
+        _ => Err(Rule::NotGranted.refuse(
+            format!("the definition of `{}` speaks of what is not granted", table.label()),
+            "`db_describe` shows its columns",
+        )),
+    }
+}

@@ -1,0 +1,226 @@
+//! Answers an inquiry from covers that hold granted objects only.
+
+use std::sync::LazyLock;
+
+use leine_policy::config::Dialect;
+use leine_policy::sql::inquiry::{Granted, Inquiry, KNOWN, Show, Source, not_offered};
+use leine_policy::sql::plan::Plan;
+use leine_policy::sql::{Name, Relation, Slots, literal, quote, without_values};
+use leine_policy::{Error, Result, Rule};
+use regex::Regex;
+use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
+
+use super::offered::{CATALOGS, DIAGNOSTICS, INFORMATION_SCHEMA, Offered, STATEMENT};
+use super::{Postgres, SETTINGS, array, catalog, scalar};
+use crate::rows::Sink;
+
+const SET_KNOWN: &str = include_str!("known.sql");
+const FOR_OWNERS: &[&str] = &[
+    "constraint_column_usage",
+    "constraint_table_usage",
+    "referential_constraints",
+    "table_constraints",
+    "triggers",
+];
+
+fn names(offered: &[Offered]) -> impl Iterator<Item = &'static str> {
+    offered.iter().flat_map(|it| it.names.split(' '))
+}
+
+fn offered(name: &Name, inquiry: &Inquiry) -> Result<&'static Offered> {
+    let find = |all: &'static [Offered]| {
+        all.iter().find(|it| it.names.split(' ').any(|own| own == name.name))
+    };
+    if name.schema == "information_schema" {
+        find(INFORMATION_SCHEMA).ok_or_else(|| not_offered(&name.name, names(INFORMATION_SCHEMA)))
+    } else if let Some(diagnostic) = find(DIAGNOSTICS) {
+        inquiry.connection().require_diagnostics(&name.name).map(|()| diagnostic)
+    } else {
+        find(CATALOGS)
+            .ok_or_else(|| not_offered(&name.name, names(CATALOGS).chain(names(DIAGNOSTICS))))
+    }
+}
+
+fn stored(view: &Relation) -> String {
+    format!("{}.{}", quote(&view.schema, Dialect::Postgres), quote(&view.name, Dialect::Postgres))
+}
+
+/// No condition of the agent's gets past its `OFFSET`, and so to a row that it leaves out.
+fn cover(
+    view: &Relation,
+    rows: &str,
+    offered: &Offered,
+    conditions: &[(String, String)],
+) -> String {
+    let entries = view.columns.iter().map(|column| {
+        let name = quote(&column.name, Dialect::Postgres);
+        let replaced =
+            offered.replaced.iter().find(|(names, _)| names.split(' ').any(|it| it == column.name));
+        match replaced {
+            Some((_, value)) => format!("{} AS {name}", value.replace("COLUMN", &name)),
+            // Beside such a value, any number would become the name of its object.
+            None if column.type_name.starts_with("reg") => format!("{name}::text AS {name}"),
+            None => name,
+        }
+    });
+    let own = conditions.iter().filter(|(name, _)| view.columns.iter().any(|it| it.name == *name));
+    let narrowing: String = own.map(|(name, value)| format!(" AND {name} = {value}")).collect();
+    let query = format!(
+        "SELECT {} FROM {rows} WHERE ({})",
+        Vec::from_iter(entries).join(", "),
+        offered.rows
+    );
+    format!("{}{narrowing} OFFSET 0", query.replace("KNOWN", KNOWN))
+}
+
+/// The setting that `SHOW` names. None for all.
+fn setting_of(show: &Show) -> Option<String> {
+    match &*show.words {
+        "all" => None,
+        "time zone" => Some("timezone".into()),
+        "transaction isolation level" => Some("transaction_isolation".into()),
+        name => Some(name.into()),
+    }
+}
+
+fn unknown(key: &str) -> Error {
+    let (kind, name) = key.split_at(1);
+    let what = if kind == "s" {
+        "is no setting that may be shown"
+    } else {
+        "does not exist or is not granted"
+    };
+    Rule::Function.refuse(
+        format!("`{}` {what}", name.replace('"', "")),
+        "`db_tables` lists the tables, `db_describe` shows one, and SHOW ALL has the settings",
+    )
+}
+
+impl Postgres {
+    pub(super) async fn answer_inquiry(
+        &mut self,
+        inquiry: &Inquiry<'_>,
+        granted: &Granted<'_>,
+        mut sink: Sink,
+    ) -> Result<Sink> {
+        let (reach, mut slots) = (&inquiry.permit.reach, Slots::for_host());
+        let (mut queries, mut named, mut hidden, mut shown) =
+            (Vec::new(), inquiry.named.clone(), Vec::new(), None);
+        for source in &inquiry.sources {
+            queries.push(match source {
+                Source::Show(show) => {
+                    shown = setting_of(show);
+                    named.extend(shown.iter().map(|name| format!("s{name}")));
+                    show_query(shown.as_deref())
+                }
+                Source::Catalog { name, conditions } => {
+                    let offered = offered(name, inquiry)?;
+                    let view = reach.catalog.get(name).filter(|it| {
+                        it.system
+                            || it
+                                .definition
+                                .as_ref()
+                                .is_some_and(|sql| sql.contains("pg_stat_statements("))
+                    });
+                    let view = view.ok_or_else(|| {
+                        Error::failed(format!(
+                            "this server has no `{}` on its search path",
+                            name.name
+                        ))
+                    })?;
+                    if ["columns", "pg_attrdef"].contains(&&*name.name) {
+                        hidden = self.hidden_defaults(granted).await?;
+                    }
+                    let query = cover(view, &self.rows_of(view).await?, offered, conditions);
+                    match offered.replaced.iter().any(|(_, value)| *value == STATEMENT) {
+                        true => query.replacen(
+                            "STATEMENTS",
+                            &self.statements(view, &mut slots).await?,
+                            1,
+                        ),
+                        false => query,
+                    }
+                }
+            });
+        }
+        let sql = inquiry.fill(&inquiry.permit.sql, &queries);
+        let (schemas, tables): (Vec<_>, Vec<_>) =
+            granted.tables().map(|it| (&it.schema, &it.name)).unzip();
+        self.begin_read();
+        self.fill(&slots);
+        self.wire
+            .rerun(SET_KNOWN, &[&array(schemas), &array(tables), &array(hidden), &array(named)]);
+        let checked = async {
+            if let Some(key) = scalar(self.last_rows(false).await?) {
+                return Err(unknown(&key));
+            }
+            self.check_calls(&[&sql], reach).await?;
+            self.queue_explain(&sql);
+            let plan = self.results(reach).await?.pop().and_then(scalar).unwrap_or_default();
+            Plan::parse(plan.as_bytes())?.check_catalogs(reach)
+        };
+        if let Err(error) = checked.await {
+            return if self.wire.is_usable() {
+                crate::session::Session::roll_back(self).await.and(Err(error))
+            } else {
+                Err(error)
+            };
+        }
+        // Leine's own settings would say nothing about the application's sessions.
+        if let Some(own) = shown.filter(|name| SETTINGS.contains(&format!("set_config('{name}'"))) {
+            self.wire.run(&format!("SET LOCAL {own} TO DEFAULT"), &[]);
+        }
+        self.wire.bind("query", &sql, &[], false);
+        self.wire.fetch("query", sink.rows_wanted());
+        self.wire
+            .exchange(Some(&mut sink), true)
+            .await
+            .map_err(self.explain_failure(Some(reach)))?;
+        Ok(sink)
+    }
+
+    /// The standard's views of constraints show none to a login that can only read, so they lose that test.
+    async fn rows_of(&mut self, view: &Relation) -> Result<String> {
+        static IS_OWNER: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"pg_has_role\([^)]*\)").expect("a valid pattern"));
+        if !FOR_OWNERS.contains(&&*view.name) {
+            return Ok(stored(view));
+        }
+        let text = scalar(self.ask("SELECT pg_get_viewdef($1::regclass)", &[&stored(view)]).await?)
+            .unwrap_or_default();
+        Ok(format!("({}) AS unowned", IS_OWNER.replace_all(text.trim_end_matches(';'), "true")))
+    }
+
+    async fn hidden_defaults(&mut self, granted: &Granted<'_>) -> Result<Vec<String>> {
+        let columns = self.by_table(catalog::COLUMNS).await?.into_iter();
+        let protected = columns.filter(|(table, column)| granted.protects(table, column));
+        Ok(protected
+            .map(|(table, column)| format!("d{}.{}.{column}", table.schema, table.name))
+            .collect())
+    }
+
+    /// An expression for the statements of `view` without their values.
+    async fn statements(&mut self, view: &Relation, slots: &mut Slots) -> Result<String> {
+        let texts = self.ask(&format!("SELECT DISTINCT query FROM {}", stored(view)), &[]).await?;
+        let shown = texts.into_iter().flatten().flatten().map(|text| {
+            (hex::encode(Sha256::digest(&text)), without_values(&text, Dialect::Postgres).into())
+        });
+        let slot = slots.add(Value::from(Map::from_iter(shown)).to_string(), Dialect::Postgres);
+        Ok(format!("(SELECT {slot}::jsonb)"))
+    }
+}
+
+fn show_query(setting: Option<&str>) -> String {
+    match setting {
+        Some(name) => format!(
+            "SELECT current_setting({}) AS {}",
+            literal(name, Dialect::Postgres),
+            quote(name, Dialect::Postgres)
+        ),
+        None => format!(
+            "SELECT name, CASE source WHEN 'session' THEN concat(reset_val, unit) ELSE current_setting(name) END AS setting, \
+             short_desc AS description FROM pg_settings WHERE {KNOWN} ? ('s' || lower(name)) OFFSET 0"
+        ),
+    }
+}

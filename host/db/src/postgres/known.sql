@@ -1,0 +1,55 @@
+-- Sets `leine.known` to the objects that an inquiry may speak of, and returns those keys of $4 that it lacks.
+-- $1 and $2 are the schemas and names of the granted tables, and $3 has further keys.
+--
+-- A key starts with its kind: b database, d hidden default, g trigger, k constraint, n schema, p function,
+-- r relation, s setting, t type, v view whose text may be shown.
+WITH RECURSIVE granted AS (
+  SELECT c.oid, relkind FROM unnest($1::name[], $2::name[]) AS listed (schema, name)
+  JOIN pg_namespace n ON nspname = schema JOIN pg_class c ON relname = name AND relnamespace = n.oid
+),
+relations (id) AS (
+  SELECT oid FROM granted
+  UNION SELECT indexrelid FROM pg_index JOIN granted ON oid = indrelid
+  UNION SELECT s.oid FROM pg_depend JOIN granted g ON g.oid = refobjid JOIN pg_class s ON s.oid = objid AND s.relkind = 'S'
+  WHERE classid = 'pg_class'::regclass AND refclassid = 'pg_class'::regclass
+),
+types (id) AS (
+  SELECT oid FROM pg_type WHERE oid < 10000 AND typrelid = 0
+  UNION SELECT atttypid FROM pg_attribute JOIN granted ON oid = attrelid
+  UNION SELECT unnest(ARRAY[typbasetype, typelem]) FROM types JOIN pg_type ON oid = id
+),
+named (kind, id, schema, name, is_visible) AS (
+  SELECT 'r', oid, relnamespace, relname, pg_table_is_visible(oid) FROM pg_class JOIN relations ON id = oid
+  UNION ALL SELECT 'v', c.oid, relnamespace, relname, pg_table_is_visible(c.oid) FROM pg_class c JOIN granted USING (oid, relkind)
+  WHERE relkind IN ('v', 'm') AND NOT EXISTS (
+    SELECT FROM pg_rewrite r JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = r.oid AND refclassid = 'pg_class'::regclass
+    WHERE ev_class = c.oid AND refobjid NOT IN (SELECT id FROM relations))
+  UNION ALL SELECT 't', oid, typnamespace, typname, pg_type_is_visible(oid) FROM pg_type JOIN types ON id = oid
+),
+triggers AS (SELECT t.* FROM pg_trigger t JOIN granted g ON g.oid = tgrelid WHERE NOT tgisinternal),
+entries (key, value) AS (
+  SELECT kind || spelling, id::text FROM named JOIN pg_namespace n ON n.oid = schema, unnest(ARRAY[
+    id::text, format('%I.%I', nspname, name), format('"%s"."%s"', replace(nspname, '"', '""'), replace(name, '"', '""')),
+    CASE WHEN (nspname || '_' || name) ~ '^[a-z_][a-z0-9_]*$' THEN nspname || '.' || name END,
+    CASE WHEN is_visible THEN quote_ident(name) END,
+    CASE WHEN is_visible THEN format('"%s"', replace(name, '"', '""')) END,
+    CASE WHEN is_visible AND name ~ '^[a-z_][a-z0-9_]*$' THEN name::text END,
+    CASE kind WHEN 't' THEN format_type(id, NULL) END]) spelling
+  UNION ALL SELECT 'n' || spelling, n.oid::text FROM pg_namespace n, unnest(ARRAY[oid::text, quote_ident(nspname), format('"%s"', nspname)]) spelling
+  WHERE oid IN (SELECT schema FROM named) OR nspname = current_schema()
+  UNION ALL SELECT 'k' || spelling, k.oid::text FROM pg_constraint k JOIN granted g ON g.oid = conrelid JOIN pg_namespace n ON n.oid = connamespace,
+    unnest(ARRAY[k.oid::text, format('%I.%I', nspname, conname)]) spelling
+  WHERE confrelid = 0 OR confrelid IN (SELECT oid FROM granted)
+  -- The arguments of a trigger may be credentials.
+  UNION ALL SELECT 'g' || oid, oid::text FROM triggers WHERE tgnargs = 0
+  UNION ALL SELECT 'p' || tgfoid, tgfoid::text FROM triggers
+  UNION ALL SELECT 'b' || spelling, oid::text FROM pg_database, unnest(ARRAY[oid::text, datname::text]) spelling WHERE datname = current_database()
+  UNION ALL SELECT 's' || lower(name), name FROM pg_settings WHERE vartype <> 'string' OR name ~* (
+    '^(datestyle|timezone|log_timezone|search_path|default_text_search_config|(server|client)_encoding|server_version'
+    || '|lc_[a-z]+|shared_preload_libraries)$')
+  -- Queries on comments compare a column with it.
+  UNION ALL SELECT unnest(ARRAY['r"pg_class"', 'r"pg_catalog"."pg_class"']), 'pg_class'::regclass::oid::text
+  UNION ALL SELECT unnest($3::text[]), ''
+)
+SELECT key FROM (SELECT set_config('leine.known', jsonb_object_agg(key, value)::text, true)::jsonb FROM entries WHERE key IS NOT NULL) AS stored (known)
+LEFT JOIN unnest($4::text[]) key ON NOT known ? key

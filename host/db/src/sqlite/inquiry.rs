@@ -1,0 +1,180 @@
+//! Answers pragmas and queries on the schema from a database in memory, which has only the granted objects.
+
+use leine_policy::config::Dialect;
+use leine_policy::sql::inquiry::{Granted, Inquiry, Show, Source, not_offered, shown_definition};
+use leine_policy::sql::{Name, Relation, RelationKind, literal, names_in_view, quote};
+use leine_policy::{Result, Rule};
+use rusqlite::Connection;
+
+use super::authorizer::{self, Action};
+use super::catalog::lossy;
+use super::handle::{Failure, Handle, fetch};
+use super::{SCHEMA, Sqlite, catalog};
+use crate::rows::Sink;
+
+const SCHEMAS: &[&str] = &["sqlite_master", "sqlite_schema"];
+/// They take the name of an object, or none.
+const DESCRIBING: &[&str] = &[
+    "foreign_key_list",
+    "index_info",
+    "index_list",
+    "index_xinfo",
+    "table_info",
+    "table_list",
+    "table_xinfo",
+];
+/// They are put to the file itself, and with an argument would change it.
+const SETTINGS: &[&str] =
+    &["application_id", "auto_vacuum", "encoding", "journal_mode", "page_size", "user_version"];
+/// The same, but they count hidden tables too.
+const SIZES: &[&str] = &["freelist_count", "page_count"];
+
+/// An entry of the schema: its type, name, table and text.
+type Entry = (String, String, String, String);
+
+/// Whether a pragma or table is one of the file itself.
+fn is_of_file(name: &str, inquiry: &Inquiry) -> Result<bool> {
+    let pragma = name.strip_prefix("pragma_").unwrap_or_default();
+    if SIZES.contains(&pragma) {
+        inquiry.connection().require_diagnostics(pragma).map(|()| true)
+    } else if SETTINGS.contains(&pragma) || DESCRIBING.contains(&pragma) || SCHEMAS.contains(&name)
+    {
+        Ok(SETTINGS.contains(&pragma))
+    } else {
+        Err(not_offered(
+            name.trim_start_matches("pragma_"),
+            [SCHEMAS, DESCRIBING, SETTINGS, SIZES].concat().into_iter(),
+        ))
+    }
+}
+
+fn pragma(show: &Show, inquiry: &Inquiry) -> Result<(String, bool)> {
+    let name = show.words.strip_prefix("main.").unwrap_or(&show.words);
+    let is_of_file = is_of_file(&format!("pragma_{name}"), inquiry)?;
+    match &show.names[..] {
+        [] => Ok((format!("PRAGMA {name}"), is_of_file)),
+        [object] if !is_of_file => {
+            Ok((format!("PRAGMA {name}({})", literal(object, Dialect::Sqlite)), false))
+        }
+        _ => {
+            Err(Rule::ReadOnly.refuse("this pragma would change a setting", "leave its value out"))
+        }
+    }
+}
+
+fn entries(db: &Connection) -> Result<Vec<Entry>, Failure> {
+    let sql =
+        "SELECT type, name, tbl_name, sql FROM sqlite_schema WHERE sql IS NOT NULL ORDER BY rowid";
+    let entry =
+        |row: &rusqlite::Row| Ok((lossy(row, 0)?, lossy(row, 1)?, lossy(row, 2)?, lossy(row, 3)?));
+    Ok(db.prepare(sql)?.query_map([], entry)?.collect::<Result<_, _>>()?)
+}
+
+/// What makes an entry again, as the agent may see it.
+fn shown(
+    (kind, _, _, sql): &Entry,
+    table: &Relation,
+    granted: &Granted,
+    columns: &[(Name, String)],
+) -> Option<String> {
+    let is_granted =
+        |name: &String| granted.get(&Name { schema: SCHEMA.into(), name: name.clone() }).is_some();
+    let tokens = leine_policy::sql::lex_own(sql, Dialect::Sqlite).ok()?;
+    let find = |word| {
+        leine_policy::sql::outermost(&tokens, 0..tokens.len())
+            .map(|at| &tokens[at])
+            .find(|it| it.is(word))
+    };
+    Some(match &**kind {
+        "table" if table.kind == RelationKind::Table => {
+            shown_definition(sql, table, granted).ok()?
+        }
+        "index" => sql.clone(),
+        "trigger" => {
+            format!("{}BEGIN SELECT '[hidden]'; END", &sql[..find("when").or(find("begin"))?.start])
+        }
+        "view"
+            if find("as")
+                .map(|it| names_in_view(&sql[it.end()..], Dialect::Sqlite).relations)
+                .is_some_and(|it| !it.is_empty() && it.iter().all(is_granted)) =>
+        {
+            sql.clone()
+        }
+        // The text of another view, or the options of a virtual table, could name a hidden one.
+        _ => {
+            let own = columns.iter().filter(|(of, _)| of.name == table.name);
+            let entries: Vec<_> = own
+                .map(|(_, column)| format!("'[hidden]' AS {}", quote(column, Dialect::Sqlite)))
+                .collect();
+            format!(
+                "CREATE {kind} {} AS SELECT {}",
+                quote(&table.name, Dialect::Sqlite),
+                entries.join(", ")
+            )
+        }
+    })
+}
+
+impl Sqlite {
+    pub(super) async fn answer_inquiry(
+        &mut self,
+        inquiry: &Inquiry<'_>,
+        granted: &Granted<'_>,
+        sink: Sink,
+    ) -> Result<Sink> {
+        let (mut sql, mut places) = (inquiry.written.clone(), Vec::new());
+        for source in &inquiry.sources {
+            places.push(match source {
+                Source::Catalog { name, .. } => is_of_file(&name.name, inquiry)?,
+                Source::Show(show) => {
+                    let is_of_file;
+                    (sql, is_of_file) = pragma(show, inquiry)?;
+                    is_of_file
+                }
+            });
+        }
+        if !places.contains(&true) {
+            return self
+                .granted_schema(granted)
+                .await?
+                .run(move |db| fetch(&mut db.prepare(&sql)?, sink))
+                .await;
+        } else if places.contains(&false) {
+            return Err(Rule::NotGranted.refuse(
+                "a statement cannot read both the schema and the file's settings",
+                "ask for each apart",
+            ));
+        }
+        let read = self.handle.run(move |db| {
+            let is_table = |it: &authorizer::Request| matches!(&it.action, Action::Read { table, .. } if !table.to_lowercase().starts_with("pragma_"));
+            if authorizer::record_own(db, &sql)?.iter().any(is_table) {
+                return Err(Rule::NotGranted.refuse("a statement cannot read both a pragma and a table", "ask for each apart").into());
+            }
+            fetch(&mut db.prepare(&sql)?, sink)
+        });
+        read.await
+    }
+
+    async fn granted_schema(&mut self, granted: &Granted<'_>) -> Result<Handle> {
+        let (entries, columns) =
+            self.handle.run(|db| Ok((entries(db)?, catalog::columns(db)?))).await?;
+        let statements = entries.iter().filter_map(|entry| {
+            shown(
+                entry,
+                granted.get(&Name { schema: SCHEMA.into(), name: entry.2.clone() })?,
+                granted,
+                &columns,
+            )
+        });
+        let (statements, mut copy) =
+            (Vec::from_iter(statements), Handle::open(":memory:", true).await?);
+        let made = copy.run(move |db| {
+            for sql in statements {
+                // One that needs a function of the application's affects only itself.
+                let _ = db.execute(&sql, []);
+            }
+            Ok(db.pragma_update(None, "query_only", true)?)
+        });
+        made.await.map(|()| copy)
+    }
+}

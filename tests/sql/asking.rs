@@ -1,0 +1,109 @@
+//! The ways through for an honest scan: a budget, one approval, or a grant.
+
+use leine_testkit::{Answer, Engine, files};
+use serde_json::json;
+
+use super::shop::{MASKED, Shop, numbers};
+
+on_every_engine!(
+    an_approved_scan_passes_once,
+    an_approved_match_keeps_the_masks,
+    a_person_is_not_asked_for_what_would_leak,
+    a_loop_uses_up_the_budget,
+    a_grant_lifts_the_limit,
+    an_export_may_scan_once_it_is_approved,
+);
+
+const SCAN: &str = "SELECT count(*) FROM big WHERE v % 2 = 0";
+
+fn shop(engine: Engine) -> Shop {
+    let shop = Shop::new(engine).with("limits.scan_rows = 2000").after(&format!(
+        "CREATE TABLE big (id integer PRIMARY KEY, v integer); INSERT INTO big SELECT i, i FROM {}",
+        numbers(30_000)
+    ));
+    shop.analyze("big");
+    shop
+}
+
+fn ask(shop: &Shop, sql: &str) -> Answer {
+    shop.call("db_propose_read", json!({"sql": sql, "reason": "For the monthly report"}))
+}
+
+fn an_approved_scan_passes_once(engine: Engine) {
+    let shop = shop(engine);
+    shop.project.set_passphrase();
+    shop.query(SCAN).refused("full-scan").has("db_propose_read");
+    let id = ask(&shop, SCAN).proposal();
+    shop.call("proposal_status", json!({"id": id, "wait": "0"})).has("pending").ok();
+    shop.query(SCAN).refused("full-scan");
+    shop.project
+        .approve(&id)
+        .ok()
+        .has(SCAN)
+        .has("monthly report")
+        .has("about ")
+        .has("no masked value");
+    shop.query(&SCAN.replace("= 0", "= 1")).refused("full-scan");
+    assert_eq!(shop.query(SCAN).rows(), json!([[15_000]]));
+    shop.query(SCAN).refused("full-scan");
+
+    let again = ask(&shop, SCAN).proposal();
+    assert_ne!(again, id);
+    shop.project.approve(&again).ok();
+    shop.query(SCAN).ok();
+    shop.assert_chain_holds();
+}
+
+fn an_approved_match_keeps_the_masks(engine: Engine) {
+    let shop =
+        Shop::new(engine).after("UPDATE customers SET email = 'bo@example.com' WHERE id = 2");
+    shop.project.set_passphrase();
+    let sql = "SELECT name, email FROM customers WHERE email = 'bo@example.com'";
+    shop.query(sql).refused("masked-column").has("db_propose_read");
+    let id = ask(&shop, sql).lacks("Bo").proposal();
+    shop.project.approve(&id).ok().has("bo@example.com").has("customers.email");
+    shop.query(&sql.replace("bo@", "cy@")).refused("masked-column");
+    assert_eq!(shop.query(sql).rows(), json!([["Bo", MASKED]]));
+    shop.query(sql).refused("masked-column");
+    assert!(!shop.audit_text().contains("bo@example.com"));
+}
+
+fn a_person_is_not_asked_for_what_would_leak(engine: Engine) {
+    let shop = Shop::new(engine).with(r#"read = ["customers"]"#);
+    shop.project.set_passphrase();
+    ask(&shop, "SELECT id FROM customers WHERE email LIKE 'z%'").refused("masked-column");
+    ask(&shop, "SELECT upper(email) FROM customers").refused("masked-column");
+    ask(&shop, "SELECT * FROM salaries").refused("not-granted");
+    ask(&shop, "DELETE FROM customers").refused("read-only");
+}
+
+fn a_loop_uses_up_the_budget(engine: Engine) {
+    let shop =
+        shop(engine).with("limits.scan_rows = 50_000\nlimits.scanned_rows_per_hour = 110_000");
+    let answered = (0..10).take_while(|_| shop.query(SCAN).rule().is_none()).count();
+    // Engines estimate the rows.
+    assert!((2..=5).contains(&answered), "{answered}");
+    shop.project.serve().query(SCAN).refused("rate-limit").has("scanned_rows_per_hour");
+    shop.assert_reads(&["SELECT v FROM big WHERE id = 7", "SELECT sum(total) FROM orders"]);
+}
+
+fn a_grant_lifts_the_limit(engine: Engine) {
+    let shop = shop(engine);
+    shop.project.set_passphrase();
+    shop.query(SCAN).refused("full-scan");
+    shop.project.confirm(&["grant", "shop", "limits.scan_rows", "--for", "1h"]).ok();
+    shop.assert_reads(&[SCAN, SCAN]);
+    shop.query("SELECT id FROM customers WHERE email = 'a'").refused("masked-column");
+    shop.project.run(&["revoke", "shop", "limits.scan_rows"]).ok();
+    shop.query(SCAN).refused("full-scan");
+}
+
+fn an_export_may_scan_once_it_is_approved(engine: Engine) {
+    let shop = shop(engine).with(r#"export = "out""#);
+    shop.project.set_passphrase();
+    let answer = shop
+        .call("db_propose_export", json!({"sql": "SELECT v FROM big", "reason": "For the audit"}));
+    shop.project.approve(&answer.proposal()).ok().has("about ");
+    let [file] = &files(&shop.project.folder().join("out"))[..] else { panic!("not one file") };
+    assert_eq!(std::fs::read_to_string(file).unwrap().lines().count(), 30_001);
+}
