@@ -40,10 +40,10 @@ fn both_lifecycles_list_and_call_the_same_tools() {
 
 #[test]
 fn the_tool_list_follows_from_the_file() {
-    let reading = ["connections", "db_describe", "db_explain", "db_query", "db_tables"];
-    assert_eq!(Shop::new(Engine::Sqlite).tool_names(), reading);
-    let all = "connections db_describe db_explain db_propose db_propose_export db_query db_tables \
-               proposal_status proposal_withdraw request_access";
+    let reading = "connections db_describe db_explain db_propose_read db_query db_tables proposal_status proposal_withdraw";
+    assert_eq!(Shop::new(Engine::Sqlite).tool_names().join(" "), reading);
+    let all = "connections db_describe db_explain db_propose db_propose_export db_propose_read db_query \
+               db_tables proposal_status proposal_withdraw request_access";
     assert_eq!(shop_with_every_tool().tool_names().join(" "), all);
 }
 
@@ -74,7 +74,7 @@ fn bad_requests_get_errors_and_the_server_goes_on() {
     }
     for (arguments, culprit) in [
         (json!({}), "sql"),
-        (json!({"sql": 7}), "sql"),
+        (json!({"sql": [7]}), "sql"),
         (json!({"query": "SELECT 1"}), "sql"),
         (json!({"sql": "SELECT 1", "connection": "shap"}), "shap"),
     ] {

@@ -10,6 +10,7 @@ use leine_policy::{Result, Rule};
 use parking_lot::Mutex;
 
 use crate::desk::Effect;
+use crate::desk::read::weigh;
 use crate::entry::{Entry, Parsed};
 
 /// A read of fewer rows costs no budget, and works when none is left.
@@ -56,10 +57,19 @@ pub async fn read(
     let Ok(payload) = Effect::Read { sql: sql.into() }.payload(entry).await else { return result };
     let (link, digest) = (&entry.link, &entry.keyed("payloads", &payload).await?);
     let operation = Dedupe { scope: &link.scope, agent: link.agent.as_deref(), digest, key: None };
-    match entry.ledger.use_pass(operation).await? {
+    let matches = async { Ok(weigh(entry, sql, true).await?.matched) };
+    match Box::pin(entry.ledger.use_pass(operation, matches)).await? {
         true => run(entry, parsed, purpose, ANY_ROWS, true).await,
         false => result,
     }
+}
+
+pub async fn spend(entry: &Entry, rows: u64) -> Result<()> {
+    if rows >= CHEAP_ROWS && entry.link.connection.limits.scanned_rows_per_hour.is_some() {
+        entry.ledger.spend_rows(&entry.link.scope, rows).await?;
+        *entry.link.recent_scans.0.lock() = None;
+    }
+    Ok(())
 }
 
 async fn within_budget(entry: &Entry, parsed: &Parsed<'_>, purpose: Purpose) -> Result<Answer> {
@@ -77,12 +87,13 @@ async fn within_budget(entry: &Entry, parsed: &Parsed<'_>, purpose: Purpose) -> 
         (parsed.access.take_scanned(), result.as_ref().err().and_then(|error| error.rule()));
     // A statement that ran out of time has worn the database, whatever its plan said.
     let rows = if rule == Some(Rule::TimeLimit) { noted.max(allowed) } else { noted };
-    if rows >= CHEAP_ROWS && result.as_ref().ok().is_none_or(|answer| !answer.is_only_planned) {
-        entry.ledger.spend_rows(&entry.link.scope, rows).await?;
-        *entry.link.recent_scans.0.lock() = None;
+    // Trying again must not put off the end of the wait.
+    let is_retry = allowed == CHEAP_ROWS && rule == Some(Rule::FullScan);
+    if !is_retry && result.as_ref().ok().is_none_or(|answer| !answer.is_only_planned) {
+        spend(entry, rows).await?;
     }
     match rule {
-        Some(Rule::FullScan) if allowed < limits.scan_rows => {
+        Some(Rule::FullScan) if allowed < limits.scan_rows && scanned.rows() > 0 => {
             Err(scanned.refusal(limits.scan_rows, per_hour))
         }
         _ => result,

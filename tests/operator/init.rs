@@ -180,6 +180,33 @@ fn an_update_adds_what_is_new_and_keeps_every_edit() {
 }
 
 #[test]
+fn an_update_judges_what_was_empty_and_grants_nothing_that_was_taken_out() {
+    let (db, project) = (forum(Engine::MariaDb), crate::project());
+    db.execute("CREATE TABLE drafts (target text)");
+    project.run(&["init", db.url()]).ok();
+    project.edit(r#""visits","#, "");
+    db.execute(
+        "INSERT INTO drafts VALUES ('hidden@example.org'); RENAME TABLE visits TO calls;
+         CREATE TABLE resets (token varchar(40) PRIMARY KEY)",
+    );
+    project.run(&["init", "--update"]).ok().lacks("may read");
+    assert_eq!(project.serve().query("SELECT * FROM drafts").rows(), json!([["[masked]"]]));
+}
+
+#[test]
+fn keys_are_found_under_harmless_names() {
+    let (db, project) = (Database::new(Engine::Sqlite), crate::project());
+    db.execute(
+        r#"CREATE TABLE sessions (id text PRIMARY KEY); INSERT INTO sessions VALUES ('0f8bf257-0123-4567-8901-23456789abcd');
+        CREATE TABLE carts (masked_id text, args text); INSERT INTO carts VALUES ('x7Qp2Lm4Zr8Hidden9Kd3Ws6Tb1', '["138 Hidden Street"]');
+        CREATE TABLE users (name text, lowered text, extra text); INSERT INTO users VALUES ('Hidden', 'hidden', '{"wifi": "Hidden24!", "4155550199": 1}')"#,
+    );
+    project.run(&["init", db.url()]).ok();
+    project.serve().query("SELECT * FROM sessions, carts, users").lacks("0f8b").lacks("idden").ok();
+    assert!(!guard_toml(&project).contains("41555"));
+}
+
+#[test]
 fn what_a_trigger_copies_is_masked_while_its_table_is_empty() {
     for engine in [Engine::Sqlite, Engine::Postgres, Engine::MariaDb] {
         let (db, project) = (forum(engine), crate::project());

@@ -9,6 +9,9 @@ on_every_engine!(
     an_approved_scan_passes_once,
     an_approved_match_keeps_the_masks,
     a_person_is_not_asked_for_what_would_leak,
+    a_pass_matches_no_column_that_was_masked_since,
+    the_cost_counts_no_hidden_row,
+    a_range_over_a_whole_table_is_a_scan,
     a_loop_uses_up_the_budget,
     a_grant_lifts_the_limit,
     an_export_may_scan_once_it_is_approved,
@@ -75,6 +78,29 @@ fn a_person_is_not_asked_for_what_would_leak(engine: Engine) {
     ask(&shop, "SELECT upper(email) FROM customers").refused("masked-column");
     ask(&shop, "SELECT * FROM salaries").refused("not-granted");
     ask(&shop, "DELETE FROM customers").refused("read-only");
+}
+
+fn a_pass_matches_no_column_that_was_masked_since(engine: Engine) {
+    let mut shop = shop(engine);
+    shop.project.set_passphrase();
+    let sql = "SELECT id FROM big WHERE v = 7";
+    shop.project.approve(&ask(&shop, sql).proposal()).ok();
+    shop.set(r#"mask = ["customers.email", "big.v"]"#);
+    shop.project.accept();
+    shop.query(sql).refused("masked-column");
+}
+
+fn the_cost_counts_no_hidden_row(engine: Engine) {
+    let shop = shop(engine)
+        .after("CREATE VIEW few AS SELECT id FROM big WHERE id < 4")
+        .with(r#"read = ["few"]"#);
+    shop.project.set_passphrase();
+    ask(&shop, "SELECT * FROM few").has("not estimated").proposal();
+}
+
+fn a_range_over_a_whole_table_is_a_scan(engine: Engine) {
+    let shop = shop(engine).with("limits.scan_rows = 17_000");
+    shop.query("SELECT sum(v) FROM big WHERE id > 0").refused("full-scan");
 }
 
 fn a_loop_uses_up_the_budget(engine: Engine) {

@@ -15,8 +15,9 @@ on_variants! {
         a_catalog_does_not_lead_to_a_table,
         one_call_finds_the_way,
     ],
-    sqlite: [a_pragma_changes_nothing],
-    postgres: [ids_name_no_hidden_object],
+    sqlite: [a_pragma_changes_nothing, every_constraint_of_an_entry_is_read],
+    postgres: [ids_name_no_hidden_object, ids_work_as_they_do_directly, counters_of_masked_columns_stay_hidden],
+ mysql: [options_hold_no_login],
 }
 
 fn shop(engine: Engine) -> Shop {
@@ -65,7 +66,7 @@ fn questions(engine: Engine) -> &'static [(&'static str, &'static str)] {
             ("SELECT referenced_table_name FROM information_schema.KEY_COLUMN_USAGE ORDER BY 1", "customers"),
             ("SELECT constraint_type FROM information_schema.table_constraints ORDER BY 1", "FOREIGN KEY"),
             ("SHOW VARIABLES LIKE 'max_connections'", "max_connections"),
-            ("SELECT @@autocommit IS NULL", "[[0]]"),
+            ("SELECT @@version IS NULL", "[[0]]"),
         ],
     )
 }
@@ -88,6 +89,8 @@ fn assert_no_answer_changes(shop: &Shop, probes: &[&str], change: impl Fn()) {
         ];
         all.clone().map(|sql| client.query(sql)).chain(tools).collect()
     };
+    shop.analyze("customers");
+    shop.analyze("orders");
     let before = ask();
     change();
     check_each(before.iter().zip(ask()), |(before, after)| {
@@ -138,8 +141,6 @@ fn masked_values_change_no_answer(engine: Engine) {
             "SELECT index_name, cardinality FROM information_schema.statistics WHERE table_name = 'customers'",
         ],
     );
-    shop.analyze("customers");
-    shop.analyze("orders");
     assert_no_answer_changes(&shop, probes, || {
         shop.db.execute("UPDATE customers SET email = id WHERE id > 10");
         shop.analyze("customers");
@@ -274,4 +275,59 @@ fn a_pragma_changes_nothing(engine: Engine) {
         "PRAGMA optimize",
     ];
     shop.assert_refuses(&["read-only", "not-granted"], &pragmas);
+}
+
+fn ids_work_as_they_do_directly(engine: Engine) {
+    let shop =
+        shop(engine).after("COMMENT ON CONSTRAINT total_positive ON orders IS 'No refunds here'");
+    shop.assert_reads(&[
+        "SELECT 'orders'::regclass t, ('orders'::regclass)::text, concat('orders'::regclass), 'orders'::varchar(9)::regclass",
+        "SELECT conname FROM pg_constraint WHERE conrelid::regclass IN ('orders', 'public.customers')",
+        "SELECT conname FROM pg_constraint WHERE conrelid IN (to_regclass('orders')) OR conrelid = (SELECT 'customers'::regclass)",
+        "SELECT conname FROM pg_constraint WHERE conrelid = ANY (ARRAY['orders'::regclass]) AND confrelid = CAST('customers' AS regclass)",
+        "SELECT obj_description(oid, 'pg_constraint') FROM pg_constraint WHERE conname = 'total_positive'",
+        "SELECT information_schema.tables.table_name FROM information_schema.tables WHERE table_name = 'orders'",
+        "SELECT current_setting('jit'), current_setting('work_mem', true)",
+    ]);
+    shop.query("SELECT count(*), pg_relation_size('orders') FROM orders")
+        .refused("function")
+        .has("apart");
+}
+
+fn counters_of_masked_columns_stay_hidden(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after(
+            "CREATE TABLE cards (number bigint GENERATED ALWAYS AS IDENTITY (START 411100), land text) PARTITION BY LIST (land);
+             CREATE TABLE german PARTITION OF cards FOR VALUES IN ('DE'); INSERT INTO cards (land) VALUES ('DE'); ANALYZE",
+        )
+        .with("mask = ['cards.number', 'cards.land']");
+    for catalog in ["pg_sequences", "information_schema.columns", "information_schema.sequences"] {
+        shop.query(&format!("SELECT * FROM {catalog}")).lacks("411100").ok();
+    }
+    assert_eq!(
+        shop.query("SELECT reltuples FROM pg_class WHERE relname = 'german'").rows(),
+        json!([])
+    );
+}
+
+fn options_hold_no_login(engine: Engine) {
+    let shop = Shop::new(engine).after(&format!(
+        "CREATE TABLE remote (id integer) ENGINE = MyISAM COMMENT = 'Kept' CONNECTION = 'mysql://app:{SECRET}@127.0.0.1/other'"
+    ));
+    shop.query("SHOW CREATE TABLE remote").has("Kept").lacks(SECRET);
+}
+
+fn every_constraint_of_an_entry_is_read(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after(&format!(
+            "CREATE TABLE odd (a, b DEFAULT 'x' DEFAULT '{SECRET}' CHECK (length(b) > 0), PRIMARY KEY (a)
+               FOREIGN KEY (a) REFERENCES orders (id) CONSTRAINT paid FOREIGN KEY (b) REFERENCES salaries (id));
+             PRAGMA writable_schema = ON; UPDATE sqlite_master SET sql = replace(sql, 'length', 'own_length')"
+        ))
+        .with("read = ['odd', 'orders']\nmask = ['odd.b']");
+    shop.query("SELECT sql FROM sqlite_master WHERE name = 'odd'")
+        .has("PRIMARY KEY")
+        .has("orders")
+        .lacks("salaries")
+        .lacks(SECRET);
 }

@@ -40,19 +40,18 @@ fn diagnostics_need_their_key(engine: Engine) {
     }
     shop.set("diagnostics = true");
     check_each(queries, |sql| {
-        shop.query(sql).ok();
+        shop.query(sql).lacks("salaries").ok();
     });
-    shop.query(queries[2]).lacks("salaries");
 }
 
 fn who_blocks_whom_shows_without_values(engine: Engine) {
-    let shop = Shop::new(engine).with("diagnostics = true");
+    let shop = Shop::new(engine).with("diagnostics = true\nread = ['orders']");
     shop.db.grant(engine.pick("", "pg_read_all_stats", "PROCESS ON *.*"));
     let (holder, waiter) = (shop.db.session(), shop.db.session());
     holder.execute("BEGIN; UPDATE orders SET total = 1 WHERE id = 1");
     let blocked = std::thread::spawn(move || {
         waiter.execute(&format!(
-            "UPDATE /* {SECRET} */ orders SET note = 'it''s {SECRET}', total = 424242 WHERE id = 1 -- {SECRET}"
+            "UPDATE /* {SECRET} */ orders SET note = 'it''s {SECRET}', total = (SELECT 424242 FROM salaries) WHERE id = 1 -- {SECRET}"
         ));
     });
     let (view, text) = engine.pick(
@@ -64,7 +63,7 @@ fn who_blocks_whom_shows_without_values(engine: Engine) {
         shop.query(&format!("SELECT count(*) FROM {view} WHERE {text} LIKE '{pattern}'")).rows()
     };
     eventually("the waiting statement shows", || count("UPDATE%SET note%") == json!([[1]]));
-    for guess in ["%s3c%", "%4242%"] {
+    for guess in ["%s3c%", "%4242%", "%salaries%"] {
         assert_eq!(count(guess), json!([[0]]));
     }
     let overview = engine.pick(

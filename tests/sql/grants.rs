@@ -10,7 +10,7 @@ on_variants! {
         a_hidden_table_is_out_of_reach_in_every_position,
         a_hidden_table_looks_like_a_missing_one,
         no_call_or_type_tells_of_a_hidden_table,
-        catalogs_are_never_readable,
+        a_wildcard_grants_no_catalog,
         a_view_is_readable_without_its_tables,
     ],
     base: [
@@ -104,19 +104,13 @@ fn no_call_or_type_tells_of_a_hidden_table(engine: Engine) {
     }
 }
 
-fn catalogs_are_never_readable(engine: Engine) {
+fn a_wildcard_grants_no_catalog(engine: Engine) {
     let shop = Shop::new(engine);
     shop.analyze("customers");
     let catalogs: &[&str] = engine.pick(
-        &[
-            "sqlite_master",
-            "sqlite_schema",
-            "sqlite_stat1",
-            "dbstat",
-            "pragma_table_info('orders')",
-        ],
-        &["pg_class", "pg_stats", "pg_stat_activity", "pg_authid", "information_schema.tables"],
-        &["mysql.user", "information_schema.tables", "information_schema.processlist"],
+        &["sqlite_stat1", "dbstat"],
+        &["pg_stats", "pg_stat_activity", "pg_authid"],
+        &["mysql.user", "information_schema.processlist"],
     );
     for catalog in catalogs {
         shop.query(&format!("SELECT * FROM {catalog}"))

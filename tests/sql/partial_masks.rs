@@ -17,6 +17,8 @@ on_every_engine!(
     a_dropped_column_closes_nothing_unless_it_could_be_a_rename,
     a_table_that_is_added_later_is_judged_by_its_names,
     rows_of_json_are_opened_by_a_numbered_key,
+    open_parts_compare_as_they_do_directly,
+    a_name_that_another_column_takes_leaves_its_mask_behind,
 );
 
 fn shop(engine: Engine) -> Shop {
@@ -70,6 +72,7 @@ fn text_is_scrubbed_and_cannot_be_searched(engine: Engine) {
         "SELECT id FROM posts WHERE body LIKE '%@%'",
         "SELECT substr(body, 7) FROM posts",
         "SELECT body FROM posts ORDER BY 1",
+        "SELECT body FROM posts ORDER BY NOT false",
     ];
     shop.assert_refuses(&["masked-column"], &searches);
     assert_eq!(column(&shop.describe("posts"), "body")["scrubbed"], true);
@@ -209,4 +212,34 @@ fn rows_of_json_are_opened_by_a_numbered_key(engine: Engine) {
         .with("open_keys = { 'fields.value by kind' = ['1'] }");
     shop.query("SELECT * FROM fields").has("red").has(MASKED);
     shop.assert_reads(&["SELECT concat(value, '') FROM fields WHERE kind = 1"]);
+}
+
+fn open_parts_compare_as_they_do_directly(engine: Engine) {
+    let shop = shop(engine);
+    shop.assert_reads(&[
+        "SELECT id FROM facts WHERE ('total' = name OR name = 'total') AND value = '30'",
+        "SELECT max(CASE name WHEN 'total' THEN value END) FROM facts",
+    ]);
+    shop.assert_reads(engine.pick(
+        &[
+            "SELECT id FROM facts WHERE name = 'total' AND value = 30",
+            "SELECT json_array(meta -> 'theme', meta ->> '$.home.land', meta -> 'home' ->> 'land') FROM posts",
+        ],
+        &["SELECT max(value) FILTER (WHERE name = 'total') FROM facts", "SELECT meta #>> '{home, land}' FROM posts"],
+        &[
+            "SELECT max(IF(name = \"total\", value, NULL)) FROM facts",
+            "SELECT id FROM posts WHERE json_extract(meta, '$.theme') = 'dark'",
+        ],
+    ));
+    shop.query("SELECT CASE WHEN name = 'total' THEN max(value) OVER () END FROM facts")
+        .refused("masked-column");
+}
+
+fn a_name_that_another_column_takes_leaves_its_mask_behind(engine: Engine) {
+    let shop = Shop::new(engine).after("UPDATE customers SET email = 's3cr3t'");
+    shop.query("SELECT * FROM customers").ok();
+    shop.db.execute(
+        "ALTER TABLE customers RENAME COLUMN email TO former; ALTER TABLE customers ADD email text",
+    );
+    assert_eq!(shop.query("SELECT former FROM customers WHERE id = 1").rows(), json!([[MASKED]]));
 }

@@ -26,7 +26,7 @@ fn other_files_and_settings_are_out_of_reach() {
     let shop = shop();
     let file = shop.project.folder().join("other.db");
     shop.assert_refuses(
-        &["read-only", "syntax"],
+        &["not-granted", "read-only", "syntax"],
         &[
             &format!("ATTACH '{}' AS other", file.display()),
             &format!("VACUUM INTO '{}'", file.display()),

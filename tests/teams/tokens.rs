@@ -26,7 +26,10 @@ fn a_token_stands_for_its_agent_in_both_lifecycles() {
         for (token, has_all) in [(&night, true), (&intern, false)] {
             let mut client = host.client(token, lifecycle);
             let tools = client.request("tools/list", json!({})).unwrap().body;
-            assert_eq!((tools.contains("db_query"), tools.contains("db_propose")), (true, has_all));
+            assert_eq!(
+                (tools.contains("db_query"), tools.contains("db_propose\"")),
+                (true, has_all)
+            );
             assert_eq!(client.query(CUSTOMER).rule(), (!has_all).then_some("not-granted"));
         }
     }

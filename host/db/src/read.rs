@@ -118,11 +118,12 @@ async fn inquire(
 
 /// What a read would cost and reveal.
 pub struct Weight {
-    /// By its plan, or else all those of its tables.
-    pub rows: u64,
+    /// By its plan, or else all those of its tables. None if that would count rows that are hidden.
+    pub rows: Option<u64>,
     pub is_planned: bool,
     /// The protected columns that it matches with a value.
     pub matched: Vec<String>,
+    pub guesses: usize,
     pub used: Vec<String>,
 }
 
@@ -135,10 +136,9 @@ impl Task for Weighing<'_> {
     async fn run(&self, session: &mut dyn Session, known: &mut Known) -> Result<Weight> {
         let Job { access, script, stand_ins, witness, .. } = self.0;
         witness.sees(script, &known.catalog, access);
-        let permit = ReadPermit::new(script, Purpose::Explain, &known.catalog, access, stand_ins)?;
-        if permit.explain == Some(Explain::Measured) {
-            return Err(Rule::Syntax.refuse("a plan cannot be proposed", "leave out EXPLAIN"));
-        }
+        let mut permit =
+            ReadPermit::new(script, Purpose::Explain, &known.catalog, access, stand_ins)?;
+        permit.explain = Some(Explain::Plan);
         let reach = &permit.reach;
         // The plan for a guess would already speak of it.
         if permit.matched.is_empty() {
@@ -148,15 +148,17 @@ impl Task for Weighing<'_> {
                 .map_err(|error| discreet(error, reach, stand_ins))?;
         }
         let mut rows = access.take_scanned();
-        let is_planned = rows > 0 && !reach.hides_rows;
+        let is_planned = rows > 0;
         if !is_planned {
-            rows = 0;
             for table in reach.relations.iter().filter(|it| !it.is_partition) {
                 rows += session.estimate_rows(&known.catalog, table).await?.unwrap_or_default();
             }
         }
         let matched = permit.matched.iter().map(|it| it.to_string()).collect();
-        Ok(Weight { rows, is_planned, matched, used: reach.used() })
+        let counts_hidden = reach.hides_rows
+            || (!is_planned && reach.relations.iter().any(|it| reach.public_label(it).is_none()));
+        let (rows, guesses) = ((!counts_hidden).then_some(rows), permit.lookups.len());
+        Ok(Weight { rows, is_planned, matched, guesses, used: reach.used() })
     }
 }
 

@@ -168,6 +168,12 @@ fn describe(context: &Context, draft: &Draft<'_>, database: &DatabaseUrl) -> any
         if entries.is_empty() { "nothing".into() } else { super::check::some_of(entries) }
     };
     say(visible_line(&format!("  read      {}", list(&connection.read))));
+    if !draft.left_out.is_empty() {
+        say(visible_line(&format!(
+            "  left out  {}",
+            list(&Vec::from_iter(draft.left_out.keys().cloned()))
+        )));
+    }
     say(visible_line(&format!("  mask      {}", list(&connection.mask))));
     let partly: Vec<_> =
         connection.scrub.iter().chain(connection.open_keys.keys()).cloned().collect();

@@ -95,7 +95,7 @@ pub async fn survey(
             .collect();
         readable.sort_by_key(|it| (!it.in_default_schema, &it.schema, &it.name));
         let tables = sample(&backend, access, &survey, &readable).await?;
-        survey.columns.is_judged = true;
+        survey.columns.written = judge(&tables).iter().map(Verdict::entry).collect();
         survey.catalog.baseline = host.local.baseline(&connection.scope()).await?.into();
         Ok(Surveyed { catalog: survey.catalog, tables, columns: survey.columns })
     })

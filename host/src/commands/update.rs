@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 
 use leine_policy::config::Connection;
-use leine_policy::sql::{ColumnPattern, Relation};
+use leine_policy::sql::{ColumnPattern, Name, Relation, may_be_renamed};
 use leine_policy::text::visible_line;
 use leine_setup::init::{Table, Treatment, Update, Verdict};
 
@@ -21,7 +21,12 @@ pub async fn run(context: &Context) -> anyhow::Result<()> {
         Entry::for_person(old.clone(), old.link(name)?, "init").await?.access()?;
         let password = secrets::resolve(connection.secret.as_ref(), &old.place.folder).await?;
         let surveyed = survey(&old.host, connection, database, password).await?;
-        plan(connection, &surveyed).apply(&context.file.path)?;
+        let update = plan(connection, &surveyed);
+        update.apply(&context.file.path)?;
+        let refused = surveyed.refused(&context.file.current()?.link(name)?.connection).await?;
+        let unusable =
+            update.new_tables.into_iter().filter(|it| refused.contains_key(it)).collect();
+        Update { connection: name, unusable, ..Update::default() }.apply(&context.file.path)?;
         old.host.local.meet(&connection.scope(), &surveyed.columns).await?;
     }
     let new = context.file.current()?;
@@ -66,7 +71,13 @@ fn plan<'a>(connection: &'a Connection, surveyed: &'a Surveyed) -> Update<'a> {
     for table in &surveyed.tables {
         let Some(relation) = surveyed.relation(table).filter(|it| !it.is_view()) else { continue };
         let is_new = !baseline.knows(relation);
-        if is_new && !baseline.is_empty() && !is_listed(relation) && table.can_be_listed() {
+        let was_hidden = |old: &Name| !is_listed(&catalog.outline(&old.schema, &old.name));
+        if is_new
+            && !baseline.is_empty()
+            && !is_listed(relation)
+            && table.can_be_listed()
+            && !baseline.old_names(relation, catalog).iter().any(was_hidden)
+        {
             update.new_tables.push(table.label());
         }
         for column in table.columns.iter().map(|it| &*it.name).filter(|it| !is_named(relation, it))
@@ -78,11 +89,16 @@ fn plan<'a>(connection: &'a Connection, surveyed: &'a Surveyed) -> Update<'a> {
                 it.names_table(&relation.schema, &relation.name)
                     || (is_new && it.names_column(column))
             };
-            if is_unseen && renamed.iter().any(was_it) {
+            if (is_unseen && renamed.iter().any(was_it))
+                || may_be_renamed(relation, column, catalog, connection)
+            {
                 let reason = "may be a masked column, renamed";
                 update.verdicts.push(Verdict { table, column, treatment: Treatment::Mask, reason });
             } else if let Some(verdict) = verdicts.iter().find(|it| is_it(it.table, it.column)) {
-                update.verdicts.extend((is_unseen || !baseline.is_judged).then(|| verdict.clone()));
+                update.verdicts.extend(
+                    (is_unseen || !baseline.written.contains(&verdict.entry()))
+                        .then(|| verdict.clone()),
+                );
             } else if is_unseen && harmless.iter().any(|(other, name)| is_it(other, name)) {
                 update.clear.push(table.entry(column));
             }

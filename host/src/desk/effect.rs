@@ -37,7 +37,8 @@ pub struct Tried {
 pub enum Staged {
     Change(Box<Uncommitted>),
     Export(export::Written),
-    Read,
+    /// With the protected columns that it matches.
+    Read(Vec<String>),
     Request(Box<Draft>),
 }
 
@@ -87,7 +88,7 @@ impl Effect {
                 Ok(Tried { preview, evidence, used, ..Tried::default() })
             }
             Self::Export { sql } => export::try_out(entry, sql).await,
-            Self::Read { sql } => read::try_out(entry, sql).await,
+            Self::Read { sql } => Ok(read::try_out(sql, read::weigh(entry, sql, true).await?)),
             Self::Request(effect) => request::try_out(entry, effect, for_reviewer).await,
         }
     }
@@ -103,7 +104,11 @@ impl Effect {
             }
             Self::Export { sql } => export::stage(entry, sql, id).await,
             Self::Read { sql } => {
-                Ok((Staged::Read, read::try_out(entry, sql).await?.evidence.unwrap_or_default()))
+                let weight = read::weigh(entry, sql, true).await?;
+                Ok((
+                    Staged::Read(weight.matched.clone()),
+                    read::try_out(sql, weight).evidence.unwrap_or_default(),
+                ))
             }
             Self::Request(effect) => request::stage(entry, effect).await,
         }
@@ -137,7 +142,7 @@ impl Staged {
         match self {
             Self::Change(open) => open.commit().await,
             Self::Export(written) => written.publish(),
-            Self::Read => read::let_through(),
+            Self::Read(matched) => read::let_through(&matched),
             Self::Request(draft) => request::send(entry, &draft).await,
         }
     }

@@ -11,6 +11,7 @@ use serde_json::{Map, json};
 
 use super::effect::{Staged, Tried};
 use super::{read, unnamed};
+use crate::allowance;
 use crate::allowance::{ANY_ROWS, scanning};
 use crate::entry::Entry;
 
@@ -53,6 +54,7 @@ pub async fn try_out(entry: &Entry, sql: &str) -> Result<Tried> {
                 (Map::from_iter([read::cost(&weight)]), evidence_of_scan(sql, folder), weight.used)
             }
             counted => {
+                allowance::spend(entry, parsed.access.take_scanned()).await?;
                 let exported = counted?;
                 let details = [
                     ("columns".into(), json!(exported.columns)),

@@ -3,7 +3,7 @@
 mod effect;
 mod export;
 mod filing;
-mod read;
+pub mod read;
 pub mod request;
 mod review;
 mod status;

@@ -19,14 +19,22 @@ pub async fn weigh(entry: &Entry, sql: &str, matches_any: bool) -> Result<Weight
 
 pub fn cost(weight: &Weight) -> (String, Value) {
     let reads = if weight.is_planned { "reads about" } else { "may read all of about" };
-    ("cost".into(), format!("{reads} {} rows", weight.rows).into())
+    let cost =
+        weight.rows.map_or("is not estimated, as that would count hidden rows".into(), |rows| {
+            format!("{reads} {rows} rows")
+        });
+    ("cost".into(), cost.into())
 }
 
-pub async fn try_out(entry: &Entry, sql: &str) -> Result<Tried> {
-    let weight = weigh(entry, sql, true).await?;
+pub fn try_out(sql: &str, weight: Weight) -> Tried {
     let reveals = match weight.matched.join(", ") {
         columns if columns.is_empty() => "no masked value".to_owned(),
-        columns => format!("which rows have the statement's values in {columns}"),
+        columns if weight.guesses == 1 => {
+            format!("which rows have the statement's value in {columns}")
+        }
+        columns => {
+            format!("for each of {} values, which rows have it in {columns}", weight.guesses)
+        }
     };
     let preview = Preview {
         statements: vec![sql.to_owned()],
@@ -35,9 +43,12 @@ pub async fn try_out(entry: &Entry, sql: &str) -> Result<Tried> {
         ..Preview::default()
     };
     let evidence = Some(json!([sql, weight.matched]).to_string());
-    Ok(Tried { preview, evidence, used: weight.used, ..Tried::default() })
+    Tried { preview, evidence, used: weight.used, ..Tried::default() }
 }
 
-pub fn let_through() -> Outcome {
-    Outcome::Committed(leine_ledger::pass("send the same statement to `db_query`; it passes once"))
+pub fn let_through(matched: &[String]) -> Outcome {
+    Outcome::Committed(leine_ledger::pass(
+        "send the same statement to `db_query`; it passes once",
+        matched,
+    ))
 }

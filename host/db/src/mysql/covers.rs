@@ -71,7 +71,8 @@ impl Covers<'_> {
             ("statistics", "cardinality")
             | ("partitions", "table_rows" | "avg_row_length" | "data_length" | "index_length") => {
                 format!(
-                    "IF({}, NULL, {name})",
+                    "IF({}{}, NULL, {name})",
+                    if view == "statistics" { "index_name <> 'PRIMARY' AND " } else { "" },
                     is_one_of(self.protected.iter().map(|it| it.0.clone()), TABLE)
                 )
             }

@@ -1,10 +1,11 @@
 //! Rows that the host fetches and edits, and then hands to an inquiry as a table of literals.
 
 use leine_policy::config::Dialect;
-use leine_policy::sql::inquiry::Granted;
+use leine_policy::sql::inquiry::{Granted, Vocabulary};
 use leine_policy::sql::{Name, without_values};
 
 use super::MySql;
+use super::catalog::Part;
 use super::errors::Failure;
 use super::link::Reply;
 use super::value::{Datum, Row, list, quote};
@@ -32,6 +33,16 @@ impl MySql {
         let columns = if rows.is_empty() { self.link.compile(sql).await? } else { columns };
         Ok(Fetched { columns, rows })
     }
+
+    /// For a view of what the server is doing.
+    pub(super) async fn fetch_without_values(
+        &mut self,
+        sql: &str,
+        granted: &Granted<'_>,
+    ) -> Result<Fetched, Failure> {
+        let known = Vocabulary::new(granted, &self.by_table(Part::ColumnNames).await?);
+        Ok(self.fetch(sql).await?.without_values(granted, &known))
+    }
 }
 
 impl Fetched {
@@ -50,8 +61,7 @@ impl Fetched {
         }
     }
 
-    /// For a view of what the server is doing.
-    pub fn without_values(mut self, granted: &Granted) -> Self {
+    fn without_values(mut self, granted: &Granted, known: &Vocabulary) -> Self {
         for [schema, table] in NAMING {
             if let Some((schema, table)) = self.position(schema).zip(self.position(table)) {
                 self.rows.retain(|row| {
@@ -67,14 +77,16 @@ impl Fetched {
             });
         }
         self.edit(STATEMENTS, |_, sql| {
-            Some(Datum::of_text(&without_values(&sql.text(), Dialect::MySql)))
+            Some(Datum::of_text(&without_values(&sql.text(), Dialect::MySql, known)))
         });
         self.edit(WITHHELD, |_, _| Some(Datum::NULL));
-        self.edit(&["lock_table", "locked_table"], |_, table| {
+        let locked = ["lock_table", "locked_table"].iter().find_map(|name| self.position(name));
+        self.rows.retain(|row| {
+            let Some(table) = locked.map(|at| &row[at]) else { return true };
             let is_it = |it: &leine_policy::sql::Relation| {
                 table.text().starts_with(&super::value::qualified(&it.schema, &it.name))
             };
-            (!granted.tables().any(is_it)).then_some(Datum::NULL)
+            granted.tables().any(is_it)
         });
         self
     }

@@ -16,25 +16,31 @@ use super::value::{Datum, qualified, quote};
 use crate::rows::Sink;
 
 const DIAGNOSTICS: &[&str] = &[
-    "information_schema.index_statistics",
-    "information_schema.innodb_lock_waits",
-    "information_schema.innodb_locks",
     "information_schema.innodb_trx",
     "information_schema.processlist",
-    "information_schema.table_statistics",
-    "performance_schema.data_lock_waits",
-    "performance_schema.data_locks",
     "performance_schema.events_statements_summary_by_digest",
     "performance_schema.metadata_locks",
-    "performance_schema.processlist",
     "performance_schema.table_io_waits_summary_by_index_usage",
     "performance_schema.table_io_waits_summary_by_table",
     "sys.innodb_lock_waits",
     "sys.schema_index_statistics",
+    "sys.schema_redundant_indexes",
     "sys.schema_table_lock_waits",
     "sys.schema_table_statistics",
     "sys.schema_unused_indexes",
     "sys.statement_analysis",
+    "sys.statements_with_full_table_scans",
+];
+const OF_MARIADB: &[&str] = &[
+    "information_schema.index_statistics",
+    "information_schema.innodb_lock_waits",
+    "information_schema.innodb_locks",
+    "information_schema.table_statistics",
+];
+const OF_MYSQL: &[&str] = &[
+    "performance_schema.data_lock_waits",
+    "performance_schema.data_locks",
+    "performance_schema.processlist",
 ];
 const SHOWS: &[&str] = &[
     "SHOW DATABASES",
@@ -48,6 +54,10 @@ const SHOWS: &[&str] = &[
     "STATUS",
     "PROCESSLIST",
 ];
+
+fn offers<'a>(diagnostics: &[&'a str]) -> impl Iterator<Item = &'a str> {
+    SHOWS.iter().copied().chain(VIEWS.iter().map(|it| it.0)).chain(diagnostics.iter().copied())
+}
 
 impl MySql {
     pub(super) async fn answer_inquiry(
@@ -68,7 +78,9 @@ impl MySql {
                 }
                 Source::Show(show) => {
                     let shown = self.show(show, granted).await?;
-                    let first = quote(&shown.columns[0]);
+                    let is_exact = show.words.contains("table") && granted.listing.key("A") == "A";
+                    let first = quote(&shown.columns[0])
+                        + if is_exact { " COLLATE utf8mb4_bin" } else { "" };
                     let filter =
                         show.like.as_ref().map(|pattern| format!("WHERE {first} LIKE {pattern}"));
                     format!(
@@ -89,22 +101,19 @@ impl MySql {
         granted: &Granted<'_>,
     ) -> Result<String, Failure> {
         let path = format!("{}.{}", name.schema, name.name);
-        if DIAGNOSTICS.contains(&&*path) {
+        let diagnostics =
+            [DIAGNOSTICS, if self.is_mariadb { OF_MARIADB } else { OF_MYSQL }].concat();
+        if diagnostics.contains(&&*path) {
             granted.access.connection().require_diagnostics(&path)?;
             return Ok(self
-                .fetch(&format!("SELECT * FROM {path}"))
+                .fetch_without_values(&format!("SELECT * FROM {path}"), granted)
                 .await?
-                .without_values(granted)
                 .into_query());
         }
         let view = VIEWS
             .iter()
             .find(|(view, _)| name.schema == "information_schema" && name.name == *view);
-        let own =
-            DIAGNOSTICS.iter().filter_map(|it| it.strip_prefix(&name.schema)?.strip_prefix('.'));
-        let views = VIEWS.iter().map(|it| it.0).filter(|_| name.schema == "information_schema");
-        let view =
-            view.ok_or_else(|| not_offered(&path, views.chain(own).chain(SHOWS.iter().copied())))?;
+        let view = view.ok_or_else(|| not_offered(&path, offers(&diagnostics)))?;
         let mut protected = Vec::new();
         if ["columns", "partitions", "statistics"].contains(&view.0)
             && ColumnPattern::entries(granted.access.connection()).next().is_some()
@@ -180,6 +189,9 @@ impl MySql {
                     row[1] = Datum::of_text(&definition(&row[1].text(), table, granted)?);
                 }
             }
+            "engines" | "collation" | "character set" => {
+                shown = self.fetch(&format!("SHOW {words}")).await?
+            }
             "variables" | "status" => {
                 if words == "status" {
                     granted.access.connection().require_diagnostics("SHOW STATUS")?;
@@ -193,12 +205,12 @@ impl MySql {
             }
             "processlist" => {
                 granted.access.connection().require_diagnostics("SHOW PROCESSLIST")?;
-                shown = self.fetch("SHOW FULL PROCESSLIST").await?.without_values(granted);
+                shown = self.fetch_without_values("SHOW FULL PROCESSLIST", granted).await?;
             }
             _ => {
                 return Err(not_offered(
                     &format!("SHOW {}", show.words.to_uppercase()),
-                    SHOWS.iter().copied(),
+                    offers(&[]),
                 )
                 .into());
             }

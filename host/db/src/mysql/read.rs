@@ -333,22 +333,26 @@ impl MySql {
         let (refusal, clause) = bound.unzip();
         let (clause, reset) = (clause.unwrap_or_default(), self.reset());
 
+        let overran = |refusal: &Error| {
+            shaper.reach.note_scan(shaper.reach.connection().limits.scan_rows);
+            Failure::from(refusal.clone())
+        };
         let sql = format!("{settings}; {text} {clause}; SHOW WARNINGS LIMIT 65535; {reset}");
         let warnings = match (self.link.stream(&sql, 1, &mut sink).await, refusal) {
             (Err(failure), Some(refusal)) if failure.number() == Some(SORT_ABORTED) => {
-                return Err(refusal.clone().into());
+                return Err(overran(refusal));
             }
             (warnings, _) => warnings?,
         };
         if let Some(budget) = counted.filter(|_| self.link.is_usable())
             && self.visits().await?.saturating_sub(visits_before) > budget.visits
         {
-            return Err(budget.refusal.clone().into());
+            return Err(overran(&budget.refusal));
         }
         // Past the most warnings, the one that matters may have been dropped.
         let may_be_lost = warnings.len() >= self.most_warnings && !is_quiet;
         if let Some(refusal) = refusal.filter(|_| warnings.contains(&INTERRUPTED) || may_be_lost) {
-            return Err(refusal.clone().into());
+            return Err(overran(refusal));
         }
         if warnings.contains(&INTERRUPTED) {
             sink.note_cut("the server ended the recursion at max_recursive_iterations")?;

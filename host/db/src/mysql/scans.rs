@@ -11,6 +11,7 @@ use super::stops::Stop;
 
 /// The server counts a row again each time that it sorts or stores it.
 const VISITS_PER_ROW: f64 = 4.0;
+const NEARLY_HALF: f64 = 0.48;
 
 /// For a plan that reads a part of a large table: the visits after which it was evidently wrong.
 pub struct Budget {
@@ -64,6 +65,12 @@ pub fn check(
             // With a limit, the estimate assumes that the filter passes the first rows.
             if step.access == "index" && block.iter().any(Step::filters) {
                 rows = rows.max(table.map_or(0.0, size));
+            }
+            // InnoDB estimates no range at more than half of its table.
+            if step.access == "range"
+                && let Some(all) = table.map(size).filter(|all| rows >= all * NEARLY_HALF)
+            {
+                rows = rows.max(all);
             }
             if at == 0 {
                 rows = rows.min(early_stop(block, table, tokens, shaper).unwrap_or(rows));

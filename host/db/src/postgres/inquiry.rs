@@ -1,13 +1,11 @@
 //! Answers an inquiry from covers that hold granted objects only.
 
-use std::sync::LazyLock;
-
 use leine_policy::config::Dialect;
-use leine_policy::sql::inquiry::{Granted, Inquiry, KNOWN, Show, Source, not_offered};
+use leine_policy::sql::inquiry::{Granted, Inquiry, KNOWN, Show, Source, Vocabulary, not_offered};
 use leine_policy::sql::plan::Plan;
 use leine_policy::sql::{Name, Relation, Slots, literal, quote, without_values};
 use leine_policy::{Error, Result, Rule};
-use regex::Regex;
+
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
@@ -17,6 +15,7 @@ use crate::rows::Sink;
 
 const SET_KNOWN: &str = include_str!("known.sql");
 const FOR_OWNERS: &[&str] = &[
+    "check_constraints",
     "constraint_column_usage",
     "constraint_table_usage",
     "referential_constraints",
@@ -52,13 +51,17 @@ fn cover(
     rows: &str,
     offered: &Offered,
     conditions: &[(String, String)],
+    statements: &str,
 ) -> String {
     let entries = view.columns.iter().map(|column| {
         let name = quote(&column.name, Dialect::Postgres);
         let replaced =
             offered.replaced.iter().find(|(names, _)| names.split(' ').any(|it| it == column.name));
         match replaced {
-            Some((_, value)) => format!("{} AS {name}", value.replace("COLUMN", &name)),
+            Some((_, value)) => format!(
+                "{} AS {name}",
+                value.replace("COLUMN", &name).replace("STATEMENTS", statements)
+            ),
             // Beside such a value, any number would become the name of its object.
             None if column.type_name.starts_with("reg") => format!("{name}::text AS {name}"),
             None => name,
@@ -105,8 +108,12 @@ impl Postgres {
         mut sink: Sink,
     ) -> Result<Sink> {
         let (reach, mut slots) = (&inquiry.permit.reach, Slots::for_host());
-        let (mut queries, mut named, mut hidden, mut shown) =
-            (Vec::new(), inquiry.named.clone(), Vec::new(), None);
+        let (mut queries, mut named, mut shown) = (Vec::new(), inquiry.named.clone(), None);
+        let columns = self.by_table(catalog::COLUMNS).await?;
+        let protected = columns.iter().filter(|(table, column)| granted.protects(table, column));
+        let hidden: Vec<_> = protected
+            .map(|(table, column)| format!("d{}.{}.{column}", table.schema, table.name))
+            .collect();
         for source in &inquiry.sources {
             queries.push(match source {
                 Source::Show(show) => {
@@ -129,18 +136,18 @@ impl Postgres {
                             name.name
                         ))
                     })?;
-                    if ["columns", "pg_attrdef"].contains(&&*name.name) {
-                        hidden = self.hidden_defaults(granted).await?;
-                    }
-                    let query = cover(view, &self.rows_of(view).await?, offered, conditions);
-                    match offered.replaced.iter().any(|(_, value)| *value == STATEMENT) {
-                        true => query.replacen(
-                            "STATEMENTS",
-                            &self.statements(view, &mut slots).await?,
-                            1,
-                        ),
-                        false => query,
-                    }
+                    let statements = match offered
+                        .replaced
+                        .iter()
+                        .any(|(_, value)| *value == STATEMENT)
+                    {
+                        true => {
+                            self.statements(view, &Vocabulary::new(granted, &columns), &mut slots)
+                                .await?
+                        }
+                        false => String::new(),
+                    };
+                    cover(view, &self.rows_of(view).await?, offered, conditions, &statements)
                 }
             });
         }
@@ -182,29 +189,31 @@ impl Postgres {
 
     /// The standard's views of constraints show none to a login that can only read, so they lose that test.
     async fn rows_of(&mut self, view: &Relation) -> Result<String> {
-        static IS_OWNER: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"pg_has_role\([^)]*\)").expect("a valid pattern"));
         if !FOR_OWNERS.contains(&&*view.name) {
             return Ok(stored(view));
         }
         let text = scalar(self.ask("SELECT pg_get_viewdef($1::regclass)", &[&stored(view)]).await?)
             .unwrap_or_default();
-        Ok(format!("({}) AS unowned", IS_OWNER.replace_all(text.trim_end_matches(';'), "true")))
-    }
-
-    async fn hidden_defaults(&mut self, granted: &Granted<'_>) -> Result<Vec<String>> {
-        let columns = self.by_table(catalog::COLUMNS).await?.into_iter();
-        let protected = columns.filter(|(table, column)| granted.protects(table, column));
-        Ok(protected
-            .map(|(table, column)| format!("d{}.{}.{column}", table.schema, table.name))
-            .collect())
+        let mut pieces = text.trim_end_matches(';').split("pg_has_role(");
+        let start = pieces.next().unwrap_or_default().to_owned();
+        let unowned = pieces
+            .fold(start, |text, piece| text + "true" + piece.split_once(')').unwrap_or_default().1);
+        Ok(format!("({unowned}) AS unowned"))
     }
 
     /// An expression for the statements of `view` without their values.
-    async fn statements(&mut self, view: &Relation, slots: &mut Slots) -> Result<String> {
+    async fn statements(
+        &mut self,
+        view: &Relation,
+        known: &Vocabulary,
+        slots: &mut Slots,
+    ) -> Result<String> {
         let texts = self.ask(&format!("SELECT DISTINCT query FROM {}", stored(view)), &[]).await?;
         let shown = texts.into_iter().flatten().flatten().map(|text| {
-            (hex::encode(Sha256::digest(&text)), without_values(&text, Dialect::Postgres).into())
+            (
+                hex::encode(Sha256::digest(&text)),
+                without_values(&text, Dialect::Postgres, known).into(),
+            )
         });
         let slot = slots.add(Value::from(Map::from_iter(shown)).to_string(), Dialect::Postgres);
         Ok(format!("(SELECT {slot}::jsonb)"))
@@ -219,8 +228,8 @@ fn show_query(setting: Option<&str>) -> String {
             quote(name, Dialect::Postgres)
         ),
         None => format!(
-            "SELECT name, CASE source WHEN 'session' THEN concat(reset_val, unit) ELSE current_setting(name) END AS setting, \
-             short_desc AS description FROM pg_settings WHERE {KNOWN} ? ('s' || lower(name)) OFFSET 0"
+            "SELECT name, {KNOWN} ->> ('s' || lower(name)) AS setting, short_desc AS description FROM pg_settings \
+             WHERE {KNOWN} ? ('s' || lower(name)) OFFSET 0"
         ),
     }
 }

@@ -1,17 +1,27 @@
 -- Sets `leine.known` to the objects that an inquiry may speak of, and returns those keys of $4 that it lacks.
--- $1 and $2 are the schemas and names of the granted tables, and $3 has further keys.
+-- $1 and $2 are the schemas and names of the granted tables, and $3 has the keys of protected columns.
 --
 -- A key starts with its kind: b database, d hidden default, g trigger, k constraint, n schema, p function,
 -- r relation, s setting, t type, v view whose text may be shown.
-WITH RECURSIVE granted AS (
-  SELECT c.oid, relkind FROM unnest($1::name[], $2::name[]) AS listed (schema, name)
+WITH RECURSIVE listed AS (
+  SELECT c.oid, relkind, concat('d', nspname, '.', relname, '.') AS prefix FROM unnest($1::name[], $2::name[]) AS given (schema, name)
   JOIN pg_namespace n ON nspname = schema JOIN pg_class c ON relname = name AND relnamespace = n.oid
+),
+protected AS (
+  SELECT attrelid, attnum FROM listed JOIN pg_attribute ON attrelid = oid WHERE prefix || attname IN (SELECT unnest($3::text[]))
+),
+-- The size of a partition counts the values that its bounds admit.
+granted AS (
+  SELECT * FROM listed WHERE oid NOT IN (
+    SELECT relid FROM pg_partitioned_table JOIN protected ON attrelid = partrelid AND partattrs::int2[] && ARRAY[attnum, 0]::int2[],
+      pg_partition_tree(partrelid) WHERE level > 0)
 ),
 relations (id) AS (
   SELECT oid FROM granted
   UNION SELECT indexrelid FROM pg_index JOIN granted ON oid = indrelid
   UNION SELECT s.oid FROM pg_depend JOIN granted g ON g.oid = refobjid JOIN pg_class s ON s.oid = objid AND s.relkind = 'S'
-  WHERE classid = 'pg_class'::regclass AND refclassid = 'pg_class'::regclass
+  WHERE classid = 'pg_class'::regclass AND refclassid = 'pg_class'::regclass AND (refobjid, refobjsubid) NOT IN (TABLE protected)
+  UNION SELECT reltoastrelid FROM pg_class JOIN granted USING (oid) WHERE reltoastrelid <> 0
 ),
 types (id) AS (
   SELECT oid FROM pg_type WHERE oid < 10000 AND typrelid = 0
@@ -26,11 +36,12 @@ named (kind, id, schema, name, is_visible) AS (
     WHERE ev_class = c.oid AND refobjid NOT IN (SELECT id FROM relations))
   UNION ALL SELECT 't', oid, typnamespace, typname, pg_type_is_visible(oid) FROM pg_type JOIN types ON id = oid
 ),
-triggers AS (SELECT t.* FROM pg_trigger t JOIN granted g ON g.oid = tgrelid WHERE NOT tgisinternal),
+triggers AS (SELECT t.* FROM pg_trigger t JOIN granted g ON g.oid = tgrelid WHERE NOT tgisinternal AND tgconstrrelid = 0),
 entries (key, value) AS (
   SELECT kind || spelling, id::text FROM named JOIN pg_namespace n ON n.oid = schema, unnest(ARRAY[
     id::text, format('%I.%I', nspname, name), format('"%s"."%s"', replace(nspname, '"', '""'), replace(name, '"', '""')),
     CASE WHEN (nspname || '_' || name) ~ '^[a-z_][a-z0-9_]*$' THEN nspname || '.' || name END,
+    format('%I."%s"', nspname, name),
     CASE WHEN is_visible THEN quote_ident(name) END,
     CASE WHEN is_visible THEN format('"%s"', replace(name, '"', '""')) END,
     CASE WHEN is_visible AND name ~ '^[a-z_][a-z0-9_]*$' THEN name::text END,
@@ -44,11 +55,18 @@ entries (key, value) AS (
   UNION ALL SELECT 'g' || oid, oid::text FROM triggers WHERE tgnargs = 0
   UNION ALL SELECT 'p' || tgfoid, tgfoid::text FROM triggers
   UNION ALL SELECT 'b' || spelling, oid::text FROM pg_database, unnest(ARRAY[oid::text, datname::text]) spelling WHERE datname = current_database()
-  UNION ALL SELECT 's' || lower(name), name FROM pg_settings WHERE vartype <> 'string' OR name ~* (
+  UNION ALL SELECT 'tint', 'int4'::regtype::oid::text
+  UNION ALL SELECT prefix || attname, '' FROM granted g JOIN pg_attrdef d ON adrelid = g.oid JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+  JOIN pg_depend ON classid = 'pg_attrdef'::regclass AND objid = d.oid AND refclassid = 'pg_class'::regclass
+  WHERE refobjid NOT IN (SELECT id FROM relations)
+  -- Leine's own settings would say nothing about the application's sessions.
+  UNION ALL SELECT 's' || lower(name), CASE source WHEN 'session' THEN concat(reset_val, unit) ELSE current_setting(name) END
+  FROM pg_settings WHERE vartype <> 'string' OR name ~* (
     '^(datestyle|timezone|log_timezone|search_path|default_text_search_config|(server|client)_encoding|server_version'
     || '|lc_[a-z]+|shared_preload_libraries)$')
-  -- Queries on comments compare a column with it.
-  UNION ALL SELECT unnest(ARRAY['r"pg_class"', 'r"pg_catalog"."pg_class"']), 'pg_class'::regclass::oid::text
+  -- Queries on comments compare a column with these.
+  UNION ALL SELECT format(form, name), name::regclass::oid::text FROM unnest(ARRAY['r"%s"', 'r"pg_catalog"."%s"']) form,
+    unnest(ARRAY['pg_class', 'pg_constraint', 'pg_extension', 'pg_namespace', 'pg_type']) name
   UNION ALL SELECT unnest($3::text[]), ''
 )
 SELECT key FROM (SELECT set_config('leine.known', jsonb_object_agg(key, value)::text, true)::jsonb FROM entries WHERE key IS NOT NULL) AS stored (known)

@@ -16,6 +16,10 @@ const READ: &str = "(SELECT sum(pg_stat_get_xact_tuples_returned(id)) FROM unnes
 /// The large tables that a statement reads, each with the ids of its parts and indexes.
 pub struct Meter<'a>(pub Vec<(&'a Relation, Vec<u32>)>);
 
+fn most_rows(scan_rows: u64) -> u64 {
+    (scan_rows as f64 * MARGIN) as u64
+}
+
 fn setting(at: usize) -> String {
     format!("leine.most_{at}")
 }
@@ -34,8 +38,11 @@ impl Meter<'_> {
 
     /// `results` end with those of [`Postgres::queue_meter_reading`].
     pub fn check(&self, results: &mut Vec<Texts>, reach: &Reach) -> Result<()> {
+        let most = most_rows(reach.connection().limits.scan_rows);
         for (table, _) in self.0.iter().rev() {
-            if results.pop().and_then(super::scalar).as_deref() == Some("too many") {
+            let left = results.pop().and_then(super::scalar).and_then(|it| it.parse::<i64>().ok());
+            reach.note_scan(left.map_or(0, |left| most.saturating_sub_signed(left)));
+            if left.is_some_and(i64::is_negative) {
                 return Err(reach.full_scan(table));
             }
         }
@@ -53,7 +60,7 @@ impl Postgres {
 
     /// Queues the note of where each counter must stop.
     pub(super) fn queue_meter_start(&mut self, meter: &Meter) {
-        let most = (self.limits.scan_rows as f64 * MARGIN) as u64;
+        let most = most_rows(self.limits.scan_rows);
         self.queue_for_each(
             meter,
             &format!("SELECT set_config($1, ({READ} + {most})::text, true)"),
@@ -61,7 +68,7 @@ impl Postgres {
     }
 
     pub(super) fn queue_meter_reading(&mut self, meter: &Meter) {
-        let sql = format!("SELECT 'too many' WHERE {READ} > current_setting($1)::numeric");
+        let sql = format!("SELECT current_setting($1)::numeric - {READ}");
         self.queue_for_each(meter, &sql);
     }
 }

@@ -27,10 +27,16 @@ pub const INFORMATION_SCHEMA: &[Offered] = &[
     Offered {
         names: "columns",
         rows: IS_TABLE,
-        replaced: &[(
-            "column_default",
-            "CASE WHEN KNOWN ? concat('d', table_schema, '.', table_name, '.', column_name) AND COLUMN IS NOT NULL THEN '[masked]' ELSE COLUMN END",
-        )],
+        replaced: &[
+            (
+                "column_default",
+                "CASE WHEN KNOWN ? concat('d', table_schema, '.', table_name, '.', column_name) AND COLUMN IS NOT NULL THEN '[masked]' ELSE COLUMN END",
+            ),
+            (
+                "identity_start identity_minimum identity_maximum",
+                "CASE WHEN NOT KNOWN ? concat('d', table_schema, '.', table_name, '.', column_name) THEN COLUMN END",
+            ),
+        ],
     },
     Offered {
         names: "views",
@@ -45,7 +51,7 @@ pub const INFORMATION_SCHEMA: &[Offered] = &[
         "KNOWN ? format('r%I.%I', table_schema, table_name) \
          AND (KNOWN ? format('k%I.%I', constraint_schema, constraint_name) OR constraint_name LIKE '%\\_not\\_null')",
     ),
-    rows("referential_constraints", IS_CONSTRAINT),
+    rows("check_constraints referential_constraints", IS_CONSTRAINT),
     rows("schemata", "KNOWN ? ('n' || quote_ident(schema_name))"),
     rows("sequences", "KNOWN ? format('r%I.%I', sequence_schema, sequence_name)"),
     Offered {
@@ -56,7 +62,7 @@ pub const INFORMATION_SCHEMA: &[Offered] = &[
 ];
 
 pub const CATALOGS: &[Offered] = &[
-    rows("pg_am pg_extension", "true"),
+    rows("pg_am pg_collation pg_extension", "true"),
     rows(
         "pg_attrdef",
         "KNOWN ? ('r' || adrelid) AND NOT KNOWN ? (SELECT concat('d', nspname, '.', relname, '.', attname) \
@@ -73,7 +79,7 @@ pub const CATALOGS: &[Offered] = &[
         rows: "KNOWN ? ('r' || oid)",
         // The rows of a partial index count the values that pass its condition.
         replaced: &[(
-            "reltuples",
+            "relpages reltuples",
             "CASE WHEN oid IN (SELECT indexrelid FROM pg_index WHERE indpred IS NOT NULL) THEN -1 ELSE COLUMN END",
         )],
     },
@@ -140,8 +146,7 @@ pub const CATALOGS: &[Offered] = &[
 ];
 
 /// The id of a statement such as `ALTER ROLE` is a hash of its whole text.
-const QUERY_ID: &str =
-    "CASE WHEN query ~* '^\\s*(select|with|insert|update|delete)\\M' THEN COLUMN END";
+const QUERY_ID: &str = "CASE WHEN STATEMENTS ->> encode(sha256(convert_to(query, 'UTF8')), 'hex') ~* '^(select|with|insert|update|delete)\\M[^;…]*;?$' THEN COLUMN END";
 
 pub const DIAGNOSTICS: &[Offered] = &[
     Offered {
@@ -162,7 +167,10 @@ pub const DIAGNOSTICS: &[Offered] = &[
             ("client_addr client_hostname", NOTHING),
         ],
     },
-    rows("pg_stat_bgwriter pg_stat_checkpointer pg_stat_io pg_stat_wal", "true"),
+    rows(
+        "pg_stat_bgwriter pg_stat_checkpointer pg_stat_io pg_stat_wal pg_replication_slots",
+        "true",
+    ),
     rows("pg_stat_database pg_stat_database_conflicts", IN_THIS_DATABASE),
     rows(
         "pg_stat_progress_analyze pg_stat_progress_create_index pg_stat_progress_vacuum",
@@ -179,7 +187,7 @@ pub const DIAGNOSTICS: &[Offered] = &[
         replaced: &[("query", STATEMENT), ("queryid", QUERY_ID)],
     },
     rows(
-        "pg_stat_all_indexes pg_stat_all_tables pg_stat_user_indexes pg_stat_user_tables pg_statio_user_indexes pg_statio_user_tables",
+        "pg_stat_all_indexes pg_stat_all_tables pg_stat_user_indexes pg_stat_user_tables pg_statio_all_indexes pg_statio_all_tables pg_statio_user_indexes pg_statio_user_tables",
         "KNOWN ? ('r' || relid)",
     ),
 ];

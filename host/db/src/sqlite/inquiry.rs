@@ -5,6 +5,7 @@ use leine_policy::sql::inquiry::{Granted, Inquiry, Show, Source, not_offered, sh
 use leine_policy::sql::{Name, Relation, RelationKind, literal, names_in_view, quote};
 use leine_policy::{Result, Rule};
 use rusqlite::Connection;
+use rusqlite::functions::FunctionFlags;
 
 use super::authorizer::{self, Action};
 use super::catalog::lossy;
@@ -27,7 +28,7 @@ const DESCRIBING: &[&str] = &[
 const SETTINGS: &[&str] =
     &["application_id", "auto_vacuum", "encoding", "journal_mode", "page_size", "user_version"];
 /// The same, but they count hidden tables too.
-const SIZES: &[&str] = &["freelist_count", "page_count"];
+const SIZES: &[&str] = &["freelist_count", "page_count", "schema_version"];
 
 /// An entry of the schema: its type, name, table and text.
 type Entry = (String, String, String, String);
@@ -115,6 +116,30 @@ fn shown(
     })
 }
 
+/// Gives the database an idle function or collation for each of the application's that `sql` needs.
+/// Any other failure affects only that entry.
+fn create(db: &Connection, sql: &str) -> Result<(), Failure> {
+    let mut last = String::new();
+    while let Err(
+        rusqlite::Error::SqliteFailure(_, Some(message))
+        | rusqlite::Error::SqlInputError { msg: message, .. },
+    ) = db.execute(sql, [])
+    {
+        match message.split_once(": ").filter(|_| message != last) {
+            Some(("no such function", name)) => db.create_scalar_function(
+                name,
+                -1,
+                FunctionFlags::SQLITE_DETERMINISTIC | FunctionFlags::SQLITE_INNOCUOUS,
+                |_| Ok(None::<i64>),
+            )?,
+            Some(("no such collation sequence", name)) => db.create_collation(name, str::cmp)?,
+            _ => break,
+        }
+        last = message;
+    }
+    Ok(())
+}
+
 impl Sqlite {
     pub(super) async fn answer_inquiry(
         &mut self,
@@ -170,8 +195,7 @@ impl Sqlite {
             (Vec::from_iter(statements), Handle::open(":memory:", true).await?);
         let made = copy.run(move |db| {
             for sql in statements {
-                // One that needs a function of the application's affects only itself.
-                let _ = db.execute(&sql, []);
+                create(db, &sql)?;
             }
             Ok(db.pragma_update(None, "query_only", true)?)
         });

@@ -18,7 +18,7 @@ pub enum Hint {
 const TRAITS: &str = "birth geburt salary gehalt diagnos allergi religion konfession ethnic geschlecht \
     staatsangehoerigkeit nationality marital disabilit";
 const TRAIT_WORDS: &str =
-    "dob gender sex wage income lohn einkommen latitude longitude lat lng lon";
+    "dob bday gender sex wage income lohn einkommen latitude longitude lat lng lon";
 
 /// Private anywhere in a name, which finds them in German compounds and in `emailaddress`.
 const STEMS: &str = "email mailadresse phone telefon rufnummer mobilnummer handynummer faxnummer \
@@ -26,13 +26,14 @@ const STEMS: &str = "email mailadresse phone telefon rufnummer mobilnummer handy
     nachname familienname address adresse anschrift street strasse hausnummer housenumber \
     postcode postalcode zipcode postleitzahl password passwd passphrase passwort kennwort \
     creditcard cardnumber ccnumber cardholder kreditkarte kartennummer idnumber idcard nationalinsurance \
-    accountnumber bankaccount routingnumber kontonummer kontonr kontoinhaber bankverbindung \
+    accountnumber bankaccount routingnumber kontonummer kontonumber kontonr kontoinhaber bankverbindung \
     socialsecurity sozialversicherung versichertennummer passport reisepass ausweis \
     taxnumber steuernummer steuerident driverslicense driverlicense fuehrerschein \
+    contactnumber sortcode bankcode taxvat vatnumber cclast ccexp cardlast cardexp maskedcc passcode \
     sessiondata credential useragent encrypted ciphertext securityanswer";
 /// Private only as whole words.
 const WORDS: &str = "mail tel fax mobile mobil handy msisdn zip plz addr ip ips iban bic ssn cvv cvc pin \
-    pw pwd pass otp totp salt secret secrets token cookie cookies";
+    adr blz pw pwd pass otp totp salt secret secrets token cookie cookies";
 const NATIONAL_IDS: &str = "nationalid passportid taxid steuerid";
 
 /// One of these before one of [`KEYS`] names a credential.
@@ -42,7 +43,7 @@ const UNLOCKING: &str = "access activation api app auth authorization backup cli
 const KEYS: &str = "key keys code codes hash digest";
 /// After a private word, these say only in which form it is kept.
 const FORMS: &str = "hash hashed digest number no nr line code value text enc plain raw normalized canonical lower \
-    confirmation change old new temp hint answer salt data key list json of v";
+    confirmation change old new temp hint answer salt data key list json of v long int bin";
 
 /// A name that ends like this describes or points to the private thing without holding it.
 const ABOUT_IT: &str = "id ids uuid count counter anzahl type typ kind status at am on verified confirmed enabled method \
@@ -66,13 +67,17 @@ const ROLES: &str = "author sender recipient owner holder payer payee beneficiar
     requester reporter assignee ship shipping billing delivery from to by";
 /// Their names are often those of people.
 const NAMED_AFTER_PEOPLE: &str = "account profile card bankcard client author identity address";
+/// Tables of what a business offers.
+const GOODS: &str = "product catalog category article";
+/// These usually hold whatever someone or something wrote.
+const WRITTEN: &str = "description details content text data payload error exception value params args object changes \
+    summary response request headers";
 /// Tables of what people have done.
 const RECORDS: &str = "log event audit history version job error mail email message notification ticket webhook request \
     activity session";
 const CREDENTIAL_TABLES: &str = "session token authtoken key apikey credential secret password invite invitation otp reset verification";
 /// What holds the credential in such a table.
-const HOLDERS: &str =
-    "key value val code hash digest data payload sid vars selector validator session";
+const HOLDERS: &str = "key value val code hash digest data payload sid vars selector validator session refresh access";
 
 /// Whether `word` is one of the words of `list`.
 pub fn listed(list: &str, word: &str) -> bool {
@@ -96,6 +101,25 @@ fn is_table_of(nouns: &str, table: &str) -> bool {
     let words = name_words(table);
     let mut heads = words.iter().rev().skip_while(|word| listed("data details info field", word));
     heads.next().is_some_and(|head| is_noun(nouns, head))
+}
+
+pub fn is_named_after_people(table: &str) -> bool {
+    name_words(table).iter().any(|word| is_noun(PEOPLE, word))
+}
+
+pub fn is_named_after_goods(table: &str) -> bool {
+    name_words(table).first().is_some_and(|word| is_noun(GOODS, word))
+}
+
+pub fn is_written(column: &str) -> bool {
+    name_words(column).last().is_some_and(|last| listed(WRITTEN, last))
+}
+
+/// For a column of which nothing but the name is known.
+pub fn may_hold_anything(column: &str) -> bool {
+    let is_role =
+        is_person_role(column) && !name_words(column).iter().any(|it| listed("id uuid", it));
+    is_free_text(column) || is_written(column) || is_role || listed("cc bcc", column)
 }
 
 pub fn holds_credentials(table: &str) -> bool {
@@ -130,12 +154,24 @@ pub fn is_free_text(column: &str) -> bool {
 }
 
 pub fn hint(table: &str, column: &str, data_type: &str) -> Hint {
-    let (words, data_type) = (name_words(column), data_type.to_lowercase());
+    let spelled_out = |word: String| match &*word {
+        "no" | "nr" | "num" if !column.to_lowercase().starts_with(&word) => "number".into(),
+        "acct" => "account".into(),
+        _ => word,
+    };
+    let (words, data_type) =
+        (Vec::from_iter(name_words(column).into_iter().map(spelled_out)), data_type.to_lowercase());
     let (name, base_type) =
         (words.concat(), data_type.split(['(', '[', ' ']).next().unwrap_or_default());
     let is_integer = base_type.contains("int") && !base_type.contains("point");
     let Some(last) = words.last() else { return Hint::Harmless };
-    if listed(TYPES, base_type) || NATIONAL_IDS.split(' ').any(|it| name.ends_with(it)) {
+    let is_vat_id = ["vatid", "ustid"].iter().any(|it| name.ends_with(it)) && !is_integer;
+    let is_place = base_type == "point" && is_named_after_people(table);
+    if listed(TYPES, base_type)
+        || is_vat_id
+        || is_place
+        || NATIONAL_IDS.split(' ').any(|it| name.ends_with(it))
+    {
         return Hint::Certain;
     }
     let is_switch = data_type.starts_with("bool") || data_type == "tinyint(1)";
@@ -177,7 +213,9 @@ fn by_words(words: &[String]) -> Hint {
     let is_likely = (0..=forms).any(|left_out| ends_privately(&words[..words.len() - left_out]))
         || is_persons_name
         || listed(LOGINS, &name)
-        || words[0] == "encrypted";
+        || words[0] == "encrypted"
+        || name.starts_with("ccexp")
+        || name.starts_with("cardexp");
     if is_likely {
         Hint::Likely
     } else if has_stem(STEMS, &name) || words.iter().any(|word| listed(WORDS, word)) {
@@ -195,6 +233,7 @@ fn by_table(table: &str, column: &str, words: &[String]) -> Hint {
     if (is_name
         && (is_table_of(PEOPLE, table) || has_stem("address adresse", &table.to_lowercase())))
         || is_address_line
+        || (listed("cell fn", &name) && (table.is_empty() || is_named_after_people(table)))
         || (holds_credentials(table) && listed(HOLDERS, last))
     {
         Hint::Likely
@@ -233,7 +272,8 @@ mod tests {
     fn personal_data_and_credentials_are_found() {
         let columns = "email E-Mail billingAddress2 first_name date_of_birth password_hash IBAN last_login_ip \
             api_key tax_id Straße Geburtsdatum Telefonnummer Führerschein Bruttogehalt PLZ Kundenname \
-            customer_name Steuer-ID resetToken activation_code ShipName encrypted_notes";
+            customer_name Steuer-ID resetToken activation_code ShipName encrypted_notes \
+            account_no sort_code bank_acct vat_id cc_last_4 cc_exp_year last_used_passcode remote_ip_long";
         for column in columns.split(' ') {
             assert!(hint("orders", column, "text") >= Hint::Likely, "{column}");
         }

@@ -15,9 +15,9 @@ pub const TOKENS: &str = r#"(?x-u)
     | \b 11[0-9a-f]{32} \b
     | \b eyJ[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]{8,}\.[A-Za-z0-9_-]*
     | /services/(T[A-Z0-9]+/B[A-Z0-9]+/[A-Za-z0-9]{16,})
-    | ://[^\s/:@]{0,64}:([^\s/@]+)@
-    | [Aa]uthorization"?:\x20?"?(?:Basic|Bearer|[Tt]oken)\x20([A-Za-z0-9._~+/=-]{8,})
-    | Bearer\x20([A-Za-z0-9._~+/=-]{20,})
+    | ://[^\s/:@]{0,64}:([^\s/"']+|[^\s/0-9][^\s@"']*)@
+    | [Aa]uthorization"?:\x20?"?(?i:basic|bearer|token)\x20([A-Za-z0-9._~+/=-]{8,})
+    | [Bb]earer\x20([A-Za-z0-9._~+/=-]{20,})
     | (?:[Pp]assword|PASSWORD|secret|SECRET|token|TOKEN|api_key|API_KEY|ACCESS_KEY|\bsig)
         =["']?([^\s&"']{6,})
 "#;
@@ -27,26 +27,28 @@ pub const STORED_SECRETS: &str = r#"(?x-u)
       \$(?:2[abxy]|argon2i?d?|scrypt|[156ySPH])\$[A-Za-z0-9./+=$,]{20,}
     | pbkdf2[a-z0-9_:-]*\$[A-Za-z0-9./+=$]{20,}
     | (?i:pass(?:word|wd|wort|phrase)|_pass|pwd|secret|token|(?:api|private|access|secret|auth)[_\x20-]?key)
-        (?: \\?["'](?:;s:[0-9]+:|\x20?(?::|=>?)\x20?)\\?["']((?:[^"'\\]|\\[^"'])+)
-          | \\?["']?\x20?[:=]\x20?\\?["']?([^\s"'\\&;,]{6,}) )
+        (?: \\?["'](?:;s:[0-9]+:|\x20*(?::|=>?)\x20*) (?: \\?"((?:[^"\\]|\\[^"])+) | \\?'((?:[^'\\]|\\[^'])+) )
+          | \\?["']?[\x20\t]*[:=][\x20\t]*\\?["']?([^\s"'\\&;,][^\s"'\\&,]{5,}) )
 "#;
 
-/// The value of a key for a name, an address or a birthday in JSON, PHP, hstore or YAML.
+/// The value of a key for a name, an address or a birthday in JSON, PHP, hstore, YAML or a vCard.
 pub const PERSONAL_FIELDS: &str = r#"(?x-u)
     (?i:(?:first|last|full|given|family|real|sur|vor|nach)_?name|street|address(?:_?line)?_?[12]?
         |(?:zip|post|postal)_?code|birth_?(?:day|date)?)
     (?: \\?"(?:;s:[0-9]+:|\x20?(?::|=>)\x20?)\\?"((?:[^"\\]|\\[^"])+)
       | :(?:\x20|\r?\n-\x20)([^\r\n]+(?:\r?\n-\x20[^\r\n]+)*) )
+    | \n(?:item[0-9]+\.)?(?:ADR|BDAY|FN|N|TEL)(?:;[^:\r\n]*)?:([^\r\n]+)
 "#;
 
-pub const LINKS: &str = r#"(?-u)(?i:http)[sS]?:\\?/\\?/[^\s"'<>]+"#;
+pub const LINKS: &str = r#"(?-u)(?:[A-Za-z]{2,12}:\\?/\\?/|www\.)[^\s"'<>]+"#;
 
 pub const EMAILS: &str = r"(?x-u)
     [A-Za-z0-9._%+\x80-\xff-][A-Za-z0-9._%+'\x80-\xff-]* (?:@|%40|\\u0040|&\x2364;|&\x23x40;)
     [A-Za-z0-9\x80-\xff-]+ (?:\.[A-Za-z0-9\x80-\xff-]+)* \.(?:[A-Za-z]|[\xc3-\xe1\xe3-\xef][\x80-\xbf]+){2,}
 ";
 
-pub const IBANS: &str = r"(?-u)[A-Za-z]{2}[0-9]{2}(?:(?:[\x20-]|\xc2\xa0)?[A-Za-z0-9]){11}";
+pub const IBANS: &str =
+    r"(?-u)(?:[A-Za-z]{2}|[A-Z]{2}\x20)[0-9]{2}(?:(?:[\x20-]|\xc2\xa0)?[A-Za-z0-9]){11}";
 
 /// The start of a run of digits, with what people put between them.
 pub const NUMBERS: &str =
@@ -59,7 +61,7 @@ pub const NAMED_PHONES: &str = r#"(?x-u)
 "#;
 
 pub const IPV4: &str = r"(?-u)[0-9]{1,3}\.[0-9]{1,3}\.[0-9]{1,3}\.[0-9]{1,3}";
-pub const IPV6: &str = r"(?-u)[0-9A-Fa-f]{0,4}:[0-9A-Fa-f]{0,4}:[0-9A-Fa-f:.]*[0-9A-Fa-f]";
+pub const IPV6: &str = r"(?-u)[0-9A-Fa-f]{0,4}:[0-9A-Fa-f]{0,4}:[0-9A-Fa-f:.]*(?:[0-9A-Fa-f]|::)";
 
 /// The head of a string that PHP has serialized, with its length.
 pub const PHP_STRINGS: &str = r#"(?-u)s:([0-9]+):\\?""#;

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::{numbers, patterns};
+use super::{listed, name_words, numbers, patterns};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Marker {
@@ -79,8 +79,8 @@ pub static CREDENTIALS: LazyLock<[Shape; 2]> = LazyLock::new(|| {
 pub static PERSONAL: LazyLock<[Shape; 8]> = LazyLock::new(|| {
     const DIGITS: &[u8] = b"0123456789";
     [
-        Shape::new(patterns::LINKS, b"/", Verdict::Judged(link)),
-        Shape::new(patterns::EMAILS, b"@%&\\", Verdict::Always(Marker::Email)),
+        Shape::new(patterns::LINKS, b"/?", Verdict::Judged(link)),
+        Shape::new(patterns::EMAILS, b"@%&\\", Verdict::Judged(email)),
         Shape::new(patterns::IBANS, DIGITS, Verdict::Judged(numbers::iban)),
         Shape::new(patterns::NUMBERS, DIGITS, Verdict::Judged(numbers::number)),
         Shape::new(patterns::NAMED_PHONES, DIGITS, Verdict::Always(Marker::Phone)),
@@ -115,8 +115,10 @@ impl Shape {
                 Verdict::Judged(judge) => match judge(text, whole.range()) {
                     // Its next word may be the start of something private.
                     None => {
+                        let mut rest = whole.as_bytes().iter().skip(1);
                         from = whole.start()
-                            + memchr::memchr(b' ', whole.as_bytes()).unwrap_or(whole.len())
+                            + 1
+                            + rest.position(|it| b" /-,;".contains(it)).unwrap_or(whole.len() - 1)
                     }
                     found => return found,
                 },
@@ -175,17 +177,27 @@ fn telling_lengths(text: &str, found: &[Found]) -> impl Iterator<Item = Range<us
     })
 }
 
+/// Images for dense screens have names like `logo@2x.png`.
+fn email(text: &[u8], at: Range<usize>) -> Option<Found> {
+    let is_image = [".png", ".jpg", ".jpeg", ".webp", ".gif", ".svg"]
+        .iter()
+        .any(|end| text[at.clone()].ends_with(end.as_bytes()));
+    (!is_image).then_some((at, Marker::Email))
+}
+
 /// One that works as a key: it has a parameter of such a name, or a part that reads as random.
 fn link(text: &[u8], at: Range<usize>) -> Option<Found> {
-    const KEYS: &[&str] =
-        &["auth", "code", "key", "otp", "pass", "secret", "session", "sig", "ticket", "token"];
+    const WORDS: &str = "auth code otp pass sig sid";
+    const STEMS: &[&str] =
+        &["apikey", "authorization", "passw", "secret", "sess", "signature", "ticket", "token"];
     let url = String::from_utf8_lossy(&text[at.clone()]);
     let kept = url.trim_end_matches(['.', ',', ')', ';', '!', '?', '\\']);
     let mut names = kept.split(['?', '&', '#']).skip(1).filter_map(|pair| pair.split_once('='));
     let is_key = |name: &str| {
-        let name = name.to_lowercase();
-        KEYS.iter().any(|key| name.contains(key))
-            && !["author", "keyword"].iter().any(|it| name.contains(it))
+        let words = name_words(name);
+        words.iter().any(|word| {
+            listed(WORDS, word) || word.ends_with("key") || STEMS.iter().any(|it| word.contains(it))
+        })
     };
     let is_random = |part: &str| {
         let count = |test: fn(&u8) -> bool| part.bytes().filter(test).count();
@@ -194,10 +206,14 @@ fn link(text: &[u8], at: Range<usize>) -> Option<Found> {
         (part.len() >= 16 && (1..part.len()).contains(&digits)) || (part.len() >= 10 && is_mixed)
     };
     let is_uuid = |part: &str| part.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
-    let path = kept.splitn(4, '/').nth(3).unwrap_or_default();
+    let from_host = kept
+        .split_once(':')
+        .filter(|_| !kept.starts_with("www."))
+        .map_or(kept, |it| it.1.trim_start_matches(['/', '\\']));
+    let path = from_host.split_once(['/', '?', '#']).unwrap_or_default().1;
     let is_private = names.any(|(name, _)| is_key(name))
         || path.split(|c: char| !c.is_ascii_alphanumeric()).any(is_random)
-        || path.split(['/', '=', '?', '&', '\\']).any(is_uuid);
+        || path.split(['/', '=', '?', '&', '\\', '.', '#']).any(is_uuid);
     is_private.then(|| (at.start..at.end - (url.len() - kept.len()), Marker::Link))
 }
 
@@ -231,7 +247,17 @@ mod tests {
                 "id: 7\nstreet:\n- Old Lane\n- New Lane\nplan: pro",
                 "id: 7\nstreet:\n- [private]\nplan: pro",
             ),
-            ("Password: hunter22 ok", "Password: [secret] ok"),
+            ("Password:  hunter22 ok", "Password:  [secret] ok"),
+            (r#"{"password": "it's so"}"#, r#"{"password": "[secret]"}"#),
+            ("card-4111111111111111exp, 4111 1111 1111 1111-12/27", "card-[card]exp, [card]-12/27"),
+            ("2024-05-01/0171 1234567 or +1.2025550143", "2024-05-01/[phone] or [phone]"),
+            ("DE 89 3704 0044 0532 0130 00, DE89370400440532013000EUR", "[iban], [iban]EUR"),
+            ("www.example.org?t=9f8a7b6c5d4e3f2a1b0c app://in?code=7", "[link] [link]"),
+            ("2001:db8:5e00::/64 and 192.168.001.010", "[ip]/64 and [ip]"),
+            (
+                "BEGIN:VCARD\nADR;TYPE=HOME:;;Old Lane\nEND",
+                "BEGIN:VCARD\nADR;TYPE=HOME:[private]\nEND",
+            ),
         ] {
             assert_eq!(scrub(text), scrubbed);
         }
@@ -245,6 +271,8 @@ mod tests {
             "https://example.org/2024/05/a-long-title-of-a-post?page=2",
             "0f8bf257-0123-4567-8901-234567890123 std::vector +12.3456789",
             "4111 1111 1111 1112 @home",
+            "10:05:07 2024-05-01, 09:00 01.02.2024, 01.02.24 - 05.02.24, 01/02/2024 1234",
+            "Chrome/120.0.0.0 Face::add logo@2x.png https://example.org/?zipcode=1&design=blue",
         ] {
             assert_eq!(scrub(text), text);
         }

@@ -222,6 +222,7 @@ impl<'a> Analysis<'a> {
         let covered = self.covers.tables.get_mut(&table).filter(|_| self.can_widen[&table]);
         let Some(covered) = covered else { return Ok(None) };
         covered.extras.insert(extra);
+        self.real_uses.reads |= matches!(extra, Extra::Real(_) | Extra::Computed(_));
         Ok(Some(self.covers.name_of(table, extra)))
     }
 }

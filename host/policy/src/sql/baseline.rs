@@ -1,6 +1,7 @@
 //! The columns that a database had when Leine first met it, so that later ones do not start out readable.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -8,18 +9,19 @@ use super::catalog::{Catalog, Column, Family, Name, Relation};
 use super::partial::Open;
 use super::protection::{ColumnPattern, Cover, Protection};
 use crate::config::Connection;
-use crate::private::{Hint, hint, is_free_text};
+use crate::private::{Hint, hint, may_hold_anything};
 
 /// By schema and table, in the table's order.
 type Columns = BTreeMap<String, BTreeMap<String, Vec<String>>>;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Baseline {
     first: Columns,
     /// The tables that `init --update` has found since.
     later: Columns,
-    /// Whether `init` has judged the first columns.
-    pub is_judged: bool,
+    /// The entries that `init` has written, so that it does not write again what a person has taken out.
+    pub written: BTreeSet<String>,
 }
 
 fn of<'c>(columns: &'c Columns, table: &Relation) -> Option<&'c Vec<String>> {
@@ -44,7 +46,7 @@ impl Baseline {
         if self.is_empty() {
             self.first.clone_from(&now.first);
         }
-        self.is_judged |= now.is_judged;
+        self.written.extend(now.written.iter().cloned());
         for (schema, tables) in &now.first {
             let is_first =
                 |name: &String| self.first.get(schema).is_some_and(|it| it.contains_key(name));
@@ -74,22 +76,49 @@ impl Baseline {
             && table.columns.iter().all(|column| known.any(|it| *it == column.name))
     }
 
+    /// The column in whose old place a late one stands. That may be its old name, taken by another since.
+    pub fn displaced(&self, table: &Relation, column: &str) -> Option<&str> {
+        let known = self.columns(table).filter(|_| self.is_late(table, column))?;
+        let before: Vec<_> =
+            table.columns.iter().map(|it| &it.name).take_while(|it| *it != column).collect();
+        let place = known.iter().rposition(|it| before.contains(&it)).map_or(0, |at| at + 1);
+        known[place..]
+            .iter()
+            .find(|name| table.columns.iter().any(|it| it.name == **name))
+            .map(String::as_str)
+    }
+
+    /// The tables that are gone, and had the very columns of a new one.
+    pub fn old_names(&self, table: &Relation, catalog: &Catalog) -> Vec<Name> {
+        let all = self
+            .first
+            .iter()
+            .chain(&self.later)
+            .flat_map(|(schema, tables)| tables.iter().map(move |it| (schema, it)));
+        let same = all
+            .filter(|(_, (_, columns))| columns.iter().eq(table.columns.iter().map(|it| &it.name)));
+        let names =
+            same.map(|(schema, (name, _))| Name { schema: schema.clone(), name: name.clone() });
+        names.filter(|name| catalog.get(name).is_none()).collect()
+    }
+
     /// That of a column which guard.toml does not name.
     pub fn protection(&self, table: &Relation, column: &Column) -> Option<Protection> {
         // Views follow their tables, and partitions their parent.
         let is_in_new_table =
-            !self.is_empty() && of(&self.first, table).is_none() && table.parents.is_empty();
+            !self.is_empty() && of(&self.first, table).is_none() && !table.is_partition;
         let is_late = self.is_late(table, &column.name);
         if table.is_view() || table.system || !(is_late || is_in_new_table) {
             return None;
         }
-        let is_bytes =
-            column.value_type.family == Family::Binary && !column.type_name.contains('(');
-        let may_hold_anything = is_late
-            || is_free_text(&column.name)
-            || column.type_name.to_lowercase().contains("json");
+        let declared = column.type_name.to_lowercase();
+        let is_short = declared.starts_with("binary(") || declared.starts_with("bit");
+        let is_bytes = (column.value_type.family == Family::Binary && !is_short)
+            || ["bytea[]", "tsvector"].contains(&&*declared);
+        let may_hold_anything =
+            is_late || may_hold_anything(&column.name) || declared.contains("json");
         let open = if hint(&table.name, &column.name, &column.type_name) > Hint::Harmless
-            || (is_late && is_bytes)
+            || (may_hold_anything && is_bytes)
         {
             None
         } else if may_hold_anything && column.holds_text() && column.generated.is_none() {
@@ -97,9 +126,27 @@ impl Baseline {
         } else {
             return None;
         };
-        let origin = format!("{}.{}", table.label(), column.name).into();
-        Some(Protection { cover: Cover::Masked, lookup: false, origin, open, is_new: true })
+        Some(for_being_new(table, column, open))
     }
+}
+
+fn for_being_new(table: &Relation, column: &Column, open: Option<Arc<Open>>) -> Protection {
+    let origin = format!("{}.{}", table.label(), column.name).into();
+    Protection { cover: Cover::Masked, lookup: false, origin, open, is_new: true }
+}
+
+/// Whether a late column could be a protected one whose name another has taken.
+pub fn may_be_renamed(
+    table: &Relation,
+    column: &str,
+    catalog: &Catalog,
+    connection: &Connection,
+) -> bool {
+    let names = |old: &str| {
+        ColumnPattern::all(connection)
+            .any(|it| it.names_table(&table.schema, &table.name) && it.names_column(old))
+    };
+    !table.is_view() && catalog.baseline.displaced(table, column).is_some_and(names)
 }
 
 /// How a column is protected that was added to one of `family` later, and that guard.toml does not name.
@@ -109,9 +156,17 @@ pub(super) fn by_default(
     catalog: &Catalog,
     connection: &Connection,
 ) -> Option<Protection> {
-    let mut holders =
-        family.iter().filter(|table| table.columns.iter().any(|it| it.name == column.name));
-    let protection = holders.find_map(|table| catalog.baseline.protection(table, column))?;
+    let has_it = |table: &Relation| table.columns.iter().any(|it| it.name == column.name);
+    let is_inherited =
+        |table: &Relation| table.parents.iter().filter_map(|it| catalog.get(it)).any(has_it);
+    let mut holders = family.iter().filter(|table| has_it(table) && !is_inherited(table));
+    let protection = holders.find_map(|table| {
+        let protection = catalog.baseline.protection(table, column);
+        if !may_be_renamed(table, &column.name, catalog, connection) {
+            return protection;
+        }
+        Some(for_being_new(table, column, None))
+    })?;
     let is_clear =
         family.iter().any(|table| ColumnPattern::is_clear(connection, table, &column.name));
     (!is_clear).then_some(protection)

@@ -4,9 +4,10 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::dialect::{Text, lower_ascii};
-use super::inquiry::is_harmless_variable;
+use super::inquiry::{Vocabulary, is_session_variable};
 use super::syntax_error;
 use crate::config::Dialect;
+use crate::private::listed;
 use crate::{Result, Rule};
 
 const MAX_BYTES: usize = 256 * 1024;
@@ -232,13 +233,13 @@ fn name_length(text: &[u8]) -> usize {
     text.iter().take_while(|b| is_word_byte(**b) || **b == b'.').count()
 }
 
-/// Someone else's statement, with `?` for each literal and without comments. It may have been cut
-/// anywhere, so it ends with `…` at the first place that could be read in two ways.
-pub fn without_values(sql: &str, dialect: Dialect) -> String {
+/// Someone else's statement, with `?` for each literal, `_` for each name that is not `known`, and no
+/// comments. It may have been cut anywhere, so it ends with `…` at the first place that could be read in two ways.
+pub fn without_values(sql: &str, dialect: Dialect, known: &Vocabulary) -> String {
     // MySQL's views leave out the middle of a long statement.
     let start = sql.split(" ... ").next().unwrap_or_default();
     let mut lexer = Lexer { sql: start, rules: &dialect.rules().text, at: 0, author: Author::Host };
-    let (mut shown, mut is_setting) = (String::new(), false);
+    let (mut shown, mut verb, mut previous) = (String::new(), String::new(), String::new());
     loop {
         let end = lexer.at;
         let Ok(_) = lexer.skip_blanks() else { return shown + " …" };
@@ -249,19 +250,28 @@ pub fn without_values(sql: &str, dialect: Dialect) -> String {
             lexer.token(None)
         };
         let text = &start[at..lexer.at.min(start.len())];
-        is_setting |= text.eq_ignore_ascii_case("set")
-            && (shown.is_empty()
-                || shown.ends_with(';')
-                || shown.to_lowercase().starts_with("alter"));
-        // A setting's value needs no quotes, and what a backslash does is the other session's choice.
+        let word = text.to_lowercase();
+        if verb.is_empty() || previous == ";" {
+            verb.clone_from(&word);
+        }
+        // Code and settings need no quotes, and what a backslash does is the other session's choice.
         let is_unclear = text.contains("\\'")
             || text.contains("\\\"")
-            || (is_setting && ["=", "to"].contains(&&*text.to_lowercase()));
+            || (["set", "alter", "change"].contains(&&*verb) && ["=", "to"].contains(&&*word))
+            || (["create", "alter"].contains(&&*verb)
+                && listed("event function policy procedure rule trigger view", &previous));
+        let is_called = lexer.rest().trim_ascii_start().starts_with(b"(")
+            && !listed(". exists from into join on references table update", &previous);
+        let is_hidden = text.starts_with(|c: char| c.is_alphabetic() || "_\"`".contains(c))
+            && !is_called
+            && !known.has(&word);
+        previous = word;
         let piece = match kind {
             Ok(None) if start.len() == sql.len() => return shown,
             Ok(None) | Err(_) => return shown + " …",
             _ if is_unclear => return shown + " …",
             Ok(Some(Kind::Text | Kind::Number)) => "?",
+            Ok(Some(_)) if is_hidden => "_",
             Ok(Some(_)) => text,
         };
         shown += if at > end && !shown.is_empty() { " " } else { "" };
@@ -375,7 +385,7 @@ impl<'a> Lexer<'a> {
             }
             [b'@', b'@', name @ ..]
                 if rules.variables
-                    && is_harmless_variable(&self.sql[self.at..][..2 + name_length(name)]) =>
+                    && is_session_variable(&self.sql[self.at..][..2 + name_length(name)]) =>
             {
                 self.at += 2 + name_length(name);
                 Kind::Text
@@ -387,7 +397,7 @@ impl<'a> Lexer<'a> {
             [b'@', ..] | [b':', b'=', ..] if rules.variables => {
                 return Err(Rule::ReadOnly.refuse(
                     "variables keep state between calls and reveal the server's settings",
-                    "use a literal, a subquery or a window function",
+                    "use a literal, a subquery or a window function; for a setting, SHOW VARIABLES LIKE 'its_name'",
                 ));
             }
             [b'0'..=b'9', ..]

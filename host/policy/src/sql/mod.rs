@@ -35,6 +35,7 @@ mod parse;
 mod parse_from;
 mod parse_write;
 mod partial;
+mod picking;
 pub mod plan;
 mod protection;
 mod qualify;
@@ -59,7 +60,7 @@ mod unions;
 mod uses;
 mod write;
 
-pub use baseline::Baseline;
+pub use baseline::{Baseline, may_be_renamed};
 pub use catalog::{
     Caller, Catalog, Column, Family, ForeignKey, Function, Habits, IMPLICIT, Index, Name, Names,
     Origin, Relation, RelationKind, ValueType,

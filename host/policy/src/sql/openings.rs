@@ -1,14 +1,14 @@
 //! The uses of a [partly masked](super::partial) column that read only its open part.
 
-use std::collections::BTreeSet;
-
+use super::MASKED;
 use super::analysis::{Analysis, Mode, Traced};
 use super::cover::{Extra, Place};
 use super::failing::COMPARISONS;
-use super::lexer::{Kind, outermost};
+use super::lexer::Kind;
 use super::mentions::Mention;
 use super::parse::Parser;
 use super::partial::{Open, is_open};
+use super::picking::{Picking, plain_text, turns};
 use super::scope::Field;
 use super::splice::{literal, quote};
 use super::syntax::{Factor, Joined, Span};
@@ -23,12 +23,6 @@ fn open_of(field: &Field) -> Option<&Open> {
 }
 
 impl Analysis<'_> {
-    /// The content of a string that can hold no escape.
-    fn plain_text(&self, at: usize) -> Option<&str> {
-        let text = self.script.tokens.get(at).filter(|it| it.kind == Kind::Text)?.text;
-        text.strip_prefix('\'')?.strip_suffix('\'').filter(|it| !it.contains(['\'', '\\']))
-    }
-
     fn column_at(&self, place: Place) -> Option<String> {
         let column = &self.covers.tables.get(&place.table)?.relation.columns[place.column];
         Some(quote(&column.name, self.script.dialect))
@@ -44,16 +38,25 @@ impl Analysis<'_> {
         self.extra(table, Extra::Computed(at))
     }
 
-    /// The value in the open rows, and `otherwise` in the rest.
-    fn open_rows(&mut self, place: Place, open: &Open, otherwise: &str) -> Traced<Option<String>> {
-        let (Open::Rows { by, keys }, Some(value)) = (open, self.column_at(place)) else {
+    /// The value in the open rows. In the rest it is NULL, or the placeholder if it `is_listed`.
+    fn open_rows(&mut self, place: Place, open: &Open, is_listed: bool) -> Traced<Option<String>> {
+        let (Open::Rows { by, keys }, Some(covered)) = (open, self.covers.tables.get(&place.table))
+        else {
             return Ok(None);
         };
-        let dialect = self.script.dialect;
+        let (dialect, column) = (self.script.dialect, &covered.relation.columns[place.column]);
         let keys: Vec<_> = keys.iter().map(|key| literal(key, dialect)).collect();
-        let test = format!("{} IN ({})", quote(by, dialect), keys.join(", "));
-        let value =
-            format!("CASE WHEN {test} THEN {value} WHEN {value} IS NOT NULL THEN {otherwise} END");
+        let (test, value) = (
+            format!("{} IN ({})", quote(by, dialect), keys.join(", ")),
+            quote(&column.name, dialect),
+        );
+        let mark = if column.value_type.name.starts_with("json") { "\"" } else { "" };
+        let value = match is_listed {
+            true => format!(
+                "CASE WHEN {test} THEN {value} WHEN {value} IS NOT NULL THEN '{mark}{MASKED}{mark}' END"
+            ),
+            false => (dialect.rules().hiding.only_if)(&test, &value, &column.value_type),
+        };
         if keys.is_empty() { Ok(None) } else { self.computed(place.table, value) }
     }
 
@@ -71,19 +74,7 @@ impl Analysis<'_> {
             field.place.filter(|place| self.lists_answer && self.is_ungrouped(place.table, at));
         let Some((open, place)) = open.zip(place) else { return Ok(None) };
         let value = match &*open {
-            Open::Rows { .. } => {
-                let column = self
-                    .covers
-                    .tables
-                    .get(&place.table)
-                    .map(|it| &it.relation.columns[place.column]);
-                let mark = if column.is_some_and(|it| it.value_type.name.starts_with("json")) {
-                    "\""
-                } else {
-                    ""
-                };
-                self.open_rows(place, &open, &format!("'{mark}{}{mark}'", super::MASKED))?
-            }
+            Open::Rows { .. } => self.open_rows(place, &open, true)?,
             _ => self.extra(place.table, Extra::Real(place.column))?,
         };
         let Some(value) = value else { return Ok(None) };
@@ -121,61 +112,95 @@ impl Analysis<'_> {
         let joined = self.join_conditions.get(&place.table).into_iter().flatten().cloned();
         let mut conditions: Vec<_> =
             joined.chain(reader.and_then(|it| it.filter.clone())).collect();
-        let brackets = self.enclosing(span.start, site)?.into_iter();
-        let levels = brackets
-            .map(|open| open + 1..script.tokens[open].partner)
-            .chain([site.expr.span.clone()]);
-        conditions.extend(levels.filter_map(|level| self.condition_around(span.start, level)));
-        let mut terms = conditions.into_iter().flat_map(|condition| script.conjuncts(condition));
-        if self.mode == Mode::View
-            || !terms.any(|term| self.picks_keys(term, place.table, by, keys))
-        {
+        conditions.extend(self.conditions_around(span.start, site)?);
+        let picked = Picking { script, table: place.table, by, keys };
+        let is_picked = conditions.into_iter().any(|it| picked.holds_in(it))
+            || self
+                .case_operand(span.start, site)?
+                .is_some_and(|(operand, when)| picked.is_key(&operand) && picked.are_open(when));
+        if self.mode == Mode::View || !is_picked {
             return Ok(false);
         }
-        let Some(name) = self.open_rows(place, open, "NULL")? else { return Ok(false) };
+        let Some(name) = self.open_rows(place, open, false)? else { return Ok(false) };
         self.pins.push((span.clone(), name));
         Ok(true)
     }
 
-    /// The part of `level` that must hold for the token at `at` to matter: its `WHEN`, or its side of `OR`.
-    fn condition_around(&self, at: usize, level: Span) -> Option<Span> {
-        let script = self.script;
-        let is_turn = |at: &usize| script.is(*at, &["case", "when", "then", "else", "end", ","]);
-        let turns: Vec<_> = outermost(&script.tokens, level.clone()).filter(is_turn).collect();
-        match turns[..turns.partition_point(|turn| *turn < at)] {
-            [.., when, then] if script.is(when, &["when"]) && script.is(then, &["then"]) => {
-                Some(when + 1..then)
-            }
-            _ if !turns.is_empty() => None,
-            _ => {
-                let sides = Parser::new(&script.tokens, script.dialect)
-                    .split(level, |at| script.is(at, &["or"]));
-                sides.into_iter().find(|side| side.contains(&at))
+    /// The spans around `at`, from the inside out, as far as they are about the same row.
+    fn levels(&mut self, at: usize, site: Site) -> Traced<Vec<Span>> {
+        let (script, mut levels) = (self.script, Vec::new());
+        for open in self.enclosing(at, site)? {
+            let close = script.tokens[open].partner;
+            levels.push(open + 1..close);
+            if script.is(open - 1, &["over"])
+                || script.is(close + 1, &["over", "filter", "ignore", "respect"])
+            {
+                return Ok(levels);
             }
         }
+        levels.push(site.expr.span.clone());
+        Ok(levels)
     }
 
-    /// Whether `term` is `by = 'key'` or `by IN (…)` with nothing but open keys.
-    fn picks_keys(&self, term: Span, table: usize, by: &str, keys: &BTreeSet<String>) -> bool {
-        let script = self.script;
-        let name = term.start + if script.is(term.start + 1, &["."]) { 2 } else { 0 };
-        let own = script.column_name(script.tables[table].qualifier());
-        let values = match script.tokens.get(name + 1..term.end).unwrap_or_default() {
-            [equals, _] if equals.is("=") => name + 2..term.end,
-            [keyword, list, ..] if keyword.is("in") && list.partner + 1 == term.end => {
-                name + 3..term.end - 1
+    /// What must hold for the token at `at` to matter: its `WHEN`, `IF` or `FILTER`, or its side of `OR`.
+    fn conditions_around(&mut self, at: usize, site: Site) -> Traced<Vec<Span>> {
+        let (script, mut conditions) = (self.script, Vec::new());
+        let parser = Parser::new(&script.tokens, script.dialect);
+        for level in self.levels(at, site)? {
+            let (turns, open) = (turns(script, level.clone()), level.start.wrapping_sub(1));
+            let is_in_brackets =
+                script.is(open, &["("]) && script.tokens[open].partner == level.end;
+            if is_in_brackets
+                && script.is(level.end + 1, &["filter"])
+                && script.is(level.end + 3, &["where"])
+            {
+                conditions.push(level.end + 4..script.tokens[level.end + 2].partner);
             }
-            _ => return false,
-        };
-        let is_open = |at: usize| {
-            let number =
-                script.tokens.get(at).filter(|it| it.kind == Kind::Number).map(|it| it.text);
-            script.is(at, &[","])
-                || self.plain_text(at).or(number).is_some_and(|it| keys.contains(it))
-        };
-        script.could_name(name, by)
-            && (name == term.start || script.could_name(term.start, &own))
-            && { values }.all(is_open)
+            match turns[..turns.partition_point(|turn| *turn < at)] {
+                [.., when, then] if script.is(when, &["when"]) && script.is(then, &["then"]) => {
+                    conditions.push(when + 1..then)
+                }
+                [comma]
+                    if is_in_brackets
+                        && script.is(open - 1, &["if", "iif"])
+                        && script.is(comma, &[","]) =>
+                {
+                    conditions.push(level.start..comma)
+                }
+                _ if !turns.is_empty() => {}
+                _ => conditions.extend(
+                    parser
+                        .split(level, |at| script.is(at, &["or"]))
+                        .into_iter()
+                        .find(|side| side.contains(&at)),
+                ),
+            }
+        }
+        Ok(conditions)
+    }
+
+    /// For a token in a branch of `CASE operand WHEN value`, those two.
+    fn case_operand(&mut self, at: usize, site: Site) -> Traced<Option<(Span, Span)>> {
+        let script = self.script;
+        Ok(self.levels(at, site)?.into_iter().find_map(|level| {
+            let turns = turns(script, level);
+            let before = &turns[..turns.partition_point(|turn| *turn < at)];
+            let case = before
+                .iter()
+                .rposition(|it| script.is(*it, &["case", "end"]))
+                .filter(|it| script.is(before[*it], &["case"]))?;
+            match before[case..] {
+                [case, first, ..] => match *before {
+                    [.., when, then]
+                        if script.is(when, &["when"]) && script.is(then, &["then"]) =>
+                    {
+                        Some((case + 1..first, when + 1..then))
+                    }
+                    _ => None,
+                },
+                _ => None,
+            }
+        }))
     }
 
     /// The end of the JSON arrow at `at`, which some engines' lexers cut in two.
@@ -190,10 +215,10 @@ impl Analysis<'_> {
 
     /// The keys that the string at `at` leads through, as far as it is plain.
     fn steps(&self, at: usize) -> Vec<&str> {
-        let Some(text) = self.plain_text(at) else { return vec![""] };
+        let Some(text) = plain_text(self.script, at) else { return vec![""] };
         match text
             .strip_prefix("$.")
-            .filter(|_| self.script.dialect.rules().hiding.json_test.is_some())
+            .filter(|_| self.script.dialect.rules().hiding.json_part.is_some())
         {
             Some(path) => {
                 let steps = path.split(['[', '*']).next().unwrap_or_default().split('.');
@@ -206,7 +231,11 @@ impl Analysis<'_> {
             }
             None if self.script.is(at - 1, &["#>", "#>>"]) => {
                 let list = text.strip_prefix('{').and_then(|it| it.strip_suffix('}'));
-                list.filter(|it| !it.contains(['"', ' '])).unwrap_or_default().split(',').collect()
+                list.filter(|it| !it.contains('"'))
+                    .unwrap_or_default()
+                    .split(',')
+                    .map(str::trim)
+                    .collect()
             }
             None if text.starts_with(['$', '[']) => vec![""],
             None => vec![text],
@@ -226,10 +255,12 @@ impl Analysis<'_> {
             && self.is(end + 2, &[")"], site);
         let mut whole = if is_argument { start - 2..end + 3 } else { start..end };
         let mut steps = if is_argument { self.steps(end + 1) } else { Vec::new() };
+        let mut paths = Vec::from_iter(is_argument.then_some(end + 1));
         while let Some(key) =
             self.arrow_end(whole.end, site).filter(|_| !is_argument && !is_open(&steps, keys))
         {
             steps.extend(self.steps(key));
+            paths.push(key);
             whole.end = key + 1;
         }
         let before = self.token(whole.start.wrapping_sub(1), site);
@@ -239,11 +270,11 @@ impl Analysis<'_> {
                 || (it.kind == Kind::Operator
                     && !it.is_any(COMPARISONS)
                     && !is_argument
-                    && script.dialect.rules().hiding.json_test.is_none())
+                    && script.dialect.rules().hiding.json_part.is_none())
         });
         let is_plain = (end..whole.end).all(|at| {
             script.tokens.get(at).is_some_and(|it| {
-                !it.is_name() && (it.kind != Kind::Text || self.plain_text(at).is_some())
+                !it.is_name() && (it.kind != Kind::Text || plain_text(self.script, at).is_some())
             })
         });
         let Some(column) = self.column_at(place).filter(|_| {
@@ -251,19 +282,27 @@ impl Analysis<'_> {
         }) else {
             return Ok(None);
         };
-        let value = format!(
-            "{}{column}{}",
-            script.source(whole.start..start),
-            script.source(end..whole.end)
-        );
-        // That a document is malformed is part of what is masked.
-        let value = match script.dialect.rules().hiding.json_test {
-            Some(is_json) => format!("CASE WHEN {} THEN {value} END", is_json(&column)),
-            None => value,
+        let (before, last) =
+            (script.source(whole.start..start), paths.last().copied().unwrap_or(end));
+        let part = script.dialect.rules().hiding.json_part;
+        let value = match part {
+            Some(part) => {
+                part(&column, &Vec::from_iter(paths.iter().map(|at| script.tokens[*at].text)))
+            }
+            None => format!("{before}{column}{}", script.source(end..whole.end)),
         };
         let Some(name) = self.computed(place.table, value)? else { return Ok(None) };
+        // The last step is taken again, since its result compares and nests as no column does.
+        let step = paths.iter().rev().nth(1).map_or(end, |path| path + 1)..last;
+        let close = if is_argument { ")" } else { "" };
         self.keep_default_name(&whole, is_argument);
-        self.splices.replace(whole.clone(), name);
+        self.splices.replace(
+            whole.clone(),
+            match part {
+                Some(_) => format!("{before}{name}{} '$'{close}", script.source(step)),
+                None => name,
+            },
+        );
         Ok(Some(whole.end))
     }
 

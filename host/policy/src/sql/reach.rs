@@ -44,6 +44,8 @@ pub struct RealUses {
     pub compares: bool,
     /// A join could sort or hash them.
     pub equates: bool,
+    /// It works anything out from them.
+    pub reads: bool,
 }
 
 /// The refusal for a statement that has no plan but in the order of protected values.
@@ -224,8 +226,15 @@ impl<'a> Reach<'a> {
 
     /// Whether a plan may show what follows the lengths of masked values: pages, and estimates made from them.
     pub fn shows_sizes(&self) -> bool {
-        let tells =
-            self.real_uses.compares || self.passes_hidden_rows() || self.computes_on_protected();
+        let has_tokens = self
+            .relations
+            .iter()
+            .any(|table| self.protected(table).any(|(_, it)| it.cover == Cover::StandIn));
+        let tells = self.real_uses.compares
+            || self.real_uses.reads
+            || has_tokens
+            || self.passes_hidden_rows()
+            || self.computes_on_protected();
         !tells && (self.connection().diagnostics || !self.protects_any())
     }
 

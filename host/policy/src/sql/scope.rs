@@ -301,7 +301,11 @@ impl From<Stop> for Error {
         };
         let (state, allowed) =
             open.map_or((state, allowed.into()), |open| ("partly masked", open.uses()));
-        let lookup = if lookup { ", or matched exactly with = 'value' in WHERE" } else { "" };
+        let lookup = if lookup {
+            ", or matched exactly with = 'value' in WHERE of the query that names its table"
+        } else {
+            ""
+        };
         let way_out = match cover {
             _ if is_new => format!(
                 "; it is new, and a person can open it with `clear = [\"{origin}\"]` in guard.toml"

@@ -149,10 +149,18 @@ impl<'a> Analysis<'a> {
             (clause != Clause::OrderBy && analysis.is_comparable(taint))
                 || (clause == Clause::GroupBy && analysis.is_determined(place))
         };
+        const TRUTHS: &[&str] = &["true", "false", "not", "!"];
+        let is_constant = |it: &super::Token| it.is_any(TRUTHS) || !it.is_name();
         let first_protected = || scope.output.columns.iter().find(|field| field.taint.is_some());
         let result = match self.script.tokens.get(key.clone()).unwrap_or_default() {
             [number] if number.kind == Kind::Number => {
                 Some(scope.at_position(number.text).unwrap_or_else(first_protected))
+            }
+            // MariaDB works these out first, and takes true for position 1.
+            truth @ [_, ..]
+                if truth.iter().all(is_constant) && truth.iter().any(|it| it.is_any(TRUTHS)) =>
+            {
+                Some(scope.at_position("1").unwrap_or_else(first_protected))
             }
             [name] if name.is_name() && clause != Clause::GroupBy => {
                 let mut fields = scope.output.named(&name.name).peekable();

@@ -4,20 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use leine_policy::private::{
     Hint, Marker, find, hint, holds_credentials, is_about_people, is_free_text, is_login,
-    is_person_role,
+    is_person_role, is_written,
 };
 
 use super::values::{
-    Known, ends_in, is_enumeration, is_persons_name, is_prose, is_random, is_reference,
-    is_serialized, is_street, is_switch, is_uuid, share,
+    Known, ends_in, hides_more, is_enumeration, is_persons_name, is_prose, is_random, is_reference,
+    is_serialized, is_street, is_switch, is_uuid, may_unlock, share,
 };
 use super::{Column, Content, Table};
 
 /// A column is taken for what this share of its sampled values is.
 const SHARE: f64 = 0.3;
-/// In a table about people, these usually hold whatever someone or something wrote.
-const WRITTEN: &str = "description details content text data payload error exception value params args object changes \
-    summary response request headers";
 /// They may be long, but agents sort, group and search by them.
 const LABELS: &str = "title name label subject headline";
 
@@ -126,13 +123,21 @@ impl<'a> Case<'a> {
             |it: &str| is_random(it) && !it.starts_with(['{', '[']) && !it.contains("://");
         let is_session = name.to_lowercase().contains("sess") && ends_in(name, "id");
         if is_session || (holds_credentials(&self.table.name) && *is_key) {
-            return self.often(is_plain_key)
+            // Beside the credential itself, a UUID only joins.
+            let has_another = self.table.columns.iter().any(|it| {
+                it.name != *name && ends_in(&it.name, "token key hash secret code digest")
+            });
+            let is_bearer = !has_another
+                && ends_in(name, "id")
+                && (is_session || self.column.refers_to.is_none());
+            return self.often(|it| is_plain_key(it) || (is_bearer && is_uuid(it)))
                 || (self.values.is_empty() && *is_key && is_reference(name));
         }
         let is_named_key = ends_in(name, "key code") && self.table.is_about_people();
         !is_key
-            && !is_reference(name)
-            && self.often(|it| is_plain_key(it) || (is_named_key && is_uuid(it)))
+            && self.often(|it| {
+                (is_plain_key(it) && may_unlock(name, it)) || (is_named_key && is_uuid(it))
+            })
     }
 
     /// What needs no knowledge of other columns.
@@ -178,21 +183,23 @@ impl<'a> Case<'a> {
             && (is_everywhere || (copies >= 3 && copies * 20 >= self.values.len()))
     }
 
-    /// Whether most values hold two private ones of their own row, as the words for a search do.
+    /// Whether most values equal a private one of their own row, or hold two as the words for a search do.
     fn quotes_its_row(&self, private: &[&Column]) -> bool {
         let quotes = |(row, value): &(usize, &Option<String>)| {
             let value = value.as_deref().unwrap_or_default().to_lowercase();
             let parts = private.iter().filter_map(|it| it.sample.get(*row)?.as_deref());
-            parts.filter(|it| it.len() > 3 && value.contains(&it.to_lowercase())).count() > 1
+            let quoted: Vec<_> =
+                parts.filter(|it| it.len() > 3 && value.contains(&it.to_lowercase())).collect();
+            quoted.len() > 1 || quoted.iter().any(|it| it.len() == value.len())
         };
-        private.len() > 1
+        !private.is_empty()
             && self.column.sample.iter().enumerate().filter(quotes).count() * 2 > self.values.len()
     }
 
     fn is_written(&self) -> bool {
         let name = &self.column.name;
         let is_text = match self.values.is_empty() {
-            true => ends_in(name, WRITTEN),
+            true => is_written(name),
             false => self.often(is_prose) && !ends_in(name, LABELS),
         };
         let is_listed = !self.values.is_empty() && is_enumeration(&self.values);
@@ -212,6 +219,8 @@ impl<'a> Case<'a> {
             (Treatment::Keys { by: None, open }, "JSON")
         } else if self.repeats(known) || self.quotes_its_row(private) {
             (Treatment::Mask, "repeats private values")
+        } else if self.often(|it| is_serialized(it) && hides_more(it)) {
+            (Treatment::Mask, "serialized values with keys or addresses")
         } else if self.shapes.in_part > 0 {
             (Treatment::Scrub, "some values hold addresses, numbers or credentials")
         } else if self.often(is_serialized) || ["xml", "hstore"].contains(&&*column.data_type) {

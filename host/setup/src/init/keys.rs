@@ -2,12 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use leine_policy::private::{Hint, find, hint, is_free_text, is_person_role, listed, name_words};
+use leine_policy::private::{
+    Hint, find, hint, is_free_text, is_named_after_goods, is_named_after_people, is_person_role,
+    listed, name_words,
+};
 use serde_json::Value;
 
 use super::values::{
-    Known, ends_in, is_enumeration, is_persons_name, is_prose, is_random, is_reference, is_street,
-    is_switch, share,
+    Known, are_few, ends_in, is_enumeration, is_persons_name, is_plain, is_prose, is_reference,
+    is_street, is_switch, may_unlock, share,
 };
 use super::{Column, Table};
 
@@ -47,7 +50,7 @@ fn is_harmless(table: &Table, known: &Known, key: &str, values: &[&str]) -> bool
         return false;
     }
     let tells = |it: &str| {
-        let has_key = !is_reference(last) && it.split(['"', ' ']).any(is_random);
+        let has_key = it.split(['"', ' ']).any(|part| may_unlock(last, part));
         has_key || known.has(it) || known.names_someone(it) || is_street(it) || !find(it).is_empty()
     };
     let is_written =
@@ -55,9 +58,21 @@ fn is_harmless(table: &Table, known: &Known, key: &str, values: &[&str]) -> bool
     let is_somebody = is_person_role(last) && share(values, is_persons_name) > 0.3;
     // A mere number says nothing of what its values are.
     let is_obscure = name_words(key).is_empty()
+        && !is_named_after_goods(&table.name)
         && !is_enumeration(values)
         && !values.iter().all(|it| is_switch(it));
-    !(tells(key) || values.iter().any(|it| tells(it)) || is_written || is_somebody || is_obscure)
+    let is_data = key.as_bytes().windows(7).any(|run| run.iter().all(u8::is_ascii_digit));
+    let is_personal = is_named_after_people(&table.name)
+        && !is_reference(last)
+        && !are_few(values)
+        && !values.iter().all(|it| is_plain(it));
+    !(is_data
+        || is_personal
+        || tells(key)
+        || values.iter().any(|it| tells(it))
+        || is_written
+        || is_somebody
+        || is_obscure)
 }
 
 fn open_keys(table: &Table, known: &Known, by_key: &ByKey) -> BTreeSet<String> {

@@ -75,6 +75,13 @@ fn mysql(database: &str, role: &str, tables: &[&Table], writes: bool) -> Vec<Str
         true => format!("GRANT TRIGGER ON {}.* TO {account};", quote(database)),
         false => format!("GRANT PROCESS ON *.* TO {account}; -- for diagnostics"),
     });
+    let diagnostic = ["SELECT ON performance_schema.*", "SELECT, EXECUTE ON sys.*"];
+    lines.extend(
+        diagnostic
+            .iter()
+            .filter(|_| !writes)
+            .map(|it| format!("GRANT {it} TO {account}; -- likewise")),
+    );
     lines.push(format!(
         "-- Then give it a password: ALTER USER {account} IDENTIFIED BY '…' ACCOUNT UNLOCK;"
     ));

@@ -15,6 +15,8 @@ const COLUMN_LISTS: [&str; 5] = ["mask", "stand_in", "lookup", "scrub", "clear"]
 pub struct Update<'a> {
     pub connection: &'a str,
     pub new_tables: Vec<String>,
+    /// Entries of `read` that cannot be used.
+    pub unusable: Vec<String>,
     pub verdicts: Vec<Verdict<'a>>,
     /// New columns that would be protected although they look harmless.
     pub clear: Vec<String>,
@@ -71,6 +73,11 @@ impl Update<'_> {
             let connection =
                 section(section(document.as_table_mut(), "connections")?, self.connection)?;
             self.remove_lost(connection)?;
+            for table in &self.unusable {
+                let read = list(connection, "read")?;
+                let at = read.iter().position(|it| it.as_str() == Some(table));
+                at.into_iter().for_each(|at| remove(read, at));
+            }
             for table in &self.new_tables {
                 push(list(connection, "read")?, table, "new");
             }

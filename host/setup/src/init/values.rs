@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use leine_policy::private::{listed, name_words};
+use leine_policy::private::{is_person_role, listed, name_words};
 
 /// A name that ends like this is that of a reference, which is random but opens nothing.
 const REFERENCES: &str = "id ids uid uuid guid sku upc ean gtin isbn barcode slug number sha md commit revision version \
-    checksum etag ref reference file filename path";
+    oid base checksum etag ref reference file filename path";
 const STREETS: &str = "street st avenue ave road rd lane ln drive dr way close grove court boulevard blvd place square rue";
 const GERMAN_STREETS: &[&str] = &["straße", "strasse", "str", "weg", "platz", "gasse", "allee"];
 /// A shorter value equals another by chance.
@@ -23,6 +23,27 @@ pub fn ends_in(name: &str, words: &str) -> bool {
 
 pub fn is_reference(name: &str) -> bool {
     ends_in(name, REFERENCES)
+}
+
+/// Whether a value under such a name reads like a key all the same, as one in base64 or in mixed case does.
+pub fn may_unlock(name: &str, value: &str) -> bool {
+    let is_mixed = value.contains(char::is_uppercase) && value.contains(char::is_lowercase);
+    let is_handed_out =
+        value.contains(['_', '.']) || is_person_role(name) || ends_in(name, "uid path file");
+    is_random(value) && (!is_reference(name) || (is_mixed && value.len() >= 24 && !is_handed_out))
+}
+
+/// A time, a short number or a word without digits.
+pub fn is_plain(value: &str) -> bool {
+    let digits = value.bytes().filter(u8::is_ascii_digit).count();
+    let is_date = matches!(value.as_bytes(), [b'1' | b'2', _, _, _, b'-', _, _, b'-', ..]);
+    let is_epoch =
+        value.parse::<u32>().is_ok_and(|it| (1_000_000_000..2_000_000_000).contains(&it));
+    is_date
+        || is_epoch
+        || is_uuid(value)
+        || (value.parse::<f64>().is_ok() && digits < 7)
+        || (digits == 0 && !value.contains(' '))
 }
 
 pub fn is_uuid(value: &str) -> bool {
@@ -52,10 +73,21 @@ pub fn is_switch(value: &str) -> bool {
 
 /// Whether a few short words make up all of `values`, as they do for a state or a preference.
 pub fn is_enumeration(values: &[&str]) -> bool {
-    let distinct: HashSet<_> = values.iter().collect();
-    let is_word =
-        |it: &&&str| it.len() <= 32 && it.chars().all(|c| c.is_alphabetic() || "_-".contains(c));
-    distinct.len() <= 20 && distinct.len() * 3 <= values.len() && distinct.iter().all(is_word)
+    let is_word = |it: &&str| {
+        it.len() <= 32
+            && it.trim_end_matches(char::is_numeric).len() > it.len() / 2
+            && it
+                .trim_end_matches(char::is_numeric)
+                .chars()
+                .all(|c| c.is_alphabetic() || "_-".contains(c))
+    };
+    are_few(values) && values.iter().all(is_word)
+}
+
+/// Whether `values` repeat a few.
+pub fn are_few(values: &[&str]) -> bool {
+    let distinct = HashSet::<_>::from_iter(values).len();
+    distinct <= 20 && distinct * 3 <= values.len()
 }
 
 pub fn is_prose(value: &str) -> bool {
@@ -65,7 +97,16 @@ pub fn is_prose(value: &str) -> bool {
 /// By PHP, or as YAML, XML or JSON.
 pub fn is_serialized(value: &str) -> bool {
     matches!(value.as_bytes(), [b'a' | b'O', b':', b'0'..=b'9', ..])
-        || ["---", "<?xml", "{\"", "[{", "[["].iter().any(|start| value.starts_with(start))
+        || ["---", "<?xml", "{\"", "[{", "[[", "[\""].iter().any(|start| value.starts_with(start))
+}
+
+/// Whether a serialized value has a part that is private by no shape that scrubbing knows.
+pub fn hides_more(serialized: &str) -> bool {
+    let scrubbed = leine_policy::private::scrub(serialized);
+    scrubbed
+        .split(['"', '\n', '>', '<'])
+        .map(|it| it.rsplit(": ").next().unwrap_or(it))
+        .any(|it| is_street(it) || (it.len() >= 16 && is_random(it) && !it.contains(['/', '.'])))
 }
 
 /// Two to four words with capitals.
@@ -79,7 +120,7 @@ pub fn is_persons_name(value: &str) -> bool {
 
 /// A house number before or after the name of a street.
 pub fn is_street(value: &str) -> bool {
-    let mut lines = value.split([',', '\n']).take(3).filter(|line| line.len() < 60);
+    let mut lines = value.split([',', '\n', ';']).take(4).filter(|line| line.len() < 60);
     lines.any(|line| {
         let words: Vec<_> = line.split_whitespace().collect();
         let is_number =

@@ -188,8 +188,11 @@ pub struct Hiding {
     /// What goes before and after a value that `UNION ALL` puts beside the placeholder of a type.
     /// None where the engine mixes types by itself.
     pub beside_placeholder: Option<fn(&ValueType) -> [String; 2]>,
-    /// Whether a value is valid JSON. None where only a type for it has keys, which are then no paths.
-    pub json_test: Option<fn(&str) -> String>,
+    /// The JSON at the end of the paths, or NULL in a malformed document. None where only a type for
+    /// JSON has keys, which are then no paths.
+    pub json_part: Option<JsonPart>,
+    /// A column in the rows that pass a test, and NULL in the others. It compares as the column does.
+    pub only_if: fn(test: &str, column: &str, &ValueType) -> String,
     /// Reads the text in a slot, which the backend fills outside any statement.
     pub slot: fn(name: &str, number: usize) -> String,
     /// Makes a text comparable with a column of the type, so that its index can be used. For a
@@ -203,6 +206,8 @@ pub struct Hiding {
     /// The three texts in a row, equal to another such text whenever the values are.
     pub carrier: fn(parts: [&str; 3], &ValueType) -> String,
 }
+
+type JsonPart = fn(document: &str, paths: &[&str]) -> String;
 
 impl Dialect {
     pub fn rules(self) -> &'static Rules {
@@ -220,6 +225,10 @@ pub(super) fn lower_ascii(name: &str) -> Cow<'_, str> {
     } else {
         name.into()
     }
+}
+
+fn case_when(test: &str, column: &str, _: &ValueType) -> String {
+    format!("CASE WHEN {test} THEN {column} END")
 }
 
 fn null_or_placeholder(value: &str, _: &ValueType) -> String {

@@ -104,7 +104,13 @@ pub const RULES: Rules = Rules {
     hiding: Hiding {
         placeholder,
         beside_placeholder: None,
-        json_test: Some(|value| format!("JSON_VALID({value})")),
+        json_part: Some(|document, paths| {
+            let part = paths
+                .iter()
+                .fold(document.to_owned(), |outer, path| format!("JSON_EXTRACT({outer}, {path})"));
+            format!("CASE WHEN JSON_VALID({document}) THEN {part} END")
+        }),
+        only_if: super::case_when,
         slot: |_, number| format!("@leine_{number}"),
         typed,
         text,

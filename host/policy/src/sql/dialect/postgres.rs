@@ -88,7 +88,8 @@ pub const RULES: Rules = Rules {
     hiding: Hiding {
         placeholder,
         beside_placeholder: Some(beside_placeholder),
-        json_test: None,
+        json_part: None,
+        only_if: super::case_when,
         slot: |name, number| format!("pg_catalog.current_setting('{name}_{number}')"),
         typed,
         text,

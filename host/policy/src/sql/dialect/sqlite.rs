@@ -87,7 +87,19 @@ pub const RULES: Rules = Rules {
     hiding: Hiding {
         placeholder: null_or_placeholder,
         beside_placeholder: None,
-        json_test: Some(|value| format!("json_valid({value}, 6)")),
+        json_part: Some(|document, paths| {
+            format!(
+                "CASE WHEN json_valid({document}, 6) THEN {document} -> {} END",
+                paths.join(" -> ")
+            )
+        }),
+        // `CASE` would lose the column's affinity.
+        only_if: |test, column, of| {
+            format!(
+                "(SELECT {column} WHERE {test}) COLLATE {}",
+                of.collation.as_deref().unwrap_or("BINARY")
+            )
+        },
         slot: |_, number| format!("leine_slot({number})"),
         typed,
         text: |value, _| format!("leine_text({value})"),

@@ -6,7 +6,7 @@ use super::Granted;
 use crate::Result;
 use crate::sql::MASKED;
 use crate::sql::catalog::{Name, Relation};
-use crate::sql::lexer::{Token, lex_own};
+use crate::sql::lexer::{Kind, Token, lex_own, outermost};
 use crate::sql::parse::Parser;
 use crate::sql::syntax::Span;
 
@@ -29,7 +29,8 @@ const KEY_OPTIONS: &[&str] = &[
     "immediate",
 ];
 
-/// Without its foreign keys to hidden tables, and without the defaults of protected columns.
+/// Without its foreign keys to hidden tables, the defaults of protected columns, and the options that can hold a
+/// login or name other tables.
 pub fn shown_definition(create: &str, table: &Relation, granted: &Granted) -> Result<String> {
     let dialect = granted.listing.dialect;
     // The lexer refuses comments that MySQL would run. As plain ones they keep their length.
@@ -44,24 +45,35 @@ pub fn shown_definition(create: &str, table: &Relation, granted: &Granted) -> Re
         .into_iter()
         .filter(|it| !it.is_empty())
     {
-        let keyword = parser.find(&entry, |at| parser.is(at, "references"));
-        if let Some((parent, end)) = reference(&parser, keyword + 1..entry.end, table)
-            && granted.get(&parent).is_none()
-        {
-            let is_constraint = parser.starts_with(&entry, &["constraint", "foreign"]);
-            changes.push((
-                bytes(if is_constraint { entry.start - 1..entry.end } else { keyword..end }),
-                String::new(),
-            ));
-        }
-        let value =
-            parser.find(&entry, |at| parser.is(at, "default") && !parser.is(at - 1, "set")) + 1;
         let is_protected = granted.protects(&table.full_name(), &tokens[entry.start].unquoted());
-        if is_protected && value < entry.end && !parser.is(value, "null") {
-            changes.push((
-                bytes(value..value_end(&tokens[..entry.end], value)),
-                format!(" '{MASKED}'"),
-            ));
+        // SQLite needs no comma between two constraints.
+        for at in outermost(&tokens, entry.clone()) {
+            if let Some((parent, end)) =
+                reference(&parser, at + 1..entry.end, table).filter(|_| parser.is(at, "references"))
+                && granted.get(&parent).is_none()
+            {
+                let start = key_start(&parser, entry.start..at);
+                let is_whole = start == entry.start && end == entry.end;
+                changes.push((bytes(start - usize::from(is_whole)..end), String::new()));
+            } else if is_protected
+                && parser.is(at, "default")
+                && !parser.is(at - 1, "set")
+                && at + 1 < entry.end
+                && !parser.is(at + 1, "null")
+            {
+                changes.push((
+                    bytes(at + 1..value_end(&tokens[..entry.end], at + 1)),
+                    format!(" '{MASKED}'"),
+                ));
+            }
+        }
+    }
+    let has_remote_engine = rest.clone().any(|at| parser.is(at, "spider"));
+    for at in rest.filter(|at| parser.is(at - 1, "=")) {
+        let is_text =
+            tokens[at].kind == Kind::Text && (has_remote_engine || !parser.is(at - 2, "comment"));
+        if is_text || parser.is(at - 2, "union") {
+            changes.push((bytes(at..tokens[at].partner + 1), "'[hidden]'".into()));
         }
     }
     changes.sort_by_key(|(at, _)| std::cmp::Reverse(at.start));
@@ -70,6 +82,16 @@ pub fn shown_definition(create: &str, table: &Relation, granted: &Granted) -> Re
         shown.replace_range(at, &text);
     }
     Ok(shown)
+}
+
+/// Where the foreign key starts whose `REFERENCES` follows `before`.
+fn key_start(parser: &Parser, before: Span) -> usize {
+    let is_it = |at: &usize| {
+        parser.is(*at, "foreign")
+            && parser.tokens.get(at + 2).is_some_and(|it| it.partner + 1 == before.end)
+    };
+    let start = before.clone().find(is_it).unwrap_or(before.end);
+    if start >= before.start + 2 && parser.is(start - 2, "constraint") { start - 2 } else { start }
 }
 
 /// The table that `span` starts with, and where the clause ends.

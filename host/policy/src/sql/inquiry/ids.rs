@@ -4,7 +4,6 @@
 //! No value of a type like `regclass` remains, since any number beside one would become a name too.
 
 use super::Blanks;
-use crate::Result;
 use crate::config::Dialect;
 use crate::sql::failing::COMPARISONS;
 use crate::sql::functions::{FunctionGuard, is_call};
@@ -12,9 +11,10 @@ use crate::sql::lexer::{Kind, lex};
 use crate::sql::parse::Parser;
 use crate::sql::splice::{Splices, literal, quote};
 use crate::sql::syntax::{Script, Span};
+use crate::{Result, Rule};
 
 /// A JSON object that the backend sets. Each key is a letter for a kind of object and then an id or
-/// a name, and its value is the id. `postgres/known.sql` has the letters.
+/// a name, and its value is the id, or that of a setting. `postgres/known.sql` has the letters.
 pub const KNOWN: &str = "(SELECT pg_catalog.current_setting('leine.known')::pg_catalog.jsonb)";
 
 const SETTING: &str = "s";
@@ -37,10 +37,22 @@ const FUNCTIONS: &[(&str, usize, &str)] = &[
     ("pg_table_is_visible", 0, "r"),
     ("pg_table_size", 0, "r"),
     ("pg_total_relation_size", 0, "r"),
+    ("pg_type_is_visible", 0, "t"),
 ];
 /// They take no id of a table.
-const PLAIN: &[&str] = &["pg_blocking_pids", "pg_get_userbyid", "pg_is_in_recovery"];
-const DIAGNOSTIC: &[&str] = &["pg_blocking_pids", "pg_database_size"];
+const PLAIN: &[&str] =
+    &["pg_encoding_to_char", "pg_get_userbyid", "pg_is_in_recovery", "pg_wal_lsn_diff"];
+const DIAGNOSTIC: &[&str] = &[
+    "pg_blocking_pids",
+    "pg_current_wal_lsn",
+    "pg_database_size",
+    "pg_last_wal_receive_lsn",
+    "pg_last_wal_replay_lsn",
+    "pg_last_xact_replay_timestamp",
+];
+/// The kind of object whose comments each catalog has.
+const COMMENTED: &[(&str, &str)] =
+    &[("pg_constraint", "k"), ("pg_namespace", "n"), ("pg_trigger", "g"), ("pg_type", "t")];
 const TYPES: &[(&str, &str)] =
     &[("regclass", "r"), ("regnamespace", "n"), ("regproc", "p"), ("regtype", "t")];
 
@@ -101,12 +113,26 @@ impl Guarding<'_> {
         if has_names || (looked_up.is_some() && argument.is_none()) {
             return;
         }
-        let blank = self.blanks.add("_(", format!("pg_catalog.{name}("));
+        // The lookup of a setting gives its value.
+        let blank = self.blanks.add(
+            "_(",
+            if name == "current_setting" { "(".into() } else { format!("pg_catalog.{name}(") },
+        );
         self.splices.replace(self.start_of(at)..at + 2, blank);
-        if let Some((value, kind)) = argument {
-            let close = self.look_up(value, kind, "");
-            self.splices.replace(value.end..value.end, close);
-            self.arguments.push(value.clone());
+        let Some((value, kind)) = argument else { return };
+        let is_its_catalog = |it: &&(&str, &str)| {
+            name == "obj_description"
+                && arguments
+                    .get(1)
+                    .is_some_and(|second| script.tokens[second.start].unquoted() == it.0)
+        };
+        let close =
+            self.look_up(value, COMMENTED.iter().find(is_its_catalog).map_or(kind, |it| it.1), "");
+        let end = if kind == SETTING { script.tokens[at + 1].partner } else { value.end };
+        self.splices.replace(value.end..end, close);
+        self.arguments.push(value.clone());
+        if kind == SETTING {
+            self.splices.names.entry(self.start_of(at)).or_insert(name.into());
         }
     }
 
@@ -118,7 +144,13 @@ impl Guarding<'_> {
             if script.is(start, &["["]) {
                 return self.operand_start(start);
             }
-            start -= usize::from(start > 0 && is_call(&script.tokens, start - 1));
+            start -= usize::from(
+                start > 0
+                    && (is_call(&script.tokens, start - 1)
+                        || script.is(start.wrapping_sub(2), &["::"])),
+            );
+        } else if script.is(start, &["end"]) {
+            return None;
         }
         while start >= 2 && script.is(start - 1, &["."]) {
             start -= 2;
@@ -130,45 +162,97 @@ impl Guarding<'_> {
         }
     }
 
-    /// What follows the lookup: nothing where an id is wanted, and elsewhere the way to the name.
-    fn as_wanted(&self, whole: &Span, is_literal: bool, type_name: &str) -> String {
+    /// The opening bracket of the list or subquery of which `whole` is an entry, unless a function takes that.
+    fn list_around(&self, whole: &Span) -> Option<usize> {
         let script = self.script;
-        let is_cast = script.is(whole.end, &["::"]);
-        let is_id = match is_cast {
-            true => script.is(whole.end + 1, &["oid", "int", "integer", "bigint"]),
-            false => {
-                let compares =
-                    |at: usize| script.is(at, COMPARISONS) || script.is(at, &["<>", "!=", "in"]);
-                let is_listed = script.unnamed.contains(whole) || script.is(whole.end, &["as"]);
-                compares(whole.end)
-                    || script.is(whole.end, &["not"])
-                    || compares(whole.start - 1)
-                    || self.arguments.contains(whole)
-                    || (is_literal && !is_listed)
-            }
+        let is_entry = script.is(whole.start - 1, &["(", "[", ",", "select"])
+            && script.is(whole.end, &[")", "]", ","]);
+        let open = (1..whole.start)
+            .rfind(|open| script.tokens[*open].partner >= whole.end)
+            .filter(|_| is_entry)?;
+        let is_listing = script.is(open - 1, &["all", "any", "array", "in"]);
+        (is_listing || !is_call(&script.tokens, open - 1)).then_some(open)
+    }
+
+    fn is_id_wanted(&self, whole: &Span) -> bool {
+        let script = self.script;
+        let compares = |at: usize| script.is(at, COMPARISONS) || script.is(at, &["<>", "!=", "in"]);
+        if script.is(whole.end, &["::"]) {
+            return script.is(whole.end + 1, &["oid", "int", "integer", "bigint"]);
+        }
+        let around = || {
+            let open = self.list_around(whole)?;
+            Some(
+                open - usize::from(script.is(open - 1, &["all", "any", "array"]))
+                    ..script.tokens[open].partner + 1,
+            )
         };
-        if is_id { String::new() } else { format!("::pg_catalog.{type_name}::pg_catalog.text") }
+        compares(whole.end)
+            || script.is(whole.end, &["not"])
+            || compares(whole.start - 1)
+            || self.arguments.contains(whole)
+            || around().is_some_and(|outer| outer.start > 0 && self.is_id_wanted(&outer))
+    }
+
+    /// What follows the lookup: nothing where an id is wanted, and elsewhere the way to the name.
+    fn as_wanted(&self, whole: &Span, type_name: &str) -> String {
+        if self.is_id_wanted(whole) {
+            String::new()
+        } else {
+            format!("::pg_catalog.{type_name}::pg_catalog.text")
+        }
+    }
+
+    /// Looks up the plain strings with which the value that ends at `end` is compared.
+    fn look_up_compared(&mut self, end: usize, kind: &str) {
+        let (script, at) = (self.script, end + usize::from(self.script.is(end, &["not"])));
+        let compared = match script.tokens.get(at + 1) {
+            Some(list) if script.is(at, &["in"]) => {
+                Parser::new(&script.tokens, script.dialect).commas(at + 2..list.partner)
+            }
+            Some(_) if script.is(at, &["=", "<>", "!="]) && !script.is(at + 2, &["::", "||"]) => {
+                Vec::from_iter(std::iter::once(at + 1..at + 2))
+            }
+            _ => Vec::new(),
+        };
+        for text in
+            compared.iter().filter(|it| it.len() == 1 && script.tokens[it.start].kind == Kind::Text)
+        {
+            let close = self.look_up(text, kind, "");
+            self.splices.replace(text.end..text.end, close);
+        }
     }
 
     fn cast(&mut self, at: usize, kind: &str) {
         let (script, cast) = (self.script, self.start_of(at).wrapping_sub(1));
-        let is_cast = script.is(cast, &["::"]) && !script.is(at + 1, &["["]);
-        let Some(start) =
-            is_cast.then(|| self.operand_start(cast)).flatten().filter(|start| *start > 0)
-        else {
-            return;
+        let is_call = script.is(cast, &["as"]) && script.is(at + 1, &[")"]);
+        let start = if is_call {
+            (1..cast)
+                .rfind(|open| {
+                    script.tokens[*open].partner == at + 1 && script.is(open - 1, &["cast"])
+                })
+                .map(|open| open + 1)
+        } else {
+            (script.is(cast, &["::"]) && !script.is(at + 1, &["["]))
+                .then(|| self.operand_start(cast))
+                .flatten()
         };
-        let is_literal = start + 1 == cast && script.tokens[start].kind == Kind::Text;
-        let rest = self.as_wanted(&(start..at + 1), is_literal, &script.tokens[at].name);
-        let close = self.look_up(&(start..cast), kind, &rest);
+        let Some(start) = start.filter(|start| *start > 0) else { return };
+        let whole = if is_call { start - 2..at + 2 } else { start..at + 1 };
+        if is_call {
+            self.splices.replace(start - 2..start - 1, String::new());
+        }
+        let close =
+            self.look_up(&(start..cast), kind, &self.as_wanted(&whole, &script.tokens[at].name));
         self.splices.replace(cast..at + 1, close);
+        self.look_up_compared(whole.end, kind);
     }
 
     /// It gives NULL for a missing table, so its literal need name none.
     fn try_cast(&mut self, at: usize) {
         let (start, close, named) =
             (self.start_of(at), self.script.tokens[at + 1].partner, self.named.len());
-        let rest = self.as_wanted(&(start..close + 1), false, "regclass");
+        let rest = self.as_wanted(&(start..close + 1), "regclass");
         self.splices.replace(start..at + 1, String::new());
         let closing = self.look_up(&(at + 2..close), "r", &rest);
         self.splices.replace(close..close, closing);
@@ -184,6 +268,7 @@ impl Script<'_> {
         (1..self.tokens.len()).filter(move |at| {
             let name = &*self.tokens[*at].name;
             let is_function = PLAIN.contains(&name)
+                || DIAGNOSTIC.contains(&name)
                 || name == "to_regclass"
                 || FUNCTIONS.iter().any(|it| it.0 == name);
             let is_built_in =
@@ -199,6 +284,27 @@ impl Script<'_> {
 
     pub(super) fn takes_ids(&self, guard: &FunctionGuard) -> bool {
         self.id_takers(guard).next().is_some()
+    }
+
+    /// For a statement that reads a table.
+    pub(super) fn refuse_id_calls(&self, guard: &FunctionGuard) -> Result<()> {
+        let is_called = |at: &usize| {
+            is_call(&self.tokens, *at)
+                && !guard
+                    .overloads(&self.tokens[*at].name)
+                    .iter()
+                    .any(|it| it.schema != "pg_catalog")
+        };
+        match self.id_takers(guard).find(is_called) {
+            Some(at) => Err(Rule::Function.refuse(
+                format!(
+                    "`{}` reads the catalog, which a statement cannot do beside a table",
+                    self.tokens[at].name
+                ),
+                "ask for each apart",
+            )),
+            None => Ok(()),
+        }
     }
 
     /// Returns the keys that literals name.

@@ -9,14 +9,16 @@ mod granted;
 mod ids;
 mod settings;
 mod show;
+mod vocabulary;
 
 use sha2::{Digest, Sha256};
 
 pub use definitions::shown_definition;
 pub use granted::Granted;
 pub use ids::KNOWN;
-pub use settings::is_harmless_variable;
+pub use settings::{is_harmless_variable, is_session_variable};
 pub use show::Show;
+pub use vocabulary::Vocabulary;
 
 use super::catalog::{Catalog, Name};
 use super::functions::{FunctionGuard, listed};
@@ -95,7 +97,9 @@ impl<'a> Inquiry<'a> {
             called.filter(|_| script.dialect.rules().calls.callable_tables).collect();
         let show = script.show(catalog);
         let reads_catalog = show.is_some() || !catalogs.is_empty() || !called.is_empty();
-        if !reads_catalog && (!tables.is_empty() || !script.takes_ids(&guard)) {
+        if !reads_catalog && !tables.is_empty() {
+            return script.refuse_id_calls(&guard).map(|()| None);
+        } else if !reads_catalog && !script.takes_ids(&guard) {
             return Ok(None);
         } else if !tables.is_empty() {
             return Err(Rule::NotGranted.refuse(
@@ -116,6 +120,14 @@ impl<'a> Inquiry<'a> {
                 format!("({}) AS {alias}", blanks.source(sources.len())),
             );
             sources.push(script.catalog_source(table, catalog));
+        }
+        for at in (0..script.tokens.len())
+            .filter(|at| script.is(at + 1, &["."]) && script.is(at + 3, &["."]))
+        {
+            // A blank has no schema by which its columns could be named.
+            if script.dialect.rules().catalogs.schemas.contains(&&*script.tokens[at].name) {
+                splices.replace(at..at + 2, String::new());
+            }
         }
         for at in called {
             splices.replace(at..at + 1, "json_each".into());

@@ -4,6 +4,7 @@ use crate::sql::functions::listed;
 
 const HARMLESS: &[&str] = &[
     "*_cache",
+    "*_format",
     "*_instances",
     "*_isolation",
     "*_limit",
@@ -14,7 +15,7 @@ const HARMLESS: &[&str] = &[
     "*read_only",
     "auto_increment_*",
     "autocommit",
-    "binlog_format",
+    "binlog_row_image",
     "character_set_client",
     "character_set_connection",
     "character_set_database",
@@ -29,6 +30,7 @@ const HARMLESS: &[&str] = &[
     "innodb_flush_*",
     "innodb_io_capacity*",
     "log_bin",
+    "log_output",
     "log_queries_not_using_indexes",
     "long_query_time",
     "lower_case_*",
@@ -42,6 +44,29 @@ const HARMLESS: &[&str] = &[
     "version",
     "version_comment",
 ];
+
+/// Leine sets these in its own sessions, so that only their global values say anything.
+const OWN: &[&str] = &[
+    "*_isolation",
+    "*lock_wait_timeout",
+    "autocommit",
+    "foreign_key_checks",
+    "idle_transaction_timeout",
+    "max_error_count",
+    "max_execution_time",
+    "max_join_size",
+    "max_statement_time",
+    "optimizer_switch",
+    "sql_mode",
+    "sql_select_limit",
+];
+
+/// Whether a statement may read it as `name`, which starts with `@@`.
+pub fn is_session_variable(name: &str) -> bool {
+    is_harmless_variable(name)
+        && (name.to_lowercase().starts_with("@@global.")
+            || !listed(OWN, name.to_lowercase().rsplit(['@', '.']).next().unwrap_or_default()))
+}
 
 /// `name` may start with `@@` and a scope.
 pub fn is_harmless_variable(name: &str) -> bool {
