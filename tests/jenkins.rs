@@ -82,6 +82,27 @@ fn numbers_are_taken_as_clients_send_them() {
 }
 
 #[test]
+fn a_request_is_recorded_with_how_it_ended() {
+    // Nothing listens there once the listener is dropped.
+    let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let keys = format!("url = 'http://{address}'\nuser = 'agent'\nread = ['*']");
+    let agent = Agent::new(&connection("ci", "jenkins", &keys), SECRET);
+    agent.call("jenkins_build", json!({"job": BRANCH})).failed();
+    let records = agent.project.records(&["audit"]);
+    assert!(
+        records.len() > 1 && records.iter().all(|it| it["outcome"] != "ok" || it["kind"] != "call"),
+        "{records:?}"
+    );
+}
+
+#[test]
+fn rights_and_the_agent_agree_that_a_connection_is_closed() {
+    let (_jenkins, agent) = start("read = ['typo']");
+    agent.call("connections", json!({})).has("refused[config]");
+    assert!(agent.project.run(&["rights"]).text().to_lowercase().contains("closed"));
+}
+
+#[test]
 fn searching_a_log_cannot_guess_a_secret() {
     let (_jenkins, agent) = start("read = ['logs']\nredact = ['LIC-\\d+']");
     let tail = agent.call("jenkins_log", json!({"job": BRANCH}));

@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod accidents;
 mod jenkins;
 mod matrix;
 mod messaging;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use leine_db::{Answer, Job};
 use leine_ledger::{Dedupe, Scanned};
-use leine_policy::config::Connection;
+use leine_policy::config::{CHEAP_ROWS, Connection};
 use leine_policy::sql::Purpose;
 use leine_policy::{Result, Rule};
 use parking_lot::Mutex;
@@ -13,8 +13,6 @@ use crate::desk::Effect;
 use crate::desk::read::weigh;
 use crate::entry::{Entry, Parsed};
 
-/// A read of fewer rows costs no budget, and works when none is left.
-const CHEAP_ROWS: u64 = 10_000;
 /// More than any table has, and small enough for every engine to count with.
 pub const ANY_ROWS: u64 = 1 << 50;
 /// For this long, the scans of other processes may go unnoticed.
@@ -47,7 +45,13 @@ pub async fn read(
     sql: &str,
     purpose: Purpose,
 ) -> Result<Answer> {
-    let result = within_budget(entry, parsed, purpose).await;
+    let is_free = purpose == Purpose::Explain
+        && !leine_policy::text::words(sql).any(|it| it.starts_with("analy"));
+    let read = |scan_rows| run(entry, parsed, purpose, scan_rows, false);
+    let result = match is_free && !parsed.access.may_scan_freely() {
+        true => read(entry.link.connection.limits.scan_rows).await,
+        false => within_budget(entry, parsed, read, |answer| !answer.is_only_planned).await,
+    };
     let rule = result.as_ref().err().and_then(|error| error.rule());
     if purpose != Purpose::Answer
         || !matches!(rule, Some(Rule::FullScan | Rule::MaskedColumn | Rule::RateLimit))
@@ -64,36 +68,35 @@ pub async fn read(
     }
 }
 
-pub async fn spend(entry: &Entry, rows: u64) -> Result<()> {
-    if rows >= CHEAP_ROWS && entry.link.connection.limits.scanned_rows_per_hour.is_some() {
-        entry.ledger.spend_rows(&entry.link.scope, rows).await?;
-        *entry.link.recent_scans.0.lock() = None;
-    }
-    Ok(())
-}
-
-async fn within_budget(entry: &Entry, parsed: &Parsed<'_>, purpose: Purpose) -> Result<Answer> {
+/// Does `work` under the most rows that it may scan now, and charges what it read if it `has_run`.
+pub async fn within_budget<T, F: Future<Output = Result<T>>>(
+    entry: &Entry,
+    parsed: &Parsed<'_>,
+    work: impl FnOnce(u64) -> F,
+    has_run: fn(&T) -> bool,
+) -> Result<T> {
     let limits = entry.link.connection.limits;
-    if parsed.access.may_scan_freely() {
-        return run(entry, parsed, purpose, ANY_ROWS, false).await;
-    }
-    let Some(per_hour) = limits.scanned_rows_per_hour else {
-        return run(entry, parsed, purpose, limits.scan_rows, false).await;
+    let per_hour = limits.scanned_rows_per_hour;
+    let Some(per_hour) = per_hour.filter(|_| !parsed.access.may_scan_freely()) else {
+        return work(if parsed.access.may_scan_freely() { ANY_ROWS } else { limits.scan_rows })
+            .await;
     };
     let scanned = scanned(entry).await?;
-    let allowed = per_hour.saturating_sub(scanned.rows()).max(CHEAP_ROWS).min(limits.scan_rows);
-    let result = run(entry, parsed, purpose, allowed, false).await;
+    let left = if scanned.rows() == 0 { u64::MAX } else { per_hour.saturating_sub(scanned.rows()) };
+    let allowed = left.max(CHEAP_ROWS).min(limits.scan_rows);
+    let result = work(allowed).await;
     let (noted, rule) =
         (parsed.access.take_scanned(), result.as_ref().err().and_then(|error| error.rule()));
     // A statement that ran out of time has worn the database, whatever its plan said.
     let rows = if rule == Some(Rule::TimeLimit) { noted.max(allowed) } else { noted };
     // Trying again must not put off the end of the wait.
     let is_retry = allowed == CHEAP_ROWS && rule == Some(Rule::FullScan);
-    if !is_retry && result.as_ref().ok().is_none_or(|answer| !answer.is_only_planned) {
-        spend(entry, rows).await?;
+    if rows >= CHEAP_ROWS && !is_retry && result.as_ref().ok().is_none_or(has_run) {
+        entry.ledger.spend_rows(&entry.link.scope, rows).await?;
+        *entry.link.recent_scans.0.lock() = None;
     }
     match rule {
-        Some(Rule::FullScan) if allowed < limits.scan_rows && scanned.rows() > 0 => {
+        Some(Rule::FullScan) if allowed < limits.scan_rows => {
             Err(scanned.refusal(limits.scan_rows, per_hour))
         }
         _ => result,

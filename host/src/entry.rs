@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use hmac::{Hmac, KeyInit, Mac};
@@ -82,6 +82,19 @@ impl Entry {
     pub async fn audit(&self, operation: &str) -> Result<()> {
         let call = Call { operation, ..call(&self.link, &self.client, &self.tool, "{}") };
         self.ledger.record(&call, Ending::of(&Ok(()), Duration::ZERO)).await
+    }
+
+    /// Like [`Self::audit`], and records how `work` then ended.
+    pub async fn audited<T>(
+        &self,
+        operation: &str,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        let call = Call { operation, ..call(&self.link, &self.client, &self.tool, "{}") };
+        let (id, started) = (self.ledger.begin(&call).await?, Instant::now());
+        let result = work.await;
+        self.ledger.finish(id, Ending::of(&result, started.elapsed())).await?;
+        result
     }
 
     /// Like [`Self::audit`], without the values that the SQL may compare with protected columns.

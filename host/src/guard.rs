@@ -22,6 +22,8 @@ pub struct GuardFile {
     pub host: Arc<Host>,
     /// Absolute, and the same however the file was named.
     pub path: PathBuf,
+    /// As it was named, perhaps through a link that is later pointed elsewhere.
+    named: PathBuf,
     last: Mutex<Option<Arc<Guard>>>,
 }
 
@@ -43,22 +45,23 @@ pub type Links = Arc<[Arc<Link>]>;
 /// Enough to notice that a file was written or replaced.
 type FileState = Option<(u64, u64, i64, i64)>;
 
+fn resolved(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}
+
 impl GuardFile {
     pub fn new(host: Arc<Host>, path: &Path) -> Self {
-        let absolute = || std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        Self {
-            host,
-            path: path.canonicalize().unwrap_or_else(|_| absolute()),
-            last: Mutex::default(),
-        }
+        let named = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+        Self { host, path: resolved(&named), named, last: Mutex::default() }
     }
 
     /// The file as it is now. Its text is compared, since two edits can share a modification time.
     pub fn current(&self) -> Result<Arc<Guard>> {
+        let path = resolved(&self.named);
         let refuse = |message: String, help| {
-            Rule::Config.refuse(format!("`{}`: {message}", self.path.display()), help)
+            Rule::Config.refuse(format!("`{}`: {message}", path.display()), help)
         };
-        let text = std::fs::read_to_string(&self.path).map_err(|error| match error.kind() {
+        let text = std::fs::read_to_string(&path).map_err(|error| match error.kind() {
             std::io::ErrorKind::NotFound => refuse(
                 "no such file".into(),
                 "name it with `--config`, or write one with `leine init URL`",
@@ -66,13 +69,14 @@ impl GuardFile {
             _ => refuse(error.to_string(), "it must be a readable file, saved as UTF-8"),
         })?;
         let mut last = self.last.lock();
-        if let Some(guard) = last
-            .as_ref()
-            .filter(|guard| guard.text == text && guard.plugin_files == guard.look_at_plugins())
-        {
+        if let Some(guard) = last.as_ref().filter(|guard| {
+            guard.text == text
+                && path == Path::new(&guard.path)
+                && guard.plugin_files == guard.look_at_plugins()
+        }) {
             return Ok(guard.clone());
         }
-        let folder = self.path.parent().unwrap_or(&self.path).to_owned();
+        let folder = path.parent().unwrap_or(&path).to_owned();
         let place =
             Place { folder, user_home: self.host.user_home.clone(), zone: TimeZone::system() };
         let config = config::parse(&text, &place).map_err(|error| {
@@ -80,7 +84,7 @@ impl GuardFile {
         })?;
         let mut guard = Guard {
             host: self.host.clone(),
-            path: self.path.display().to_string(),
+            path: path.display().to_string(),
             place,
             text,
             config,

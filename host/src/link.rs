@@ -70,6 +70,16 @@ impl Link {
         Access::open(&self.connection, &self.version, self.agent.as_deref(), controls, now)
     }
 
+    /// Like [`Self::open`], and also refuses what would fail every call for its plugin or settings.
+    pub fn require_usable(&self, controls: &Controls) -> Result<Access<'_>> {
+        let access = self.open(controls, Timestamp::now())?;
+        self.plugin.clone()?;
+        if self.connection.database.is_none() {
+            self.service()?.check_connection(&self.connection)?;
+        }
+        Ok(access)
+    }
+
     pub fn dialect(&self) -> Result<Dialect> {
         self.connection
             .database

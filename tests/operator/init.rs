@@ -184,7 +184,7 @@ fn an_update_judges_what_was_empty_and_grants_nothing_that_was_taken_out() {
     let (db, project) = (forum(Engine::MariaDb), crate::project());
     db.execute("CREATE TABLE drafts (target text)");
     project.run(&["init", db.url()]).ok();
-    project.edit(r#""visits","#, "");
+    project.edit(r#", "visits"]"#, "]");
     db.execute(
         "INSERT INTO drafts VALUES ('hidden@example.org'); RENAME TABLE visits TO calls;
          CREATE TABLE resets (token varchar(40) PRIMARY KEY)",

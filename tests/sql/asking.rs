@@ -13,6 +13,7 @@ on_every_engine!(
     the_cost_counts_no_hidden_row,
     a_range_over_a_whole_table_is_a_scan,
     a_loop_uses_up_the_budget,
+    a_read_is_charged_what_it_reads,
     a_grant_lifts_the_limit,
     an_export_may_scan_once_it_is_approved,
 );
@@ -111,6 +112,22 @@ fn a_loop_uses_up_the_budget(engine: Engine) {
     assert!((2..=5).contains(&answered), "{answered}");
     shop.project.serve().query(SCAN).refused("rate-limit").has("scanned_rows_per_hour");
     shop.assert_reads(&["SELECT v FROM big WHERE id = 7", "SELECT sum(total) FROM orders"]);
+}
+
+fn a_read_is_charged_what_it_reads(engine: Engine) {
+    let shop = shop(engine)
+        .after("INSERT INTO salaries VALUES (5000000, 1)")
+        .with("limits.scan_rows = 50_000\nlimits.scanned_rows_per_hour = 60_000\nexport = 'out'");
+    shop.project.set_passphrase();
+    for sql in ["SELECT * FROM big", "SELECT count(*) FROM salaries"].repeat(3) {
+        shop.query(sql).ok();
+    }
+    let walk = "WITH RECURSIVE r (i) AS (SELECT id FROM big WHERE id <= 100 UNION ALL \
+        SELECT b.id FROM r JOIN big b ON b.id = r.i + 100 WHERE r.i < 25000) SELECT count(*) FROM r";
+    assert!((1..6).contains(&(0..8).take_while(|_| shop.query(walk).rule().is_none()).count()));
+    (0..3).for_each(|_| drop(shop.query(SCAN)));
+    shop.call("db_propose_export", json!({"sql": SCAN, "reason": "For the audit"}))
+        .refused("rate-limit");
 }
 
 fn a_grant_lifts_the_limit(engine: Engine) {

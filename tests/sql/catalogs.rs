@@ -45,6 +45,7 @@ fn questions(engine: Engine) -> &'static [(&'static str, &'static str)] {
             ("SELECT constraint_name FROM information_schema.table_constraints WHERE constraint_type = 'FOREIGN KEY'", "orders_"),
             ("SELECT table_name, column_name FROM information_schema.key_column_usage ORDER BY 1, 2", "customer_id"),
             ("SELECT table_name FROM information_schema.constraint_column_usage JOIN information_schema.referential_constraints USING (constraint_name)", "customers"),
+("SELECT check_clause FROM information_schema.check_constraints", "total >= 0"),
 ("SELECT count(*) FROM pg_tables", "[[2]]"),
             ("SELECT indexdef FROM pg_catalog.pg_indexes ORDER BY 1", "orders_by_customer"),
             ("SELECT relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace ORDER BY 1", "orders_pkey"),
@@ -65,7 +66,9 @@ fn questions(engine: Engine) -> &'static [(&'static str, &'static str)] {
             ("SELECT table_name, column_name FROM information_schema.columns WHERE table_schema = DATABASE() ORDER BY 1, 2", "email"),
             ("SELECT referenced_table_name FROM information_schema.KEY_COLUMN_USAGE ORDER BY 1", "customers"),
             ("SELECT constraint_type FROM information_schema.table_constraints ORDER BY 1", "FOREIGN KEY"),
-            ("SHOW VARIABLES LIKE 'max_connections'", "max_connections"),
+            ("SELECT constraint_name FROM information_schema.check_constraints", "total_positive"),
+("DESCRIBE information_schema.tables", "TABLE_ROWS"),
+("SHOW VARIABLES LIKE 'max_connections'", "max_connections"),
             ("SELECT @@version IS NULL", "[[0]]"),
         ],
     )
@@ -120,6 +123,11 @@ fn hidden_tables_change_no_answer(engine: Engine) {
         ],
     );
     assert_no_answer_changes(&shop, probes, || {
+        shop.db.execute(engine.pick(
+            "SELECT 1",
+            "CREATE TABLE twin (a integer CONSTRAINT total_positive CHECK (a > 7))",
+            "SELECT 1",
+        ));
         shop.db.execute(
             "DROP TABLE salaries;
              CREATE TABLE bonuses (id integer PRIMARY KEY, amount integer, owner integer, FOREIGN KEY (owner) REFERENCES customers (id));

@@ -105,6 +105,7 @@ mod token_equality;
 mod trigger_code;
 mod twins;
 mod unshown;
+mod unspelled;
 
 /// A number that a variable may override, for a longer or another run.
 fn setting(variable: &str, default: u64) -> u64 {

@@ -219,6 +219,8 @@ fn open_parts_compare_as_they_do_directly(engine: Engine) {
     shop.assert_reads(&[
         "SELECT id FROM facts WHERE ('total' = name OR name = 'total') AND value = '30'",
         "SELECT max(CASE name WHEN 'total' THEN value END) FROM facts",
+"SELECT max(CASE WHEN name = 'total' AND value <> '' THEN CASE WHEN id > 0 THEN value END END) FROM facts",
+"SELECT id FROM facts WHERE name = 'total' AND value = '30' AND CASE WHEN id > 0 OR id < 0 THEN 1 END = 1",
     ]);
     shop.assert_reads(engine.pick(
         &[
@@ -231,8 +233,11 @@ fn open_parts_compare_as_they_do_directly(engine: Engine) {
             "SELECT id FROM posts WHERE json_extract(meta, '$.theme') = 'dark'",
         ],
     ));
-    shop.query("SELECT CASE WHEN name = 'total' THEN max(value) OVER () END FROM facts")
-        .refused("masked-column");
+    shop.assert_refuses(&["masked-column"], &[
+"SELECT CASE WHEN name = 'total' THEN max(value) OVER () END FROM facts",
+"SELECT CASE false WHEN name = 'total' THEN value END FROM facts",
+"SELECT id FROM facts WHERE EXISTS (SELECT 1 FROM facts x WHERE name = 'total' AND x.value < facts.value)",
+]);
 }
 
 fn a_name_that_another_column_takes_leaves_its_mask_behind(engine: Engine) {
@@ -242,4 +247,9 @@ fn a_name_that_another_column_takes_leaves_its_mask_behind(engine: Engine) {
         "ALTER TABLE customers RENAME COLUMN email TO former; ALTER TABLE customers ADD email text",
     );
     assert_eq!(shop.query("SELECT former FROM customers WHERE id = 1").rows(), json!([[MASKED]]));
+
+    let shop = Shop::new(engine).with("mask = ['salaries.amount']");
+    shop.query("SELECT * FROM salaries").ok();
+    shop.db.execute("ALTER TABLE salaries RENAME TO old_pay; CREATE TABLE salaries (id integer, amount integer)");
+    assert_eq!(shop.query("SELECT amount FROM old_pay").rows(), json!([[MASKED]]));
 }

@@ -1,4 +1,4 @@
-use std::io::Read;
+use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use leine_testkit::{Engine, HttpClient, HttpHost, Lifecycle, eventually};
@@ -104,6 +104,40 @@ fn the_stalest_session_makes_room() {
     assert_eq!(sessions[0].knock(), 200);
     assert_eq!(open().knock(), 200);
     assert_eq!([0, 1, 2].map(|n| sessions[n].knock()), [200, 404, 200]);
+}
+
+#[test]
+fn a_session_with_a_running_call_is_not_evicted() {
+    let (team, host, token) = served();
+    let id = team.serve("night").propose(CHANGE).proposal();
+    let mut waiting = wait(host.client(&token, Lifecycle::Handshake), &id, 50);
+    assert_eq!(waiting.status(), 200);
+    (0..65).for_each(|_| drop(host.client(&token, Lifecycle::Handshake)));
+    team.project.run(&["reject", &id]).ok();
+    assert!(waiting.reply().unwrap().body.contains("rejected"));
+}
+
+#[test]
+fn a_body_that_stalls_or_holds_too_much_is_refused() {
+    let (_team, host, token) = served();
+    let mut stalled = TcpStream::connect(("127.0.0.1", host.port)).unwrap();
+    write!(stalled, "POST /mcp HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer {token}\r\ncontent-length: 9\r\n\r\n{{").unwrap();
+    let mut client = host.client(&token, Lifecycle::Stateless);
+    assert_eq!(client.request("tools/list", json!({"all": vec![0; 30_000]})).unwrap().status, 413);
+    let mut reply = String::new();
+    stalled.read_to_string(&mut reply).unwrap();
+    assert!(reply.starts_with("HTTP/1.1 408"), "{reply}");
+}
+
+#[test]
+fn a_token_that_is_revoked_during_a_call_gets_401() {
+    let (team, host, token) = served();
+    let id = team.serve("night").propose(CHANGE).proposal();
+    let mut waiting = wait(host.client(&token, Lifecycle::Stateless), &id, 50);
+    eventually("the call runs", || !team.audit(&["--tool", "proposal_status"]).is_empty());
+    let listed = team.project.records(&["token", "list"]);
+    team.project.run(&["token", "revoke", listed[0]["id"].as_str().unwrap()]).ok();
+    assert_eq!(waiting.reply().unwrap().status, 401);
 }
 
 #[test]

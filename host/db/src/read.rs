@@ -148,8 +148,10 @@ impl Task for Weighing<'_> {
                 .map_err(|error| discreet(error, reach, stand_ins))?;
         }
         let mut rows = access.take_scanned();
-        let is_planned = rows > 0;
+        let is_planned =
+            rows > 0 && !leine_policy::text::words(&permit.sql).any(|it| it == "recursive");
         if !is_planned {
+            rows = 0;
             for table in reach.relations.iter().filter(|it| !it.is_partition) {
                 rows += session.estimate_rows(&known.catalog, table).await?.unwrap_or_default();
             }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::controls::in_force;
 use crate::record::{self, Record, kind};
-use crate::store::storable;
+use crate::store::{Cache, storable};
 use crate::{Ledger, clock};
 
 /// What is recorded before a call acts. Parts that do not apply are empty.
@@ -81,7 +81,17 @@ impl Ending {
     }
 }
 
+/// The scope under which a process counts the calls that no connection's limit does.
+const STRAY: &str = "";
+/// Beyond this many of them in a minute, their records are brief.
+const MOST_STRAY: u64 = 60;
+
 impl Call<'_> {
+    /// For one of a flood of calls that do not act.
+    fn brief_record(&self) -> Record {
+        Record { detail: record::name(self.arguments), ..self.record(kind::UNCOUNTED) }
+    }
+
     fn record(&self, kind: &str) -> Record {
         Record {
             kind: kind.into(),
@@ -115,7 +125,7 @@ impl Ledger {
             let room =
                 cache.windows.require_room(&record.scope, call.connection, calls_per_minute, now);
             if room.is_err() {
-                record.kind = kind::UNCOUNTED.into();
+                record = call.brief_record();
             }
             let controls = in_force(&cache.controls, local.as_deref());
             let verdict = room.and_then(|()| decide(&controls, clock::timestamp(now)));
@@ -149,6 +159,26 @@ impl Ledger {
 
     /// Records, in one step, a call that ended without reaching a connection.
     pub async fn record(&self, call: &Call<'_>, ending: Ending) -> Result<()> {
-        self.store.append(|_, _| (ending.close(call.record(kind::UNCOUNTED)), ())).await.map(drop)
+        let write = |cache: &mut Cache, now| {
+            let is_stray = call.operation.is_empty() && ending.outcome != CallOutcome::Ok;
+            cache.windows.count(STRAY, now, is_stray.into());
+            let is_flood =
+                is_stray && cache.windows.require_room(STRAY, "", MOST_STRAY, now).is_err();
+            (
+                ending.close(if is_flood {
+                    call.brief_record()
+                } else {
+                    call.record(kind::UNCOUNTED)
+                }),
+                (),
+            )
+        };
+        self.store.append(write).await.map(drop)
+    }
+
+    /// Records an operation within a call before it acts. [`Self::finish`] adds how it ended.
+    pub async fn begin(&self, call: &Call<'_>) -> Result<RecordId> {
+        let (seq, ()) = self.store.append(|_, _| (call.record(kind::UNCOUNTED), ())).await?;
+        Ok(RecordId { seq, has_ended: false })
     }
 }

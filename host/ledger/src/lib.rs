@@ -18,6 +18,7 @@ macro_rules! transaction {
 }
 
 mod approvers;
+mod archive;
 mod baselines;
 mod budgets;
 mod calls;
@@ -58,7 +59,7 @@ pub use vault::StandIn;
 pub use verify::Verified;
 
 use home::Home;
-use store::{Location, Store};
+use store::{Location, Presence, Store};
 
 /// A handle on the ledger. Clones share one connection, which opens on first use.
 #[derive(Clone)]
@@ -74,7 +75,7 @@ impl Ledger {
     /// `shared` is a PostgreSQL database and its password.
     pub fn new(home: &Path, shared: Option<(DatabaseUrl, Option<String>)>) -> Self {
         let home = Home::new(home);
-        let local = Arc::new(Store::new(Location::Embedded(home.clone())));
+        let local = Arc::new(Store::new(Location::Embedded(home.clone(), Presence::default())));
         let store = match shared {
             Some((url, password)) => Arc::new(Store::new(Location::Shared(url, password))),
             None => local.clone(),

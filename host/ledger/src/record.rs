@@ -2,6 +2,7 @@
 
 use leine_policy::Result;
 use leine_policy::text::prefix;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -22,14 +23,15 @@ pub(crate) mod kind {
     pub const EVENT: &str = "event";
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Head {
     pub seq: i64,
+    #[serde(with = "hex")]
     pub hash: Vec<u8>,
 }
 
 /// A row of `audit`, in the order of its columns.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Record {
     pub seq: i64,
     pub at: i64,
@@ -49,6 +51,7 @@ pub(crate) struct Record {
     pub operation: String,
     /// A call's arguments, an outcome's rights, or what a decision was about.
     pub detail: String,
+    #[serde(with = "hex")]
     pub hash: Vec<u8>,
 }
 

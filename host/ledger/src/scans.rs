@@ -29,8 +29,8 @@ impl Scanned {
         wait_until(
             freeing.or(self.0.last()).map_or(0, |(until, _)| *until),
             clock::now(),
-            format!("this scan would pass the limit of {per_hour} in `{BUDGET}`"),
-            ", filter narrowly on an indexed column, or have a person allow it through `db_propose_read`",
+            format!("this scan would pass what is left of {per_hour} in `{BUDGET}`"),
+            " if it stays within `scan_rows`, filter narrowly on an indexed column, or have a person allow it through `db_propose_read`",
         )
     }
 }

@@ -1,9 +1,12 @@
 //! Checking the chain.
 
+use std::path::PathBuf;
+
 use leine_policy::{Error, Result, Rule};
 use serde::Serialize;
 
 use crate::Ledger;
+use crate::archive::start_of_log;
 use crate::record::{Head, Record};
 use crate::store::trouble;
 
@@ -11,25 +14,53 @@ use crate::store::trouble;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Verified {
     pub records: u64,
+    /// Earlier ones, whose archives were not looked at.
+    pub pruned: u64,
     /// The hash of the last record, in hex.
     pub head: String,
 }
 
-fn broken(seq: i64, what: &str) -> Error {
+pub(crate) fn broken(seq: i64, what: &str) -> Error {
     Rule::Ledger.refuse(
         format!("the audit log is broken: record {seq} {what}"),
         "keep the ledger as it is and compare it with a backup",
     )
 }
 
+/// The records that have been found intact so far.
+pub(crate) struct Chain {
+    pub head: Head,
+    /// A hash that is still to be met.
+    pub anchor: Option<String>,
+}
+
+impl Chain {
+    pub fn follow(&mut self, record: Record) -> Result<()> {
+        if record.seq > self.head.seq + 1 {
+            return Err(broken(self.head.seq + 1, "was removed"));
+        }
+        if record.hash != record.digest(&self.head.hash) {
+            return Err(broken(record.seq, "was changed"));
+        }
+        self.anchor.take_if(|anchor| *anchor == hex::encode(&record.hash));
+        self.head = Head { seq: record.seq, hash: record.hash };
+        Ok(())
+    }
+}
+
 impl Ledger {
     /// Refuses with the first record that was changed or removed.
     pub async fn verify(&self) -> Result<Verified> {
-        self.verify_from(None).await
+        self.verify_from(None, &[]).await
     }
 
     /// Like `verify`, and also requires that a head from an earlier check is still in the chain.
-    pub async fn verify_from(&self, anchor: Option<&str>) -> Result<Verified> {
+    /// With `archives`, they must hold all that was pruned.
+    pub async fn verify_from(
+        &self,
+        anchor: Option<&str>,
+        archives: &[PathBuf],
+    ) -> Result<Verified> {
         let mut connection = self.store.location.open().await?;
         let sql = "SELECT seq, hash, (SELECT coalesce(max(seq), 0) FROM audit) FROM head";
         let (seq, hash, last): (i64, Vec<u8>, i64) = connection
@@ -38,32 +69,33 @@ impl Ledger {
             .pop()
             .ok_or_else(|| trouble("its head is missing"))?;
         let head = Head { seq, hash };
-        let mut anchor = anchor.map(str::to_lowercase);
-        let mut checked = Head::default();
-        let mut read_to = i64::MIN;
-        while checked.seq < head.seq {
-            let page = Record::page(&mut connection, read_to).await?;
-            read_to = page.last().ok_or_else(|| broken(checked.seq + 1, "was removed"))?.seq;
-            for record in page.into_iter().take((head.seq - checked.seq) as usize) {
-                if record.seq > checked.seq + 1 {
-                    return Err(broken(checked.seq + 1, "was removed"));
-                }
-                if record.hash != record.digest(&checked.hash) {
-                    return Err(broken(record.seq, "was changed"));
-                }
-                anchor.take_if(|anchor| *anchor == hex::encode(&record.hash));
-                checked = Head { seq: record.seq, hash: record.hash };
-            }
+        let start = start_of_log(&mut connection).await?;
+        let mut chain = Chain { head: Head::default(), anchor: anchor.map(str::to_lowercase) };
+        chain.follow_archives(archives)?;
+        if !archives.is_empty() && chain.head != start {
+            return Err(broken(chain.head.seq + 1, "is in none of the archives"));
         }
-        if checked != head || last != head.seq {
+        let skipped = start.seq - chain.head.seq;
+        chain.anchor.take_if(|anchor| start.seq > 0 && *anchor == hex::encode(&start.hash));
+        let mut read_to = if start.seq > 0 { start.seq } else { i64::MIN };
+        chain.head = start;
+        while chain.head.seq < head.seq {
+            let page = Record::page(&mut connection, read_to).await?;
+            read_to = page.last().ok_or_else(|| broken(chain.head.seq + 1, "was removed"))?.seq;
+            page.into_iter()
+                .take((head.seq - chain.head.seq) as usize)
+                .try_for_each(|it| chain.follow(it))?;
+        }
+        if chain.head != head || last != head.seq {
             return Err(broken(last, "is not the last one that was written"));
         }
-        match anchor {
+        self.require_key().await?;
+        match chain.anchor {
             Some(anchor) => Err(Rule::Ledger.refuse(
                 format!("no record of the audit log has the hash `{anchor}`"),
-                "if that was once its head, the log has been rewritten or cut since",
+                "if that was once its head, the log has been rewritten or cut since, or `--archive` must name what was pruned",
             )),
-            None => Ok(Verified { records: head.seq as u64, head: hex::encode(head.hash) }),
+            None => Ok(Verified { records: (head.seq - skipped) as u64, pruned: skipped as u64, head: hex::encode(head.hash) }),
         }
     }
 }

@@ -158,7 +158,7 @@ impl<'a> Access<'a> {
     }
 
     pub(crate) fn note_scan(&self, rows: u64) {
-        self.scanned.fetch_max(rows, Relaxed);
+        self.scanned.store(rows, Relaxed);
     }
 
     /// Counts from zero again.

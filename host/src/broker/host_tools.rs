@@ -61,10 +61,9 @@ pub async fn call(
 async fn connection(link: &Link, controls: &Controls) -> Value {
     let connection = &link.connection;
     let status = async {
-        let access = link.open(controls, Timestamp::now())?;
-        link.plugin.clone()?;
+        let access = link.require_usable(controls)?;
         if connection.database.is_none() {
-            return link.service()?.check_connection(connection);
+            return Ok(());
         }
         let ping = async { link.reader(&access).await?.ping(&access).await };
         tokio::time::timeout(PING_TIME, ping)

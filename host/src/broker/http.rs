@@ -14,9 +14,9 @@ pub async fn fetch(doors: &CallDoors, route: &str, parameters: &str) -> Result<B
     let entry = &doors.entry;
     let access = entry.access()?;
     let request = permit_read(&access, entry.link.service()?, route, parameters)?;
-    entry.audit(&request.line()).await?;
     let sent = request::sent_tokens(entry).await?;
-    let reply = entry.link.http(&access).await?.fetch(&request, &sent).await?;
+    let fetch = async { entry.link.http(&access).await?.fetch(&request, &sent).await };
+    let reply = entry.audited(&request.line(), fetch).await?;
     if reply.status() == 401 {
         entry.link.forget_secrets();
     }

@@ -20,7 +20,7 @@ use crate::guard::{Guard, GuardFile, Links, no_such_connection};
 use crate::link::Link;
 use crate::redaction::{Moment, Redactor, protects_any};
 use doors::CallDoors;
-pub use tools::{Listed, list_tools};
+pub use tools::{Listed, list_tools, tools_of};
 
 pub type Arguments = Map<String, Value>;
 

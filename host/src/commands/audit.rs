@@ -1,12 +1,13 @@
 //! `leine audit`.
 
+use std::path::PathBuf;
+
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use leine_ledger::{Entry, Filter};
 use leine_policy::config::parse_duration;
 use leine_policy::text::{prefix, visible_line};
-use serde_json::json;
 
 use super::Context;
 use crate::terminal::{local_time, say, say_json};
@@ -14,7 +15,7 @@ use crate::terminal::{local_time, say, say_json};
 #[derive(clap::Args)]
 pub struct Audit {
     #[command(subcommand)]
-    verify: Option<Verify>,
+    action: Option<Action>,
     /// A date, a time, or how long ago, like 2h
     #[arg(long, value_name = "TIME", value_parser = moment)]
     since: Option<Timestamp>,
@@ -39,12 +40,23 @@ pub struct Audit {
 }
 
 #[derive(clap::Subcommand)]
-enum Verify {
+enum Action {
     /// Check that no record was changed or removed
     Verify {
         /// The head that an earlier check printed, which must still be in the chain
         #[arg(long, value_name = "HASH")]
         anchor: Option<String>,
+        /// The files that `prune` wrote, to check them too
+        #[arg(long, value_name = "FILE", num_args = 1..)]
+        archive: Vec<PathBuf>,
+    },
+    /// Move old records into a new file, where they still verify
+    Prune {
+        /// A date, a time, or how long ago, like 90d
+        #[arg(long, value_name = "TIME", value_parser = moment)]
+        before: Timestamp,
+        #[arg(long, value_name = "FILE")]
+        to: PathBuf,
     },
 }
 
@@ -63,16 +75,36 @@ fn moment(text: &str) -> Result<Timestamp, String> {
 impl Audit {
     pub async fn run(self, context: &Context) -> anyhow::Result<()> {
         let ledger = context.ledger().await?;
-        if let Some(Verify::Verify { anchor }) = &self.verify {
-            let verified = ledger.verify_from(anchor.as_deref()).await?;
-            if self.json {
-                return say_json(&json!({ "records": verified.records, "head": verified.head }));
+        match &self.action {
+            Some(Action::Verify { anchor, archive }) => {
+                let verified = ledger.verify_from(anchor.as_deref(), archive).await?;
+                if self.json {
+                    return say_json(&verified);
+                }
+                say(format!(
+                    "The chain of {} records is intact. Its head is {}",
+                    verified.records, verified.head
+                ));
+                if verified.pruned > 0 {
+                    say(format!(
+                        "The {} before them were pruned; `--archive` checks those too.",
+                        verified.pruned
+                    ));
+                }
+                return Ok(());
             }
-            say(format!(
-                "The chain of {} records is intact. Its head is {}",
-                verified.records, verified.head
-            ));
-            return Ok(());
+            Some(Action::Prune { before, to }) => {
+                let file = visible_line(&to.display().to_string()).into_owned();
+                say(format!("Move the records from before {} into {file}.", local_time(*before)));
+                let moved = ledger.prune(*before, to, &context.confirm(&ledger).await?).await?;
+                say(if moved == 0 {
+                    "No record is that old.".into()
+                } else {
+                    format!("Moved {moved} records.")
+                });
+                return Ok(());
+            }
+            None => {}
         }
         let Self { since, until, connection, tool, outcome, agent, search: text, limit, .. } = self;
         let mut entries = ledger

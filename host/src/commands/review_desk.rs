@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use leine_ledger::{Approver, Entry, Filter, Ledger, Proposal, ProposalFilter};
 use leine_policy::proposal::{Outcome, State};
 use leine_policy::text::prefix;
@@ -39,14 +39,8 @@ impl LedgerDesk {
     async fn budget(&self, ledger: &Ledger, proposal: &Proposal) -> Option<Budget> {
         proposal.recipient.as_ref()?;
         let link = desk::guard_of(&self.0.file, proposal).ok()?.link(&proposal.connection).ok()?;
-        let is_recent = |at| Timestamp::now().duration_since(at) < SignedDuration::from_hours(1);
-        let all = ledger.proposals(&ProposalFilter::default()).await.ok()?;
-        let sent = all.iter().filter(|other| {
-            (&other.scope, &other.recipient) == (&proposal.scope, &proposal.recipient)
-                && other.approved.is_some_and(is_recent)
-        });
         let per_hour = link.connection.limits.per_recipient_per_hour;
-        Some(Budget { left: per_hour.saturating_sub(sent.count() as u64), per_hour })
+        Some(Budget { left: ledger.left_for_recipient(proposal, per_hour).await.ok()?, per_hour })
     }
 }
 

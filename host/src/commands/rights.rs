@@ -73,9 +73,9 @@ async fn facts(guard: &Guard) -> anyhow::Result<Facts> {
 }
 
 fn offer(link: &Link, controls: &Controls) -> Offer {
-    let tools = link.plugin.iter().flat_map(|plugin| &plugin.manifest().tools);
+    let tools = crate::broker::tools_of(link);
     let tools = tools.filter(|tool| tool.needs.is_met_by(&link.connection));
-    let closed = link.open(controls, Timestamp::now()).and(link.plugin.clone()).err();
+    let closed = link.require_usable(controls).err();
     let mut offer = Offer {
         tools: tools.map(|tool| tool.name.clone()).collect(),
         closed: closed.map(|error| super::check::sentence(&error)),

@@ -76,7 +76,7 @@ fn plan<'a>(connection: &'a Connection, surveyed: &'a Surveyed) -> Update<'a> {
             && !baseline.is_empty()
             && !is_listed(relation)
             && table.can_be_listed()
-            && !baseline.old_names(relation, catalog).iter().any(was_hidden)
+            && !baseline.likenesses(relation).iter().any(was_hidden)
         {
             update.new_tables.push(table.label());
         }

@@ -44,25 +44,31 @@ fn evidence_of_scan(sql: &str, folder: &Path) -> String {
 pub async fn try_out(entry: &Entry, sql: &str) -> Result<Tried> {
     let (folder, parsed) = (folder(entry)?, entry.parse(sql).await?);
     let mut notes = vec!["the file will hold the real values of masked columns".to_owned()];
-    let (mut details, evidence, used) =
-        match entry.link.reader(&parsed.access).await?.export(parsed.job(), None).await {
-            Err(error) if error.rule() == Some(Rule::FullScan) => {
-                let weight = read::weigh(entry, sql, false).await?;
-                notes.push(
-                    "it scans more than `limits.scan_rows`, which approving it allows".into(),
-                );
-                (Map::from_iter([read::cost(&weight)]), evidence_of_scan(sql, folder), weight.used)
-            }
-            counted => {
-                allowance::spend(entry, parsed.access.take_scanned()).await?;
-                let exported = counted?;
-                let details = [
-                    ("columns".into(), json!(exported.columns)),
-                    ("rows".into(), json!(exported.rows)),
-                ];
-                (Map::from_iter(details), evidence(sql, &exported, folder), exported.used)
-            }
-        };
+    let (own, parsed) = (&entry.link.connection, &parsed);
+    let count = |scan_rows: u64| async move {
+        let connection = allowance::scanning(own, scan_rows.min(own.limits.scan_rows));
+        let job = Job { access: &parsed.access.under(&connection, false), ..parsed.job() };
+        entry.link.reader(&parsed.access).await?.export(job, None).await
+    };
+    let counted = match entry.is_for_person {
+        true => count(own.limits.scan_rows).await,
+        false => allowance::within_budget(entry, parsed, count, |_| true).await,
+    };
+    let (mut details, evidence, used) = match counted {
+        Err(error) if error.rule() == Some(Rule::FullScan) => {
+            let weight = read::weigh(entry, sql, false).await?;
+            notes.push("it scans more than `limits.scan_rows`, which approving it allows".into());
+            (Map::from_iter([read::cost(&weight)]), evidence_of_scan(sql, folder), weight.used)
+        }
+        counted => {
+            let exported = counted?;
+            let details = [
+                ("columns".into(), json!(exported.columns)),
+                ("rows".into(), json!(exported.rows)),
+            ];
+            (Map::from_iter(details), evidence(sql, &exported, folder), exported.used)
+        }
+    };
     details.insert("folder".into(), json!(folder));
     let preview =
         Preview { statements: vec![sql.to_owned()], details, notes, ..Preview::default() };

@@ -16,8 +16,8 @@ pub async fn draft(entry: &Entry, effect: &http::Effect) -> Result<Draft> {
 async fn prepared(entry: &Entry, effect: &http::Effect) -> Result<(Draft, String)> {
     let mut draft = draft(entry, effect).await?;
     if let Some(request) = draft.definitions_request()? {
-        entry.audit(&request.line()).await?;
-        draft = entry.link.http(&entry.access()?).await?.prepare(&draft).await?;
+        let prepare = async { entry.link.http(&entry.access()?).await?.prepare(&draft).await };
+        draft = entry.audited(&request.line(), prepare).await?;
     }
     let evidence = json!(draft.revealed_preview()?).to_string();
     Ok((draft, evidence))

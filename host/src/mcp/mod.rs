@@ -1,6 +1,7 @@
 //! MCP. Nothing else knows the protocol.
 
 pub mod http;
+mod malformed;
 pub mod stdio;
 
 use std::sync::Arc;

@@ -2,20 +2,22 @@
 
 use std::io;
 use std::os::fd::AsFd;
-use std::pin::Pin;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
-use rmcp::ServiceExt;
+use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::service::ServerInitializeError;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use rmcp::transport::Transport;
+use rmcp::transport::async_rw::AsyncRwTransport;
+use rmcp::{ErrorData, RoleServer, ServiceExt};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, BufReader, Empty};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::Server;
+use super::{Server, malformed};
 
 /// After the input ends, the time in which calls may still finish, and then the time to stop them.
 const GRACE: Duration = Duration::from_secs(1);
+const LONGEST_LINE: u64 = 16 << 20;
 
 pub async fn serve(server: Server) -> anyhow::Result<()> {
     let (input, output) = streams();
@@ -32,9 +34,15 @@ pub async fn serve(server: Server) -> anyhow::Result<()> {
         ended.cancel();
         tokio::time::sleep(GRACE).await;
     };
-    let input = Input { stream: input, ended: ended.clone() };
+    let lines = Lines {
+        input: BufReader::new(input),
+        line: Vec::new(),
+        is_skipping: false,
+        output: AsyncRwTransport::new(tokio::io::empty(), output),
+        ended: ended.clone(),
+    };
     let run = async {
-        match server.serve((input, output)).await {
+        match server.serve(lines).await {
             Ok(running) => running.waiting().await.map(drop).map_err(anyhow::Error::from),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
             // The cause would quote the message.
@@ -50,9 +58,10 @@ pub async fn serve(server: Server) -> anyhow::Result<()> {
 }
 
 type Reader = Box<dyn AsyncRead + Send + Unpin>;
+type Writer = Box<dyn AsyncWrite + Send + Unpin>;
 
 /// Pipes, and the sockets that Node.js gives its children, are read without a thread in between.
-fn streams() -> (Reader, Box<dyn AsyncWrite + Send + Unpin>) {
+fn streams() -> (Reader, Writer) {
     let socket = |stream: &dyn AsFd| {
         let socket = std::os::unix::net::UnixStream::from(stream.as_fd().try_clone_to_owned()?);
         socket.local_addr()?;
@@ -70,23 +79,56 @@ fn streams() -> (Reader, Box<dyn AsyncWrite + Send + Unpin>) {
     (Box::new(input), Box::new(output))
 }
 
-/// Tells when the client has closed its end.
-struct Input {
-    stream: Reader,
+/// One message on each line.
+struct Lines {
+    input: BufReader<Reader>,
+    /// What has come of the next line. It is kept here, as a read may be cancelled.
+    line: Vec<u8>,
+    /// Whether the rest of a line that is too long is still to come.
+    is_skipping: bool,
+    /// Only its writing half is used.
+    output: AsyncRwTransport<RoleServer, Empty, Writer>,
+    /// Tells when the client has closed its end.
     ended: CancellationToken,
 }
 
-impl AsyncRead for Input {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        let before = buffer.filled().len();
-        let poll = Pin::new(&mut self.stream).poll_read(context, buffer);
-        if poll.is_ready() && buffer.filled().len() == before && buffer.remaining() > 0 {
-            self.ended.cancel();
+impl Transport<RoleServer> for Lines {
+    type Error = io::Error;
+
+    fn send(
+        &mut self,
+        message: ServerJsonRpcMessage,
+    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        self.output.send(message)
+    }
+
+    async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
+        loop {
+            let room = LONGEST_LINE - self.line.len() as u64;
+            let read = (&mut self.input).take(room).read_until(b'\n', &mut self.line).await;
+            if read.is_err() || self.line.is_empty() {
+                self.ended.cancel();
+                return None;
+            }
+            let line = std::mem::take(&mut self.line);
+            let is_cut = line.len() as u64 == LONGEST_LINE && !line.ends_with(b"\n");
+            let json = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+            if std::mem::replace(&mut self.is_skipping, is_cut) || json.is_empty() {
+                continue;
+            }
+            let too_long = || ErrorData::invalid_request("a message may have at most 16 MiB", None);
+            match if is_cut { Err(too_long()) } else { malformed::parse(json) } {
+                Ok(message) => return Some(message),
+                Err(error) => {
+                    let Some(reply) = malformed::reply(json, error) else { continue };
+                    // In a task, it is sent whole even if this read is cancelled.
+                    drop(tokio::spawn(self.output.send(reply)).await);
+                }
+            }
         }
-        poll
+    }
+
+    async fn close(&mut self) -> io::Result<()> {
+        self.output.close().await
     }
 }

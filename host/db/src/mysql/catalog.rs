@@ -397,7 +397,12 @@ fn value_type(type_name: &str, collation: Option<String>, not_null: bool) -> Val
     let scale = type_name.split([',', ')']).nth(1).and_then(|digits| digits.parse().ok());
     ValueType {
         family,
-        name: if base.starts_with("date") { base.into() } else { String::new() },
+        // The text of a time, and so its token, has as many digits as its type.
+        name: match ["date", "time", "year"].iter().any(|it| base.starts_with(it)) {
+            true if base != "year" => type_name.split(' ').next().unwrap_or_default().into(),
+            true => base.into(),
+            false => String::new(),
+        },
         collation,
         ungroupable,
         defies_tokens: false,

@@ -9,6 +9,7 @@ use super::value::{list, literal, quote};
 
 /// Each with its columns for a schema and a table.
 pub const VIEWS: &[(&str, [&str; 2])] = &[
+    ("check_constraints", ["constraint_schema", ""]),
     ("columns", TABLE),
     ("key_column_usage", TABLE),
     ("partitions", TABLE),
@@ -53,28 +54,37 @@ impl Covers<'_> {
         is_one_of(self.granted.tables().map(|it| it.full_name()), columns)
     }
 
+    fn has_protected(&self) -> String {
+        is_one_of(self.protected.iter().map(|it| it.0.clone()), TABLE)
+    }
+
+    fn is_protected(&self) -> String {
+        let columns = self
+            .protected
+            .iter()
+            .map(|(table, column)| literal(&format!("{}.{}.{column}", table.schema, table.name)));
+        format!(
+            "CONCAT_WS('.', table_schema, table_name, column_name) IN ({})",
+            list(columns.chain(["''".into()]))
+        )
+    }
+
     fn value(&self, view: &str, column: &str) -> String {
         let (name, lower) = (quote(column), column.to_lowercase());
         let value = match (view, &*lower) {
             _ if WITHHELD.contains(&&*lower) => "NULL".to_owned(),
             ("columns", "column_default") => {
-                let columns = self.protected.iter().map(|(table, column)| {
-                    literal(&format!("{}.{}.{column}", table.schema, table.name))
-                });
-                let is_protected = format!(
-                    "CONCAT_WS('.', table_schema, table_name, column_name) IN ({})",
-                    list(columns.chain(["''".into()]))
-                );
-                format!("IF({is_protected} AND {name} <> 'NULL', '{MASKED}', {name})")
+                format!("IF({} AND {name} <> 'NULL', '{MASKED}', {name})", self.is_protected())
             }
             // These count distinct values, or the rows with the values of one partition.
-            ("statistics", "cardinality")
-            | ("partitions", "table_rows" | "avg_row_length" | "data_length" | "index_length") => {
-                format!(
-                    "IF({}{}, NULL, {name})",
-                    if view == "statistics" { "index_name <> 'PRIMARY' AND " } else { "" },
-                    is_one_of(self.protected.iter().map(|it| it.0.clone()), TABLE)
-                )
+            ("statistics", "cardinality") => format!(
+                "IF((table_schema, table_name, index_name) IN (SELECT table_schema, table_name, index_name FROM information_schema.statistics \
+                 WHERE {} AND (column_name IS NULL OR {})), NULL, {name})",
+                self.has_protected(),
+                self.is_protected()
+            ),
+            ("partitions", "table_rows" | "avg_row_length" | "data_length" | "index_length") => {
+                format!("IF({}, NULL, {name})", self.has_protected())
             }
             // Those of a remote table hold its login.
             ("tables", "create_options") => format!("IF({name} LIKE '%`%', NULL, {name})"),
@@ -95,6 +105,16 @@ impl Covers<'_> {
             "key_column_usage" => format!(
                 "referenced_table_name IS NULL OR {}",
                 has_parent("referenced_table_schema")
+            ),
+            "check_constraints"
+                if columns.iter().any(|it| it.eq_ignore_ascii_case("table_name")) =>
+            {
+                self.is_granted(["constraint_schema", "table_name"])
+            }
+            "check_constraints" => format!(
+                "(constraint_schema, constraint_name) IN (SELECT constraint_schema, constraint_name \
+                 FROM information_schema.table_constraints WHERE constraint_type = 'CHECK' AND {})",
+                self.is_granted(TABLE)
             ),
             "referential_constraints" => has_parent("unique_constraint_schema"),
             "table_constraints" => format!(

@@ -71,11 +71,18 @@ impl Fetched {
                 });
             }
         }
-        if let Some(at) = ["db", "schema_name"].iter().find_map(|name| self.position(name)) {
-            self.rows.retain(|row| {
-                row[at].is_null() || granted.tables().any(|it| it.schema == row[at].text())
-            });
+        let is_hidden = |schema: &Datum| {
+            !schema.is_null() && !granted.tables().any(|it| it.schema == schema.text())
+        };
+        // A session of another database may still hold a lock in this one.
+        if let Some(at) = ["db", "schema_name"]
+            .iter()
+            .find_map(|name| self.position(name))
+            .filter(|_| self.position("info").is_none())
+        {
+            self.rows.retain(|row| !is_hidden(&row[at]));
         }
+        self.edit(&["db"], |_, schema| is_hidden(schema).then_some(Datum::NULL));
         self.edit(STATEMENTS, |_, sql| {
             Some(Datum::of_text(&without_values(&sql.text(), Dialect::MySql, known)))
         });

@@ -30,6 +30,7 @@ const DIAGNOSTICS: &[&str] = &[
     "sys.schema_unused_indexes",
     "sys.statement_analysis",
     "sys.statements_with_full_table_scans",
+    "sys.x$statement_analysis",
 ];
 const OF_MARIADB: &[&str] = &[
     "information_schema.index_statistics",
@@ -55,11 +56,21 @@ const SHOWS: &[&str] = &[
     "PROCESSLIST",
 ];
 
-fn offers<'a>(diagnostics: &[&'a str]) -> impl Iterator<Item = &'a str> {
-    SHOWS.iter().copied().chain(VIEWS.iter().map(|it| it.0)).chain(diagnostics.iter().copied())
+fn refusal(what: &str, catalogs: &[String]) -> Error {
+    not_offered(what, SHOWS.iter().copied().chain(catalogs.iter().map(String::as_str)))
 }
 
 impl MySql {
+    fn diagnostics(&self) -> Vec<&'static str> {
+        [DIAGNOSTICS, if self.is_mariadb { OF_MARIADB } else { OF_MYSQL }].concat()
+    }
+
+    /// All that are on offer.
+    fn catalogs(&self) -> Vec<String> {
+        let views = VIEWS.iter().map(|(view, _)| format!("information_schema.{view}"));
+        views.chain(self.diagnostics().into_iter().map(String::from)).collect()
+    }
+
     pub(super) async fn answer_inquiry(
         &mut self,
         inquiry: &Inquiry<'_>,
@@ -101,9 +112,7 @@ impl MySql {
         granted: &Granted<'_>,
     ) -> Result<String, Failure> {
         let path = format!("{}.{}", name.schema, name.name);
-        let diagnostics =
-            [DIAGNOSTICS, if self.is_mariadb { OF_MARIADB } else { OF_MYSQL }].concat();
-        if diagnostics.contains(&&*path) {
+        if self.diagnostics().contains(&&*path) {
             granted.access.connection().require_diagnostics(&path)?;
             return Ok(self
                 .fetch_without_values(&format!("SELECT * FROM {path}"), granted)
@@ -113,7 +122,7 @@ impl MySql {
         let view = VIEWS
             .iter()
             .find(|(view, _)| name.schema == "information_schema" && name.name == *view);
-        let view = view.ok_or_else(|| not_offered(&path, offers(&diagnostics)))?;
+        let view = view.ok_or_else(|| refusal(&path, &self.catalogs()))?;
         let mut protected = Vec::new();
         if ["columns", "partitions", "statistics"].contains(&view.0)
             && ColumnPattern::entries(granted.access.connection()).next().is_some()
@@ -134,6 +143,10 @@ impl MySql {
         );
         let table = || granted.require(&show.table().unwrap_or_default());
         let stored = |table: &Relation| qualified(&table.schema, &table.name);
+        let path = show
+            .table()
+            .map(|it| format!("{}.{}", it.schema, it.name).to_lowercase())
+            .unwrap_or_default();
         let mut shown;
         match &*words {
             "databases" | "schemas" => {
@@ -160,6 +173,9 @@ impl MySql {
                     (value.number::<u64>().is_some() || value.text().contains('`'))
                         .then_some(Datum::NULL)
                 });
+            }
+            "columns" | "fields" if self.catalogs().contains(&path) => {
+                shown = self.fetch(&format!("SHOW COLUMNS FROM {path}")).await?
             }
             "columns" | "fields" => {
                 let table = table()?;
@@ -208,9 +224,9 @@ impl MySql {
                 shown = self.fetch_without_values("SHOW FULL PROCESSLIST", granted).await?;
             }
             _ => {
-                return Err(not_offered(
+                return Err(refusal(
                     &format!("SHOW {}", show.words.to_uppercase()),
-                    offers(&[]),
+                    &self.catalogs(),
                 )
                 .into());
             }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
+use leine_policy::config::CHEAP_ROWS;
 use leine_policy::config::Dialect;
 use leine_policy::sql::{Explain, Kind, Reach, ReadPermit, lex_own, outermost, telling_order};
 use leine_policy::{Error, Result, Rule};
@@ -329,7 +330,10 @@ impl MySql {
         // warning that the bound was met could be lost among others.
         let is_unforeseen = shaper.is_erratic || words.has(&["recursive"]);
         let counted = budget.filter(|_| if self.is_mariadb { is_quiet } else { is_unforeseen });
-        let visits_before = if counted.is_some() { self.visits().await? } else { 0 };
+        let planned = checked.scans.as_ref().map_or(0, |it| it.rows);
+        let is_charged = self.limits.scanned_rows_per_hour.is_some()
+            && (planned >= CHEAP_ROWS || words.has(&["recursive"]));
+        let visits_before = if counted.is_some() || is_charged { self.visits().await? } else { 0 };
         let (refusal, clause) = bound.unzip();
         let (clause, reset) = (clause.unwrap_or_default(), self.reset());
 
@@ -344,10 +348,17 @@ impl MySql {
             }
             (warnings, _) => warnings?,
         };
-        if let Some(budget) = counted.filter(|_| self.link.is_usable())
-            && self.visits().await?.saturating_sub(visits_before) > budget.visits
-        {
-            return Err(overran(&budget.refusal));
+        if (counted.is_some() || is_charged) && self.link.is_usable() {
+            let visits = self.visits().await?.saturating_sub(visits_before);
+            if let Some(budget) = counted.filter(|it| visits > it.visits) {
+                return Err(overran(&budget.refusal));
+            }
+            // Sorting visits a row again.
+            shaper.reach.note_scan(visits.min(if words.has(&["recursive"]) {
+                self.limits.scan_rows
+            } else {
+                planned
+            }));
         }
         // Past the most warnings, the one that matters may have been dropped.
         let may_be_lost = warnings.len() >= self.most_warnings && !is_quiet;

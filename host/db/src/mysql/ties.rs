@@ -27,7 +27,9 @@ impl MySql {
         let miscounts = views.any(|view| with_varying_counts(view) != view);
         if !self.is_mariadb || !shaper.has_masks() || loses_rows || miscounts {
             [AS_USUAL; 2]
-        } else if words.has(&["distinct"]) && words.has(&["group_concat", "json_arrayagg"]) {
+        } else if words.has(&["distinct", "distinctrow"])
+            && words.has(&["group_concat", "json_arrayagg"])
+        {
             // These find repeated values only as far as `tmp_table_size` lets them.
             ["big_tables = 1", "big_tables = DEFAULT"]
         } else {
@@ -40,7 +42,9 @@ impl MySql {
 /// that is found by its key is. So it gets a second value, which the planner takes for none.
 pub fn with_varying_counts(text: &str) -> String {
     let tokens = lex_own(text, Dialect::MySql).unwrap_or_default();
-    let is_count = |run: &&[Token]| run[0].is("count") && run[1].is("(") && run[2].is("distinct");
+    let is_count = |run: &&[Token]| {
+        run[0].is("count") && run[1].is("(") && run[2].is_any(&["distinct", "distinctrow"])
+    };
     let mut additions = Vec::new();
     for run in tokens.windows(3).filter(is_count) {
         let end = &tokens[run[1].partner];

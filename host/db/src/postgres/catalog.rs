@@ -94,6 +94,12 @@ static FUNCTIONS: LazyLock<String> = LazyLock::new(|| {
            SELECT '', oprcode::oid, 'operator', oid, xmin FROM pg_operator WHERE oid >= {FIRST_USER_ID} AND oprcode <> 0 \
            UNION ALL SELECT '', castfunc, 'cast', oid, xmin FROM pg_cast WHERE oid >= {FIRST_USER_ID} AND castfunc <> 0 \
            UNION ALL SELECT '', amproc::oid, 'class', oid, xmin FROM pg_amproc WHERE oid >= {FIRST_USER_ID} AND amprocnum = 1 \
+             AND (EXISTS (SELECT FROM pg_opclass c WHERE opcfamily = amprocfamily AND (opcdefault \
+               OR EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_opclass'::regclass AND refobjid = c.oid AND classid = 'pg_class'::regclass))) \
+               OR EXISTS (SELECT FROM pg_amop WHERE amopfamily = amprocfamily AND amopopr >= {FIRST_USER_ID})) \
+           UNION ALL SELECT '', code, kind, rngtypid, r.xmin FROM pg_range r, LATERAL (SELECT rngsubdiff::oid, 'range' \
+             UNION ALL SELECT amproc::oid, unnest(ARRAY['range', 'type']) FROM pg_opclass c JOIN pg_amproc ON amprocfamily = opcfamily \
+               WHERE c.oid = rngsubopc AND amprocnum = 1) AS part (code, kind) WHERE rngtypid >= {FIRST_USER_ID} AND code >= {FIRST_USER_ID} \
            UNION ALL SELECT '', coalesce(o.oprcode::oid, d.refobjid), 'type', k.contypid, k.xmin FROM pg_constraint k \
              JOIN pg_depend d ON d.classid = 'pg_constraint'::regclass AND d.objid = k.oid \
                AND d.refclassid IN ('pg_proc'::regclass, 'pg_operator'::regclass) \
@@ -116,7 +122,8 @@ const FUNCTION: &str = "jsonb_build_object('id', p.oid::bigint, 'name', p.pronam
       WHERE classid = 'pg_proc'::regclass AND objid = p.oid AND deptype = 'e') THEN 'extension' END)";
 
 /// Describes what calls the function `f`. A domain's checks also run for any type that holds it.
-const CALLER: &str = "CASE f.kind WHEN 'cast' THEN jsonb_build_object('cast', '{}'::jsonb) \
+const CALLER: &str = "CASE f.kind WHEN 'cast' THEN jsonb_build_object('cast', jsonb_build_object('to_json', p.prorettype = 'json'::regtype)) \
+    WHEN 'range' THEN jsonb_build_object('range', jsonb_build_object('id', f.caller::bigint)) \
     WHEN 'operator' THEN jsonb_build_object('operator', jsonb_build_object('id', f.caller::bigint, \
       'name', (SELECT oprname FROM pg_operator WHERE oid = f.caller))) \
     WHEN 'class' THEN (SELECT jsonb_build_object('class', jsonb_build_object('types', ARRAY[t.oid, t.typarray]::bigint[], \

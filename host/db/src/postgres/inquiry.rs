@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
 use super::offered::{CATALOGS, DIAGNOSTICS, INFORMATION_SCHEMA, Offered, STATEMENT};
-use super::{Postgres, SETTINGS, array, catalog, scalar};
+use super::{Postgres, array, catalog, scalar};
 use crate::rows::Sink;
 
 const SET_KNOWN: &str = include_str!("known.sql");
@@ -18,6 +18,7 @@ const FOR_OWNERS: &[&str] = &[
     "check_constraints",
     "constraint_column_usage",
     "constraint_table_usage",
+    "key_column_usage",
     "referential_constraints",
     "table_constraints",
     "triggers",
@@ -107,9 +108,33 @@ impl Postgres {
         granted: &Granted<'_>,
         mut sink: Sink,
     ) -> Result<Sink> {
-        let (reach, mut slots) = (&inquiry.permit.reach, Slots::for_host());
-        let (mut queries, mut named, mut shown) = (Vec::new(), inquiry.named.clone(), None);
         let columns = self.by_table(catalog::COLUMNS).await?;
+        // Within a transaction, the running statements stay the same.
+        self.begin_read();
+        let sql = match self.check_inquiry(inquiry, granted, &columns).await {
+            Err(error) if self.wire.is_usable() => {
+                return crate::session::Session::roll_back(self).await.and(Err(error));
+            }
+            checked => checked?,
+        };
+        self.wire.bind("query", &sql, &[], false);
+        self.wire.fetch("query", sink.rows_wanted());
+        self.wire
+            .exchange(Some(&mut sink), true)
+            .await
+            .map_err(self.explain_failure(Some(&inquiry.permit.reach)))?;
+        Ok(sink)
+    }
+
+    /// Returns the text to run.
+    async fn check_inquiry(
+        &mut self,
+        inquiry: &Inquiry<'_>,
+        granted: &Granted<'_>,
+        columns: &[(Name, String)],
+    ) -> Result<String> {
+        let (reach, mut slots) = (&inquiry.permit.reach, Slots::for_host());
+        let (mut queries, mut named) = (Vec::new(), inquiry.named.clone());
         let protected = columns.iter().filter(|(table, column)| granted.protects(table, column));
         let hidden: Vec<_> = protected
             .map(|(table, column)| format!("d{}.{}.{column}", table.schema, table.name))
@@ -117,7 +142,7 @@ impl Postgres {
         for source in &inquiry.sources {
             queries.push(match source {
                 Source::Show(show) => {
-                    shown = setting_of(show);
+                    let shown = setting_of(show);
                     named.extend(shown.iter().map(|name| format!("s{name}")));
                     show_query(shown.as_deref())
                 }
@@ -142,7 +167,7 @@ impl Postgres {
                         .any(|(_, value)| *value == STATEMENT)
                     {
                         true => {
-                            self.statements(view, &Vocabulary::new(granted, &columns), &mut slots)
+                            self.statements(view, &Vocabulary::new(granted, columns), &mut slots)
                                 .await?
                         }
                         false => String::new(),
@@ -154,37 +179,17 @@ impl Postgres {
         let sql = inquiry.fill(&inquiry.permit.sql, &queries);
         let (schemas, tables): (Vec<_>, Vec<_>) =
             granted.tables().map(|it| (&it.schema, &it.name)).unzip();
-        self.begin_read();
         self.fill(&slots);
         self.wire
             .rerun(SET_KNOWN, &[&array(schemas), &array(tables), &array(hidden), &array(named)]);
-        let checked = async {
-            if let Some(key) = scalar(self.last_rows(false).await?) {
-                return Err(unknown(&key));
-            }
-            self.check_calls(&[&sql], reach).await?;
-            self.queue_explain(&sql);
-            let plan = self.results(reach).await?.pop().and_then(scalar).unwrap_or_default();
-            Plan::parse(plan.as_bytes())?.check_catalogs(reach)
-        };
-        if let Err(error) = checked.await {
-            return if self.wire.is_usable() {
-                crate::session::Session::roll_back(self).await.and(Err(error))
-            } else {
-                Err(error)
-            };
+        if let Some(key) = scalar(self.last_rows(false).await?) {
+            return Err(unknown(&key));
         }
-        // Leine's own settings would say nothing about the application's sessions.
-        if let Some(own) = shown.filter(|name| SETTINGS.contains(&format!("set_config('{name}'"))) {
-            self.wire.run(&format!("SET LOCAL {own} TO DEFAULT"), &[]);
-        }
-        self.wire.bind("query", &sql, &[], false);
-        self.wire.fetch("query", sink.rows_wanted());
-        self.wire
-            .exchange(Some(&mut sink), true)
-            .await
-            .map_err(self.explain_failure(Some(reach)))?;
-        Ok(sink)
+        self.check_calls(&[&sql], reach).await?;
+        self.queue_explain(&sql);
+        let plan = self.results(reach).await?.pop().and_then(scalar).unwrap_or_default();
+        Plan::parse(plan.as_bytes())?.check_catalogs(reach)?;
+        Ok(sql)
     }
 
     /// The standard's views of constraints show none to a login that can only read, so they lose that test.
@@ -192,13 +197,16 @@ impl Postgres {
         if !FOR_OWNERS.contains(&&*view.name) {
             return Ok(stored(view));
         }
-        let text = scalar(self.ask("SELECT pg_get_viewdef($1::regclass)", &[&stored(view)]).await?)
-            .unwrap_or_default();
+        self.wire.run("SELECT pg_get_viewdef($1::regclass)", &[&stored(view)]);
+        let text = scalar(self.last_rows(false).await?).unwrap_or_default();
         let mut pieces = text.trim_end_matches(';').split("pg_has_role(");
         let start = pieces.next().unwrap_or_default().to_owned();
-        let unowned = pieces
-            .fold(start, |text, piece| text + "true" + piece.split_once(')').unwrap_or_default().1);
-        Ok(format!("({unowned}) AS unowned"))
+        let unowned = pieces.fold(start, |text, piece| {
+            text + "true" + piece.split_once("'USAGE'::text)").unwrap_or_default().1
+        });
+        // A hidden constraint may have the name of a granted one.
+        let known = "(SELECT * FROM pg_constraint WHERE KNOWN ? ('k' || oid)) ";
+        Ok(format!("({}) AS unowned", unowned.replace("pg_constraint ", known)))
     }
 
     /// An expression for the statements of `view` without their values.
@@ -208,7 +216,8 @@ impl Postgres {
         known: &Vocabulary,
         slots: &mut Slots,
     ) -> Result<String> {
-        let texts = self.ask(&format!("SELECT DISTINCT query FROM {}", stored(view)), &[]).await?;
+        self.wire.run(&format!("SELECT DISTINCT query FROM {}", stored(view)), &[]);
+        let texts = self.last_rows(false).await?;
         let shown = texts.into_iter().flatten().flatten().map(|text| {
             (
                 hex::encode(Sha256::digest(&text)),
@@ -223,8 +232,8 @@ impl Postgres {
 fn show_query(setting: Option<&str>) -> String {
     match setting {
         Some(name) => format!(
-            "SELECT current_setting({}) AS {}",
-            literal(name, Dialect::Postgres),
+            "SELECT {KNOWN} ->> {} AS {}",
+            literal(&format!("s{name}"), Dialect::Postgres),
             quote(name, Dialect::Postgres)
         ),
         None => format!(

@@ -2,7 +2,7 @@
 -- $1 and $2 are the schemas and names of the granted tables, and $3 has the keys of protected columns.
 --
 -- A key starts with its kind: b database, d hidden default, g trigger, k constraint, n schema, p function,
--- r relation, s setting, t type, v view whose text may be shown.
+-- r relation, s setting, t type, u owner, v view whose text may be shown.
 WITH RECURSIVE listed AS (
   SELECT c.oid, relkind, concat('d', nspname, '.', relname, '.') AS prefix FROM unnest($1::name[], $2::name[]) AS given (schema, name)
   JOIN pg_namespace n ON nspname = schema JOIN pg_class c ON relname = name AND relnamespace = n.oid
@@ -21,7 +21,7 @@ relations (id) AS (
   UNION SELECT indexrelid FROM pg_index JOIN granted ON oid = indrelid
   UNION SELECT s.oid FROM pg_depend JOIN granted g ON g.oid = refobjid JOIN pg_class s ON s.oid = objid AND s.relkind = 'S'
   WHERE classid = 'pg_class'::regclass AND refclassid = 'pg_class'::regclass AND (refobjid, refobjsubid) NOT IN (TABLE protected)
-  UNION SELECT reltoastrelid FROM pg_class JOIN granted USING (oid) WHERE reltoastrelid <> 0
+  UNION SELECT unnest(ARRAY[indrelid, indexrelid]) FROM pg_class JOIN granted USING (oid) JOIN pg_index ON indrelid = reltoastrelid
 ),
 types (id) AS (
   SELECT oid FROM pg_type WHERE oid < 10000 AND typrelid = 0
@@ -41,7 +41,7 @@ entries (key, value) AS (
   SELECT kind || spelling, id::text FROM named JOIN pg_namespace n ON n.oid = schema, unnest(ARRAY[
     id::text, format('%I.%I', nspname, name), format('"%s"."%s"', replace(nspname, '"', '""'), replace(name, '"', '""')),
     CASE WHEN (nspname || '_' || name) ~ '^[a-z_][a-z0-9_]*$' THEN nspname || '.' || name END,
-    format('%I."%s"', nspname, name),
+    format('%I."%s"', nspname, name), format('"%s".%I', nspname, name),
     CASE WHEN is_visible THEN quote_ident(name) END,
     CASE WHEN is_visible THEN format('"%s"', replace(name, '"', '""')) END,
     CASE WHEN is_visible AND name ~ '^[a-z_][a-z0-9_]*$' THEN name::text END,
@@ -55,12 +55,21 @@ entries (key, value) AS (
   UNION ALL SELECT 'g' || oid, oid::text FROM triggers WHERE tgnargs = 0
   UNION ALL SELECT 'p' || tgfoid, tgfoid::text FROM triggers
   UNION ALL SELECT 'b' || spelling, oid::text FROM pg_database, unnest(ARRAY[oid::text, datname::text]) spelling WHERE datname = current_database()
-  UNION ALL SELECT 'tint', 'int4'::regtype::oid::text
+  UNION ALL SELECT 't' || name, name::regtype::oid::text FROM unnest(ARRAY['decimal', 'float', 'int']) name
+  UNION ALL SELECT 'k' || oid, oid::text FROM pg_constraint JOIN types ON id = contypid WHERE id <> 0
+  UNION ALL SELECT 'u' || owner, owner::text FROM (
+    SELECT relowner FROM pg_class JOIN granted USING (oid) UNION SELECT nspowner FROM pg_namespace WHERE oid IN (SELECT schema FROM named)
+    UNION SELECT datdba FROM pg_database WHERE datname = current_database()) AS owners (owner)
+  UNION ALL SELECT 'r"pg_stat_statements"', to_regclass('pg_stat_statements')::oid::text
   UNION ALL SELECT prefix || attname, '' FROM granted g JOIN pg_attrdef d ON adrelid = g.oid JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
   JOIN pg_depend ON classid = 'pg_attrdef'::regclass AND objid = d.oid AND refclassid = 'pg_class'::regclass
   WHERE refobjid NOT IN (SELECT id FROM relations)
   -- Leine's own settings would say nothing about the application's sessions.
-  UNION ALL SELECT 's' || lower(name), CASE source WHEN 'session' THEN concat(reset_val, unit) ELSE current_setting(name) END
+  UNION ALL SELECT 's' || lower(name), CASE
+    WHEN source <> 'session' THEN current_setting(name)
+    WHEN unit IS DISTINCT FROM 'ms' OR reset_val = '0' THEN reset_val
+    ELSE (SELECT reset_val::bigint / size || label FROM (VALUES (3600000, 'h'), (60000, 'min'), (1000, 's'), (1, 'ms')) AS units (size, label)
+      WHERE reset_val::bigint % size = 0 ORDER BY size DESC LIMIT 1) END
   FROM pg_settings WHERE vartype <> 'string' OR name ~* (
     '^(datestyle|timezone|log_timezone|search_path|default_text_search_config|(server|client)_encoding|server_version'
     || '|lc_[a-z]+|shared_preload_libraries)$')

@@ -85,7 +85,11 @@ pub const CATALOGS: &[Offered] = &[
     },
     rows("pg_constraint", "KNOWN ? ('k' || oid)"),
     rows("pg_database", IN_THIS_DATABASE),
-    rows("pg_description", "classoid = 'pg_class'::regclass AND KNOWN ? ('r' || objoid)"),
+    rows(
+        "pg_description",
+        "KNOWN ? (CASE classoid WHEN 'pg_class'::regclass THEN 'r' WHEN 'pg_constraint'::regclass THEN 'k' \
+         WHEN 'pg_namespace'::regclass THEN 'n' WHEN 'pg_type'::regclass THEN 't' END || objoid)",
+    ),
     rows("pg_enum", "KNOWN ? ('t' || enumtypid)"),
     rows("pg_index", "KNOWN ? ('r' || indrelid)"),
     rows("pg_indexes pg_tables", IS_LISTED),
@@ -122,6 +126,10 @@ pub const CATALOGS: &[Offered] = &[
         // Leine's own settings would say nothing about the application's sessions.
         replaced: &[
             ("setting", "CASE source WHEN 'session' THEN reset_val ELSE COLUMN END"),
+            (
+                "source",
+                "CASE WHEN source <> 'session' THEN source WHEN reset_val = boot_val THEN 'default' ELSE 'configuration' END",
+            ),
             ("sourcefile", NOTHING),
         ],
     },
@@ -145,8 +153,9 @@ pub const CATALOGS: &[Offered] = &[
     },
 ];
 
-/// The id of a statement such as `ALTER ROLE` is a hash of its whole text.
-const QUERY_ID: &str = "CASE WHEN STATEMENTS ->> encode(sha256(convert_to(query, 'UTF8')), 'hex') ~* '^(select|with|insert|update|delete)\\M[^;…]*;?$' THEN COLUMN END";
+/// The id of a statement such as `ALTER ROLE` or `SELECT INTO` is a hash of its whole text.
+const QUERY_ID: &str = "CASE WHEN STATEMENTS ->> encode(sha256(convert_to(query, 'UTF8')), 'hex') ~* '^(select|with|insert|update|delete)\\M[^;…]*;?$' \
+     AND STATEMENTS ->> encode(sha256(convert_to(query, 'UTF8')), 'hex') !~* '^(select|with)\\M.*\\minto\\M' THEN COLUMN END";
 
 pub const DIAGNOSTICS: &[Offered] = &[
     Offered {

@@ -156,11 +156,22 @@ impl Postgres {
             }
             self.wire.run("ROLLBACK TO questions", &[]);
         }
+        let is_recursive = plan.is_recursive();
         Ok(Checked {
             text: text.to_owned(),
             plan,
             meter: Meter(scans.large_tables()),
-            rows: scans.rows(),
+            rows: match is_recursive {
+                // No estimate knows how far it goes.
+                true => scans
+                    .large_tables()
+                    .iter()
+                    .map(|(_, size)| size.rows as u64)
+                    .sum::<u64>()
+                    .min(self.limits.scan_rows)
+                    .max(scans.rows()),
+                false => scans.rows(),
+            },
             scans: verdict,
         })
     }
@@ -181,7 +192,7 @@ impl Postgres {
         // No estimate knows how far a recursion goes, so it is made to watch the counters.
         let condition = checked
             .meter
-            .condition()
+            .condition(self.limits.scan_rows)
             .filter(|_| checked.plan.is_recursive() && checked.scans.is_ok());
         let Some(condition) = condition else { return Ok(checked) };
         let Some(text) =

@@ -86,13 +86,18 @@ fn shown(
             .map(|at| &tokens[at])
             .find(|it| it.is(word))
     };
+    let has = |words| tokens.iter().any(|it| it.is_any(words));
+    let is_plain_module = has(&["fts3", "fts4", "fts5", "rtree"]) && !has(&["content", "tokenize"]);
+    let on = find("on").map_or(0, |it| it.start);
+    let body = || tokens.iter().find(|it| it.start > on && it.is_any(&["when", "begin"]));
     Some(match &**kind {
         "table" if table.kind == RelationKind::Table => {
             shown_definition(sql, table, granted).ok()?
         }
+        "table" if is_plain_module => sql.clone(),
         "index" => sql.clone(),
         "trigger" => {
-            format!("{}BEGIN SELECT '[hidden]'; END", &sql[..find("when").or(find("begin"))?.start])
+            format!("{}BEGIN SELECT '[hidden]'; END", &sql[..body()?.start])
         }
         "view"
             if find("as")

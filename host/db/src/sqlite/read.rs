@@ -280,22 +280,32 @@ impl Sqlite {
     /// About how many rows a statement has read, after this many looks at the meter.
     async fn rows_read(&mut self, looks: u64, shaped: &Shaped<'_>, reach: &Reach<'_>) -> u64 {
         let by_steps = looks.saturating_mul(STEPS_PER_LOOK) / STEPS_PER_ROW;
-        // SQLite counts the rows of a whole table in a single step.
-        let only_counts = || {
-            let words: Vec<_> = leine_policy::text::words(&shaped.text).collect();
-            words.iter().any(|it| it == "count") && !words.iter().any(|it| it == "where")
-        };
-        if reach.connection().limits.scanned_rows_per_hour.is_none()
-            || !(looks > 0 || only_counts())
-        {
+        let may_count = leine_policy::text::words(&shaped.text).any(|it| it == "count");
+        if self.limits.scanned_rows_per_hour.is_none() || (looks == 0 && !may_count) {
             return by_steps;
         }
-        let tables: Vec<_> = reach.relations.iter().map(|it| (*it).clone()).collect();
-        let sizes = self.handle.run(move |db| {
-            Ok(tables.iter().flat_map(|it| catalog::estimate_rows(db, it, 0)).flatten().sum())
+        let tables: Vec<_> =
+            reach.relations.iter().filter(|it| !it.is_view()).map(|it| (*it).clone()).collect();
+        let (program, most) = (format!("EXPLAIN {}", shaped.text), self.limits.scan_rows);
+        let rows = self.handle.run(move |db| {
+            // SQLite counts the rows of a whole table in a single step.
+            let counts = may_count
+                && db
+                    .prepare(&program)?
+                    .query_map([], |step| step.get::<_, String>(1))?
+                    .flatten()
+                    .any(|it| it == "Count");
+            let size = |table| {
+                Some(
+                    catalog::estimate_rows(db, table, if counts { most } else { 0 })
+                        .ok()??
+                        .min(most),
+                )
+            };
+            let stored: Option<u64> = tables.iter().map(size).sum();
+            Ok(stored.map_or(by_steps, |rows| if counts { rows } else { rows.min(by_steps) }))
         });
-        let stored = sizes.await.unwrap_or(by_steps);
-        if only_counts() { stored } else { by_steps.min(stored) }
+        rows.await.unwrap_or(by_steps)
     }
 
     pub(super) async fn read_rows(

@@ -62,6 +62,13 @@ impl Proposal {
     }
 }
 
+/// Until when each proposal counts against the hourly limits.
+struct Counted {
+    all: Vec<i64>,
+    to_recipient: Vec<i64>,
+    hint: &'static str,
+}
+
 impl Transaction<'_> {
     async fn find_duplicate(&mut self, dedupe: Dedupe<'_>) -> Result<Option<Proposal>> {
         let (column, value) = match dedupe.key {
@@ -91,17 +98,11 @@ impl Transaction<'_> {
 
     /// Pending proposals count however old they are, or a backlog could be sent in one burst.
     /// Those from far ahead, made by a clock that has since been corrected, do not.
-    async fn require_room_to_file(
-        &mut self,
-        new: &NewProposal,
-        limits: ProposalLimits,
-    ) -> Result<()> {
+    async fn counted(&mut self, scope: &str, to: Option<&str>) -> Result<Counted> {
         let sql = "SELECT state, recipient, created, expires, sent FROM proposals \
             WHERE scope = $1 AND (state = 'pending' OR created > $2 OR sent > $2) AND created < $3 AND sent < $3";
-        let rows: Vec<(String, String, i64, i64, i64)> = self
-            .connection
-            .fetch(sql, params![&new.scope, self.now - HOUR, self.now + HOUR])
-            .await?;
+        let rows: Vec<(String, String, i64, i64, i64)> =
+            self.connection.fetch(sql, params![scope, self.now - HOUR, self.now + HOUR]).await?;
         let (mut all, mut to_recipient) = (Vec::new(), Vec::new());
         let mut hint = "";
         for (state, recipient, created, expires, sent) in rows {
@@ -111,10 +112,20 @@ impl Transaction<'_> {
                 hint = ", or sooner once pending proposals are decided or withdrawn";
             }
             all.push(counts_until.max(created + HOUR));
-            if new.recipient == Some(recipient) && counts_until > self.now {
+            if to == Some(&recipient) && counts_until > self.now {
                 to_recipient.push(counts_until);
             }
         }
+        Ok(Counted { all, to_recipient, hint })
+    }
+
+    async fn require_room_to_file(
+        &mut self,
+        new: &NewProposal,
+        limits: ProposalLimits,
+    ) -> Result<()> {
+        let Counted { all, to_recipient, hint } =
+            self.counted(&new.scope, new.recipient.as_deref()).await?;
         require_room("proposals_per_hour", limits.per_hour, all, 1, self.now, hint)?;
         let (limit, wanted) = (limits.per_recipient_per_hour, new.recipient.iter().len());
         require_room("per_recipient_per_hour", limit, to_recipient, wanted, self.now, hint)
@@ -133,6 +144,14 @@ impl Transaction<'_> {
 }
 
 impl Ledger {
+    /// How many more proposals `per_hour` allows to the recipient of this one.
+    pub async fn left_for_recipient(&self, proposal: &Proposal, per_hour: u64) -> Result<u64> {
+        transaction!(self.store, Kill, |tx| {
+            let counted = tx.counted(&proposal.scope, proposal.recipient.as_deref()).await?;
+            Ok(per_hour.saturating_sub(counted.to_recipient.len() as u64))
+        })
+    }
+
     /// The proposal that `file` would return in place of a new one.
     pub async fn find_duplicate(&self, dedupe: Dedupe<'_>) -> Result<Option<Proposal>> {
         transaction!(self.store, Kill, |tx| {

@@ -5,6 +5,7 @@ mod cache;
 mod connection;
 mod direct;
 mod open;
+mod presence;
 mod transaction;
 
 use std::fmt::Display;
@@ -20,6 +21,7 @@ use tokio::sync::{Mutex, MutexGuard, OnceCell};
 pub(crate) use cache::Cache;
 pub(crate) use connection::{Connection, Param, Row, placeholders, storable};
 pub(crate) use open::Location;
+pub(crate) use presence::Presence;
 pub(crate) use transaction::{Durability, Transaction};
 
 use crate::clock;
@@ -79,6 +81,7 @@ impl Slot {
 macro_rules! reconnecting {
     ($store:expr, $slot:expr, |$connection:ident| $step:expr) => {
         loop {
+            $store.location.require_present()?;
             let kept = $slot.connection.take();
             let is_new = kept.is_none();
             let mut $connection = match kept {
@@ -143,7 +146,16 @@ impl Store {
         durability: Durability,
     ) -> Result<Transaction<'a>> {
         let (connection, ()) = reconnecting!(self, slot, |connection| connection.lock(durability));
-        Transaction::start(slot, connection).await
+        let known = slot.cache.head.clone();
+        let mut tx = Transaction::start(slot, connection).await?;
+        // Only an older copy moves the head back. A shared ledger may fail over to one.
+        if matches!(self.location, Location::Embedded(..))
+            && known.as_ref().is_some_and(|it| it.seq > tx.head.seq)
+        {
+            tx.cache().head = known;
+            return tx.end(Err(presence::replaced())).await;
+        }
+        Ok(tx)
     }
 
     /// Appends the record that `write` makes of the ledger's state and the time.
@@ -159,6 +171,7 @@ impl Store {
         }
         let (seq, value) = bounded(async {
             let mut slot = self.slot.lock().await;
+            self.location.require_present()?;
             let mut in_doubt = None;
             if let Some(head) = slot.cache.head.clone()
                 && let Some(mut connection) = slot.connection.take()
@@ -167,7 +180,7 @@ impl Store {
                 let (mut record, value) = write(&mut slot.cache, now);
                 record.seal(&head, now);
                 let appended = match &self.location {
-                    Location::Embedded(home) => Ok(slot.append_directly(home, &record, &head)),
+                    Location::Embedded(home, _) => Ok(slot.append_directly(home, &record, &head)),
                     Location::Shared(..) => connection.append(&record, &head).await,
                 };
                 match appended {
@@ -184,7 +197,7 @@ impl Store {
             Box::pin(self.append_locked(slot, in_doubt, &write)).await
         })
         .await?;
-        if seq % RECORDS_PER_CHECKPOINT == 0 && matches!(self.location, Location::Embedded(_)) {
+        if seq % RECORDS_PER_CHECKPOINT == 0 && matches!(self.location, Location::Embedded(..)) {
             tokio::spawn(self.clone().checkpoint());
         }
         Ok((seq, value))

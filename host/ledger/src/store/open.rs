@@ -8,6 +8,7 @@ use sqlx::ConnectOptions;
 use sqlx::postgres::{PgConnectOptions, PgSslMode};
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode};
 
+use super::presence::{Presence, require_not_lost};
 use super::{Connection, Durability, bounded, trouble};
 use crate::home::Home;
 
@@ -33,15 +34,22 @@ pub(super) const SQLITE_PRAGMAS: [(&str, &str); 4] = [
 ];
 
 pub(crate) enum Location {
-    Embedded(Home),
+    Embedded(Home, Presence),
     Shared(DatabaseUrl, Option<String>),
 }
 
 impl Location {
+    pub fn require_present(&self) -> Result<()> {
+        match self {
+            Self::Embedded(home, presence) => presence.require_same(home),
+            Self::Shared(..) => Ok(()),
+        }
+    }
+
     pub async fn open(&self) -> Result<Connection> {
         bounded(async {
             let mut connection = match self {
-                Self::Embedded(home) => open_sqlite(home).await?,
+                Self::Embedded(home, presence) => open_sqlite(home, presence).await?,
                 Self::Shared(url, password) => open_postgres(url, password.as_deref()).await?,
             };
             // A ledger without tables fails this read, and real trouble recurs in `migrate`.
@@ -54,9 +62,11 @@ impl Location {
     }
 }
 
-async fn open_sqlite(home: &Home) -> Result<Connection> {
+async fn open_sqlite(home: &Home, presence: &Presence) -> Result<Connection> {
+    presence.require_same(home)?;
     // SQLite does not wait for its own lock while it switches a new file to WAL.
     let _opening = home.lock("ledger.lock").await?;
+    require_not_lost(home)?;
     home.create_once(SQLITE_FILE, &[])?;
     let path = home.path(SQLITE_FILE);
     let options = SqliteConnectOptions::new()
@@ -68,9 +78,8 @@ async fn open_sqlite(home: &Home) -> Result<Connection> {
     let options =
         SQLITE_PRAGMAS.iter().fold(options, |options, (name, value)| options.pragma(*name, *value));
     let sqlite = options.connect().await;
-    sqlite
-        .map(Connection::Sqlite)
-        .map_err(|error| trouble(format!("`{}`: {error}", path.display())))
+    let sqlite = sqlite.map_err(|error| trouble(format!("`{}`: {error}", path.display())))?;
+    presence.note(home).map(|()| Connection::Sqlite(sqlite))
 }
 
 async fn open_postgres(url: &DatabaseUrl, password: Option<&str>) -> Result<Connection> {

@@ -163,11 +163,11 @@ fn an_anchor_exposes_a_log_that_was_cut_with_care() {
         call(&ledger, &CALL, 9).await.unwrap();
         let anchor = ledger.verify().await.unwrap().head;
         call(&ledger, &CALL, 9).await.unwrap();
-        ledger.verify_from(Some(&anchor)).await.unwrap();
+        ledger.verify_from(Some(&anchor), &[]).await.unwrap();
         let cut = "DELETE FROM audit WHERE seq > 1;
             UPDATE head SET seq = 1, hash = (SELECT hash FROM audit)";
         world.tamper(cut).await;
         ledger.verify().await.unwrap();
-        refused(Rule::Ledger, ledger.verify_from(Some(&anchor)).await);
+        refused(Rule::Ledger, ledger.verify_from(Some(&anchor), &[]).await);
     });
 }

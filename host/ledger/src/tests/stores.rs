@@ -64,7 +64,7 @@ fn a_ledger_moves_whole_and_once() {
 
         assert_eq!(local.move_to(&shared).await.unwrap().records, before.records + 1);
         let host = Ledger::new(&world.folder.path().join("elsewhere"), world.url());
-        host.verify_from(Some(&before.head)).await.unwrap();
+        host.verify_from(Some(&before.head), &[]).await.unwrap();
         assert!(host.controls().await.unwrap().paused);
         assert_eq!(recall(&host, "t").await.unwrap(), [format!("email={EMAIL}")]);
         assert_eq!(file(&host, new("a")).await, sent);

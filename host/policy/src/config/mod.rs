@@ -5,6 +5,9 @@ mod digest;
 mod explain;
 mod parse;
 mod target;
+/// A read of fewer rows costs nothing of `scanned_rows_per_hour`, and works when none of that is left.
+pub const CHEAP_ROWS: u64 = 10_000;
+
 #[cfg(test)]
 mod tests;
 mod values;

@@ -6,7 +6,7 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Hint {
     Harmless,
-    /// It has a private word, but may only be about that, as `email_frequency` is.
+    /// It has a private word, but may only be about that, as `email_signature` is.
     Possible,
     /// It ends in one, and is private unless it is a mere switch, as `send_email` may be.
     Likely,
@@ -119,7 +119,10 @@ pub fn is_written(column: &str) -> bool {
 pub fn may_hold_anything(column: &str) -> bool {
     let is_role =
         is_person_role(column) && !name_words(column).iter().any(|it| listed("id uuid", it));
-    is_free_text(column) || is_written(column) || is_role || listed("cc bcc", column)
+    is_free_text(column)
+        || is_written(column)
+        || is_role
+        || name_words(column).iter().any(|it| listed("cc bcc link url", it))
 }
 
 pub fn holds_credentials(table: &str) -> bool {
@@ -296,6 +299,6 @@ mod tests {
         {
             assert_eq!(hint("users", column, data_type), Hint::Harmless, "{column}");
         }
-        assert_eq!(hint("users", "email_frequency", "text"), Hint::Possible);
+        assert_eq!(hint("users", "email_signature", "text"), Hint::Possible);
     }
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::shapes::{Found, Marker};
 
 /// No private number is written with more.
-const LONGEST: usize = 64;
+pub const LONGEST: usize = 64;
 
 fn is(text: &[u8], at: usize, test: fn(&u8) -> bool) -> bool {
     text.get(at).is_some_and(test)
@@ -28,7 +28,7 @@ fn has_more_hex<'t>(rest: impl Iterator<Item = &'t u8> + Clone) -> bool {
 
 /// Where a number that starts at `start` could end, the last place first.
 fn word_ends(text: &[u8], start: usize, is_part: fn(&u8) -> bool) -> impl Iterator<Item = usize> {
-    let is_inside = |it: &&u8| is_part(it) || b" +./()-".contains(it) || !it.is_ascii();
+    let is_inside = |it: &&u8| is_part(it) || b" +./()\\-".contains(it) || !it.is_ascii();
     let length = text[start..].iter().take(LONGEST).take_while(is_inside).count();
     (start + 1..=start + length)
         .rev()
@@ -45,7 +45,7 @@ pub fn iban(text: &[u8], at: Range<usize>) -> Option<Found> {
         return None;
     }
     let mut ends = word_ends(text, at.start, u8::is_ascii_alphanumeric)
-        .chain(word_ends(text, at.start, u8::is_ascii_digit).take(1))
+        .chain(word_ends(text, at.end, u8::is_ascii_digit))
         .filter(|end| *end >= at.end);
     Some((at.start..ends.find(is_valid)?, Marker::Iban))
 }
@@ -55,8 +55,9 @@ pub fn ipv4(text: &[u8], at: Range<usize>) -> Option<Found> {
     let is_part = has_more_digits(text, at.start.wrapping_sub(1), at.start.wrapping_sub(2))
         || is(text, at.end, u8::is_ascii_digit);
     let (before, written) = (&text[..at.start], str::from_utf8(&text[at.clone()]).ok()?);
-    let is_version = [&b"ersion "[..], b"ersion=", b" v"].iter().any(|lead| before.ends_with(lead))
-        || (before.ends_with(b"/") && !before.ends_with(b"//") && written.ends_with(".0.0"));
+    let is_version =
+        [&b"ersion "[..], b"ersion=", b"ersion: ", b" v"].iter().any(|lead| before.ends_with(lead))
+            || (before.ends_with(b"/") && !before.ends_with(b"//") && written.ends_with(".0.0"));
     let is_valid = written.split('.').all(|it| it.parse::<u8>().is_ok());
     (is_valid && !is_part && !is_version).then_some((at, Marker::Ip))
 }
@@ -102,10 +103,11 @@ fn kind_of(written: &str) -> Option<Marker> {
     let groups: Vec<_> =
         written.split(|c: char| !c.is_ascii_digit()).filter(|it| !it.is_empty()).collect();
     let (lengths, digits) = (Vec::from_iter(groups.iter().map(|it| it.len())), groups.concat());
-    let is_period = written.contains('.') && (written.contains(" - ") || written.contains(".-"));
+    let is_period = written.contains('.') && written.contains('-');
     let is_date = is_period
         || (matches!(lengths[..], [1 | 2, 1 | 2, 4, ..]) && written.contains(['.', '/', '-']));
     let is_phone = match written.trim_start_matches('(').as_bytes() {
+        [b'+', b'0', ..] => false,
         [b'+', ..] => {
             (8..=15).contains(&digits.len())
                 && !(matches!(lengths[..], [_, ..9]) && written.contains('.'))
@@ -115,16 +117,16 @@ fn kind_of(written: &str) -> Option<Marker> {
         }
         _ => matches!(lengths[..], [3, 3, 4] | [1, 3, 3, 4]),
     };
-    let is_card = (14..=19).contains(&digits.len())
+    let is_card = (13..=19).contains(&digits.len())
         && lengths[..lengths.len() - 1].iter().all(|it| *it >= 4)
         && !written.contains(['/', '+'])
         && !(groups.len() == 2 && written.contains('.'))
         && card_validate::Validate::from(&digits).is_ok();
     if is_card {
         Some(Marker::Card)
-    } else if is_phone {
-        Some(Marker::Phone)
+    } else if lengths == [3, 2, 4] && written.matches('-').count() == 2 {
+        Some(Marker::Private)
     } else {
-        (lengths == [3, 2, 4] && written.matches('-').count() == 2).then_some(Marker::Private)
+        is_phone.then_some(Marker::Phone)
     }
 }

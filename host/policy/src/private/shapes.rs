@@ -72,21 +72,21 @@ fn compiled(pattern: &str) -> Regex {
 pub static CREDENTIALS: LazyLock<[Shape; 2]> = LazyLock::new(|| {
     [
         Shape::new(patterns::TOKENS, b"-_.:=/1ABE", Verdict::Always(Marker::Secret)),
-        Shape::new(patterns::STORED_SECRETS, b"$:=", Verdict::Always(Marker::Secret)),
+        Shape::new(patterns::STORED_SECRETS, b"$:=>", Verdict::Always(Marker::Secret)),
     ]
 });
 
 pub static PERSONAL: LazyLock<[Shape; 8]> = LazyLock::new(|| {
     const DIGITS: &[u8] = b"0123456789";
     [
-        Shape::new(patterns::LINKS, b"/?", Verdict::Judged(link)),
+        Shape::new(patterns::LINKS, b"/?%", Verdict::Judged(link)),
         Shape::new(patterns::EMAILS, b"@%&\\", Verdict::Judged(email)),
         Shape::new(patterns::IBANS, DIGITS, Verdict::Judged(numbers::iban)),
         Shape::new(patterns::NUMBERS, DIGITS, Verdict::Judged(numbers::number)),
         Shape::new(patterns::NAMED_PHONES, DIGITS, Verdict::Always(Marker::Phone)),
         Shape::new(patterns::IPV4, DIGITS, Verdict::Judged(numbers::ipv4)),
         Shape::new(patterns::IPV6, b":", Verdict::Judged(numbers::ipv6)),
-        Shape::new(patterns::PERSONAL_FIELDS, b":=", Verdict::Always(Marker::Private)),
+        Shape::new(patterns::PERSONAL_FIELDS, b":=>", Verdict::Always(Marker::Private)),
     ]
 });
 
@@ -110,9 +110,18 @@ impl Shape {
                 }
                 Verdict::Always(marker) => {
                     let groups = self.pattern.captures_at(text, whole.start())?;
-                    return Some((groups.iter().flatten().last()?.range(), marker));
+                    let value = groups.iter().flatten().last()?;
+                    let word = str::from_utf8(value.as_bytes())
+                        .unwrap_or_default()
+                        .split([' ', ','])
+                        .next();
+                    if !word.is_some_and(|it| listed(patterns::NO_VALUES, &it.to_lowercase())) {
+                        return Some((value.range(), marker));
+                    }
+                    from = value.start();
                 }
                 Verdict::Judged(judge) => match judge(text, whole.range()) {
+                    None if whole.len() > numbers::LONGEST => from = whole.end(),
                     // Its next word may be the start of something private.
                     None => {
                         let mut rest = whole.as_bytes().iter().skip(1);
@@ -192,6 +201,13 @@ fn link(text: &[u8], at: Range<usize>) -> Option<Found> {
         &["apikey", "authorization", "passw", "secret", "sess", "signature", "ticket", "token"];
     let url = String::from_utf8_lossy(&text[at.clone()]);
     let kept = url.trim_end_matches(['.', ',', ')', ';', '!', '?', '\\']);
+    let length = kept.len();
+    let escapes =
+        [("\\u0026", "&"), ("%26", "&"), ("%2F", "/"), ("%3A", ":"), ("%3D", "="), ("%3F", "?")];
+    let kept = escapes.iter().fold(Cow::from(kept), |url, (escape, sign)| {
+        if url.contains(escape) { url.replace(escape, sign).into() } else { url }
+    });
+    let kept = &*kept;
     let mut names = kept.split(['?', '&', '#']).skip(1).filter_map(|pair| pair.split_once('='));
     let is_key = |name: &str| {
         let words = name_words(name);
@@ -214,7 +230,7 @@ fn link(text: &[u8], at: Range<usize>) -> Option<Found> {
     let is_private = names.any(|(name, _)| is_key(name))
         || path.split(|c: char| !c.is_ascii_alphanumeric()).any(is_random)
         || path.split(['/', '=', '?', '&', '\\', '.', '#']).any(is_uuid);
-    is_private.then(|| (at.start..at.end - (url.len() - kept.len()), Marker::Link))
+    is_private.then(|| (at.start..at.end - (url.len() - length), Marker::Link))
 }
 
 #[cfg(test)]
@@ -247,6 +263,24 @@ mod tests {
                 "id: 7\nstreet:\n- Old Lane\n- New Lane\nplan: pro",
                 "id: 7\nstreet:\n- [private]\nplan: pro",
             ),
+            (
+                "first_name=Anna&plan=pro {'street': 'Old Lane 4'}",
+                "first_name=[private]&plan=pro {'street': '[private]'}",
+            ),
+            (
+                r#"password: "two words", <pwd>abc</pwd>"#,
+                r#"password: "[secret]", <pwd>[secret]</pwd>"#,
+            ),
+            ("street: |\n  Old Lane 4\nplan: pro", "street: |\n  [private]\nplan: pro"),
+            (
+                r"j\u00f6rg@b\u00fccher.de 030\/12345678 To=%2B491711234567",
+                "[email] [phone] To=%2B[phone]",
+            ),
+            (
+                "请联系anna@example.org谢谢 {'phone1': '2025550143'}",
+                "请联系[email]谢谢 {'phone1': '[phone]'}",
+            ),
+            ("next=https%3A%2F%2Fexample.org%2F9f8a7b6c5d4e3f2a1b0c", "next=[link]"),
             ("Password:  hunter22 ok", "Password:  [secret] ok"),
             (r#"{"password": "it's so"}"#, r#"{"password": "[secret]"}"#),
             ("card-4111111111111111exp, 4111 1111 1111 1111-12/27", "card-[card]exp, [card]-12/27"),
@@ -271,8 +305,9 @@ mod tests {
             "https://example.org/2024/05/a-long-title-of-a-post?page=2",
             "0f8bf257-0123-4567-8901-234567890123 std::vector +12.3456789",
             "4111 1111 1111 1112 @home",
+            r#"10:30:00 +0200 1234 ms, iPhone 15 2024-05-01, 08.00-12.00 13.00-17.00, {"is_secret":false}"#,
             "10:05:07 2024-05-01, 09:00 01.02.2024, 01.02.24 - 05.02.24, 01/02/2024 1234",
-            "Chrome/120.0.0.0 Face::add logo@2x.png https://example.org/?zipcode=1&design=blue",
+            "Chrome/120.0.0.0 Face::add logo@2x.png https://example.org/?barcode=1&design=blue",
         ] {
             assert_eq!(scrub(text), text);
         }

@@ -88,8 +88,11 @@ impl Baseline {
             .map(String::as_str)
     }
 
-    /// The tables that are gone, and had the very columns of a new one.
-    pub fn old_names(&self, table: &Relation, catalog: &Catalog) -> Vec<Name> {
+    /// The known tables that had the very columns of a new one, which may be their copy or their new name.
+    pub fn likenesses(&self, table: &Relation) -> Vec<Name> {
+        if of(&self.first, table).is_some() || table.is_view() || table.is_partition {
+            return Vec::new();
+        }
         let all = self
             .first
             .iter()
@@ -97,9 +100,8 @@ impl Baseline {
             .flat_map(|(schema, tables)| tables.iter().map(move |it| (schema, it)));
         let same = all
             .filter(|(_, (_, columns))| columns.iter().eq(table.columns.iter().map(|it| &it.name)));
-        let names =
-            same.map(|(schema, (name, _))| Name { schema: schema.clone(), name: name.clone() });
-        names.filter(|name| catalog.get(name).is_none()).collect()
+        same.map(|(schema, (name, _))| Name { schema: schema.clone(), name: name.clone() })
+            .collect()
     }
 
     /// That of a column which guard.toml does not name.
@@ -135,18 +137,20 @@ fn for_being_new(table: &Relation, column: &Column, open: Option<Arc<Open>>) -> 
     Protection { cover: Cover::Masked, lookup: false, origin, open, is_new: true }
 }
 
-/// Whether a late column could be a protected one whose name another has taken.
+/// Whether a column could be a protected one whose name, or whose table's, another has taken.
 pub fn may_be_renamed(
     table: &Relation,
     column: &str,
     catalog: &Catalog,
     connection: &Connection,
 ) -> bool {
-    let names = |old: &str| {
+    let is_protected = |table: &Name, column: &str| {
         ColumnPattern::all(connection)
-            .any(|it| it.names_table(&table.schema, &table.name) && it.names_column(old))
+            .any(|it| it.names_table(&table.schema, &table.name) && it.names_column(column))
     };
-    !table.is_view() && catalog.baseline.displaced(table, column).is_some_and(names)
+    let displaced = catalog.baseline.displaced(table, column).filter(|_| !table.is_view());
+    displaced.is_some_and(|old| is_protected(&table.full_name(), old))
+        || catalog.baseline.likenesses(table).iter().any(|old| is_protected(old, column))
 }
 
 /// How a column is protected that was added to one of `family` later, and that guard.toml does not name.

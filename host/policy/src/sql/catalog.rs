@@ -298,7 +298,15 @@ pub enum Caller {
         name: String,
         id: u32,
     },
-    Cast {},
+    Cast {
+        /// Functions that make JSON then call it too, and no parse tree says so.
+        #[serde(default)]
+        to_json: bool,
+    },
+    /// A range type, which compares or measures its bounds with it.
+    Range {
+        id: u32,
+    },
     /// An operator class, with its operators, and the type that it orders and the array of that.
     Class {
         operators: Vec<u32>,

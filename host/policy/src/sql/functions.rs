@@ -98,6 +98,19 @@ const LOOKUPS: &[&str] = &[
 const COMPARISONS: &[&str] = &["=", "<>", "<", "<=", ">", ">="];
 const PATTERNS: &[&str] = &["~~", "!~~", "~~*", "!~~*", "~", "!~"];
 
+/// The ids of the built-in ones.
+const RANGE_OPERATORS: std::ops::RangeInclusive<u32> = 3882..=3900;
+const JSON_MAKERS: &[&str] = &[
+    "*to_json*",
+    "json*_agg*",
+    "json*_build_*",
+    "json_array",
+    "json_arrayagg",
+    "json_object",
+    "json_objectagg",
+    "json_scalar",
+];
+
 pub(super) fn listed(patterns: &[&str], name: &str) -> bool {
     patterns.iter().any(|pattern| wildcard(pattern, name))
 }
@@ -178,6 +191,9 @@ impl Called {
                     || (self.compares_unnamed && self.types.contains(own))
             }
             Some(Caller::Types { .. }) => self.checks_domain,
+            Some(Caller::Range { id }) => {
+                self.types.contains(id) && self.operators.range(RANGE_OPERATORS).next().is_some()
+            }
             _ => self.functions.contains(&function.id),
         }
     }
@@ -189,6 +205,18 @@ pub(super) struct FunctionGuard<'a> {
 }
 
 impl<'a> FunctionGuard<'a> {
+    /// Refuses code with these `words` if it makes JSON, and a refused function casts some type to that.
+    pub fn check_json_casts(&self, mut words: impl Iterator<Item = impl AsRef<str>>) -> Result<()> {
+        let mut casts = self
+            .overloads(IMPLICIT)
+            .iter()
+            .filter(|it| matches!(it.caller, Some(Caller::Cast { to_json: true })));
+        match casts.find_map(|it| self.judge(it).err()) {
+            Some(refusal) if words.any(|word| listed(JSON_MAKERS, word.as_ref())) => Err(refusal),
+            _ => Ok(()),
+        }
+    }
+
     /// Refuses what the script certainly calls, and returns the suspects.
     pub fn check(
         &self,
@@ -209,6 +237,7 @@ impl<'a> FunctionGuard<'a> {
         }
         if dialect.rules().calls.overloading {
             self.check_types(script, absent_types)?;
+            self.check_json_casts(tokens.iter().map(|it| &it.name))?;
             suspects.extend(self.unspelled(tokens));
             suspects.extend(self.check_typed_values(script)?);
         }
@@ -250,7 +279,7 @@ impl<'a> FunctionGuard<'a> {
                     || (PATTERNS.contains(&&**name) && has(&["like", "ilike", "similar"]))
                     || has(&[name])
             }
-            Some(Caller::Cast {} | Caller::Class { .. }) => true,
+            Some(Caller::Cast { .. } | Caller::Class { .. } | Caller::Range { .. }) => true,
             Some(Caller::Types { .. }) | None => false,
         };
         let refused = self.overloads(IMPLICIT).iter().filter(|it| self.judge(it).is_err());
@@ -385,7 +414,8 @@ impl<'a> FunctionGuard<'a> {
             Some(Caller::Operator { name, .. }) => {
                 format!("stands behind the operator `{name}` and ")
             }
-            Some(Caller::Cast {}) => "stands behind a cast and ".to_owned(),
+            Some(Caller::Range { .. }) => "compares the bounds of a range and ".to_owned(),
+            Some(Caller::Cast { .. }) => "stands behind a cast and ".to_owned(),
             Some(Caller::Class { .. }) => "orders the values of a type and ".to_owned(),
             Some(Caller::Types { .. }) => "checks the values of a domain and ".to_owned(),
             None => String::new(),

@@ -260,11 +260,16 @@ pub fn without_values(sql: &str, dialect: Dialect, known: &Vocabulary) -> String
             || (["set", "alter", "change"].contains(&&*verb) && ["=", "to"].contains(&&*word))
             || (["create", "alter"].contains(&&*verb)
                 && listed("event function policy procedure rule trigger view", &previous));
+        let starts_value = listed(
+            "( , and by call distinct else having not or returning select then when where",
+            &previous,
+        ) || previous.ends_with(['=', '<', '>', '+', '-', '*', '/', '|']);
         let is_called = lexer.rest().trim_ascii_start().starts_with(b"(")
-            && !listed(". exists from into join on references table update", &previous);
-        let is_hidden = text.starts_with(|c: char| c.is_alphabetic() || "_\"`".contains(c))
-            && !is_called
-            && !known.has(&word);
+            && starts_value
+            && listed("call delete insert replace select update with", &verb);
+        let is_name =
+            text.starts_with(|c: char| c.is_alphabetic() || !c.is_ascii() || "_\"`".contains(c));
+        let is_hidden = is_name && !is_called && !known.has(&word);
         previous = word;
         let piece = match kind {
             Ok(None) if start.len() == sql.len() => return shown,

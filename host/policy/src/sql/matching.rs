@@ -37,7 +37,9 @@ impl Analysis<'_> {
     /// so that the budget counts it as one guess.
     fn guess(&self, literal: &Span, of: &ValueType) -> Option<String> {
         let token = &self.script.tokens[literal.end - 1];
-        if literal.len() > 1 && token.kind == Kind::Text && of.name != "date" {
+        // The engine has rules of its own for a year of fewer digits.
+        let is_short_year = of.name == "year" && token.unquoted().len() != 4;
+        if is_short_year || (literal.len() > 1 && token.kind == Kind::Text && of.name != "date") {
             return None;
         } else if token.kind == Kind::Number {
             // Elsewhere the text would be read as a number, so that `'012 Main St'` equals 12.
@@ -81,7 +83,12 @@ impl Analysis<'_> {
             return Ok(None);
         };
         let Some(real) = self.real(column)? else { return Ok(None) };
-        let value = self.binder.values(&guess, Some(Kind::Text), of).concat();
+        // In lower case, PostgreSQL's padded text is plain text.
+        let name = if of.name.ends_with("bpchar") { "text" } else { &of.name };
+        let value = self
+            .binder
+            .values(&guess, Some(Kind::Text), &ValueType { name: name.into(), ..of.clone() })
+            .concat();
         self.lookups.insert(guess);
         self.matched.insert(column.taint.protection.origin.clone());
         self.real_uses.compares = true;
@@ -117,8 +124,14 @@ impl Analysis<'_> {
                 is_from_elsewhere |=
                     !issued.columns.iter().any(|column| **column == *protection.origin);
                 // Another column may have spelled the same number otherwise.
-                let whole = number(&issued.value, &value_type)
-                    .filter(|_| value_type.family == Family::Integer && issued.value.contains('.'));
+                let whole = match value_type.family {
+                    Family::Integer => number(&issued.value, &value_type),
+                    Family::Float if !issued.value.contains('e') => {
+                        Some(issued.value.trim_end_matches('0').trim_end_matches('.').into())
+                    }
+                    _ => None,
+                };
+                let whole = whole.filter(|_| issued.value.contains('.'));
                 texts.push((whole.unwrap_or_else(|| issued.value.clone()), None));
             } else if let Some(guess) = self.guess(literal, &value_type).filter(|_| may_look_up) {
                 if !is_valid(&guess, &value_type) {
@@ -134,8 +147,10 @@ impl Analysis<'_> {
             }
         }
         // The host cannot tell if such a type would take the value, and the engine's error would quote it.
-        let as_text =
-            value_type.ungroupable || (is_from_elsewhere && value_type.family == Family::Other);
+        let takes_any =
+            dialect == crate::config::Dialect::MySql && value_type.name.contains("time");
+        let as_text = value_type.ungroupable
+            || (is_from_elsewhere && value_type.family == Family::Other && !takes_any);
         let text_type =
             ValueType { family: Family::Text, name: "text".into(), ..ValueType::default() };
         let as_text = as_text && (real.is_some() || !value_type.ungroupable);

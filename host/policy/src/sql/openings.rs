@@ -6,9 +6,8 @@ use super::cover::{Extra, Place};
 use super::failing::COMPARISONS;
 use super::lexer::Kind;
 use super::mentions::Mention;
-use super::parse::Parser;
 use super::partial::{Open, is_open};
-use super::picking::{Picking, plain_text, turns};
+use super::picking::{Picking, plain_text};
 use super::scope::Field;
 use super::splice::{literal, quote};
 use super::syntax::{Factor, Joined, Span};
@@ -110,14 +109,13 @@ impl Analysis<'_> {
         self.spend(script.tokens.len())?;
         let reader = script.tables[place.table].reader.map(|at| &script.readers[at]);
         let joined = self.join_conditions.get(&place.table).into_iter().flatten().cloned();
-        let mut conditions: Vec<_> =
-            joined.chain(reader.and_then(|it| it.filter.clone())).collect();
-        conditions.extend(self.conditions_around(span.start, site)?);
-        let picked = Picking { script, table: place.table, by, keys };
-        let is_picked = conditions.into_iter().any(|it| picked.holds_in(it))
+        let mut conditions = joined.chain(reader.and_then(|it| it.filter.clone()));
+        let picking = Picking { script, table: place.table, by, keys };
+        let is_picked = conditions.any(|it| picking.holds_in(it))
             || self
-                .case_operand(span.start, site)?
-                .is_some_and(|(operand, when)| picked.is_key(&operand) && picked.are_open(when));
+                .levels(span.start, site)?
+                .into_iter()
+                .any(|level| picking.guards(span.start, level));
         if self.mode == Mode::View || !is_picked {
             return Ok(false);
         }
@@ -140,67 +138,6 @@ impl Analysis<'_> {
         }
         levels.push(site.expr.span.clone());
         Ok(levels)
-    }
-
-    /// What must hold for the token at `at` to matter: its `WHEN`, `IF` or `FILTER`, or its side of `OR`.
-    fn conditions_around(&mut self, at: usize, site: Site) -> Traced<Vec<Span>> {
-        let (script, mut conditions) = (self.script, Vec::new());
-        let parser = Parser::new(&script.tokens, script.dialect);
-        for level in self.levels(at, site)? {
-            let (turns, open) = (turns(script, level.clone()), level.start.wrapping_sub(1));
-            let is_in_brackets =
-                script.is(open, &["("]) && script.tokens[open].partner == level.end;
-            if is_in_brackets
-                && script.is(level.end + 1, &["filter"])
-                && script.is(level.end + 3, &["where"])
-            {
-                conditions.push(level.end + 4..script.tokens[level.end + 2].partner);
-            }
-            match turns[..turns.partition_point(|turn| *turn < at)] {
-                [.., when, then] if script.is(when, &["when"]) && script.is(then, &["then"]) => {
-                    conditions.push(when + 1..then)
-                }
-                [comma]
-                    if is_in_brackets
-                        && script.is(open - 1, &["if", "iif"])
-                        && script.is(comma, &[","]) =>
-                {
-                    conditions.push(level.start..comma)
-                }
-                _ if !turns.is_empty() => {}
-                _ => conditions.extend(
-                    parser
-                        .split(level, |at| script.is(at, &["or"]))
-                        .into_iter()
-                        .find(|side| side.contains(&at)),
-                ),
-            }
-        }
-        Ok(conditions)
-    }
-
-    /// For a token in a branch of `CASE operand WHEN value`, those two.
-    fn case_operand(&mut self, at: usize, site: Site) -> Traced<Option<(Span, Span)>> {
-        let script = self.script;
-        Ok(self.levels(at, site)?.into_iter().find_map(|level| {
-            let turns = turns(script, level);
-            let before = &turns[..turns.partition_point(|turn| *turn < at)];
-            let case = before
-                .iter()
-                .rposition(|it| script.is(*it, &["case", "end"]))
-                .filter(|it| script.is(before[*it], &["case"]))?;
-            match before[case..] {
-                [case, first, ..] => match *before {
-                    [.., when, then]
-                        if script.is(when, &["when"]) && script.is(then, &["then"]) =>
-                    {
-                        Some((case + 1..first, when + 1..then))
-                    }
-                    _ => None,
-                },
-                _ => None,
-            }
-        }))
     }
 
     /// The end of the JSON arrow at `at`, which some engines' lexers cut in two.
@@ -227,7 +164,11 @@ impl Analysis<'_> {
                 });
                 // An index, a wildcard or a quoted dot ends what is known of the path.
                 let is_whole = !path.contains('*') && path.matches('"').count() % 2 == 0;
-                unquoted.take_while(|step| is_whole && !step.contains('"')).chain([""]).collect()
+                let is_plain = !path.contains(['[', '*', '"']);
+                unquoted
+                    .take_while(|step| is_whole && !step.contains('"'))
+                    .chain((!is_plain).then_some(""))
+                    .collect()
             }
             None if self.script.is(at - 1, &["#>", "#>>"]) => {
                 let list = text.strip_prefix('{').and_then(|it| it.strip_suffix('}'));

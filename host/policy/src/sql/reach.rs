@@ -199,6 +199,7 @@ impl<'a> Reach<'a> {
             return Ok(());
         }
         if self.catalog.dialect.rules().calls.overloading {
+            self.functions().check_json_casts(crate::text::words(definition))?;
             return relation.calls.iter().try_for_each(|function| self.functions().judge(function));
         }
         if definition.is_empty() {
@@ -219,7 +220,7 @@ impl<'a> Reach<'a> {
         suspects.try_for_each(|function| self.functions().judge(function))
     }
 
-    /// Counts rows against the budget for scans, whether or not the read then succeeds.
+    /// Counts rows against the budget for scans, whether or not the read then succeeds. The last note holds.
     pub fn note_scan(&self, rows: u64) {
         self.access.note_scan(rows);
     }

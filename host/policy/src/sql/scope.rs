@@ -269,7 +269,17 @@ impl From<Error> for Stop {
 
 impl Taint {
     pub fn misused(&self, usage: &'static str) -> Stop {
-        Stop::Misuse(Misuse { protection: self.protection.clone(), usage })
+        // No value of such a type can be matched, so the help must not offer that.
+        let is_opaque = self.value_type.as_ref().is_some_and(|it| it.ungroupable);
+        let usage =
+            if is_opaque && usage == Clause::Where.usage() { "in a condition" } else { usage };
+        Stop::Misuse(Misuse {
+            protection: Protection {
+                lookup: self.protection.lookup && !is_opaque,
+                ..self.protection.clone()
+            },
+            usage,
+        })
     }
 
     /// Whether equal values of the two have equal tokens.

@@ -111,7 +111,12 @@ impl<'a> Binder<'a> {
     pub fn values(&mut self, text: &str, typed_as: Option<Kind>, of: &ValueType) -> Vec<String> {
         // The engine would quote a text that it cannot convert, or take it for zero.
         let slot = self.slot(if is_valid(text, of) { text } else { "" });
-        let typed = (self.dialect.rules().hiding.typed)(&slot, of);
+        // PostgreSQL compares a number with such a column at double precision.
+        let is_widened = typed_as == Some(Kind::Number)
+            && of.family == Family::Float
+            && (of.name == "real" || of.name.ends_with("float4"));
+        let wider = is_widened.then(|| ValueType { name: "float8".into(), ..of.clone() });
+        let typed = (self.dialect.rules().hiding.typed)(&slot, wider.as_ref().unwrap_or(of));
         match (of.family, typed_as) {
             (Family::Mixed, Some(Kind::Text)) => vec![slot],
             (Family::Mixed, None) => vec![typed, slot],

@@ -67,7 +67,11 @@ fn warnings(inspection: &Inspection) -> Html {
 fn effect(preview: &Preview, budget: Option<Budget>) -> Html {
     let Preview { statements, recipient, text, details, notes, .. } = preview;
     let budget = budget.map(|Budget { left, per_hour }| {
-        html!(r#" <span class="tag">{} of {} messages left this hour</span>"#, left, per_hour)
+        html!(
+            r#" <span class="tag">{} of {} messages left this hour after this one</span>"#,
+            left,
+            per_hour
+        )
     });
     let details = each(details, |(name, value)| {
         html!(r#"<dt>{}</dt><dd><code class="text">{}</code></dd>"#, name, changes::value(value))

@@ -46,7 +46,7 @@ pub async fn run() -> anyhow::Result<()> {
     agent.stop().await?;
 
     heading("Every call, refusal and decision is in a hash-chained log");
-    let verified = guard.host.local.verify_from(None).await?;
+    let verified = guard.host.local.verify().await?;
     say(format!("  The chain of {} records is intact.", verified.records));
     say("\nThe demo leaves nothing behind. For a database of your own: leine init URL");
     Ok(())

@@ -5,33 +5,54 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::body::Body;
-use axum::http::{Request, Response};
+use axum::http::header::CONNECTION;
+use axum::http::{Method, Request, Response, StatusCode};
+use axum::response::IntoResponse;
 use hyper::body::Incoming;
 use parking_lot::Mutex;
 use rmcp::transport::common::http_header::HEADER_SESSION_ID;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::streamable_http_server::{SessionId, SessionManager, StreamableHttpService};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::Site;
 use crate::guard::GuardFile;
-use crate::mcp::Server;
+use crate::mcp::{Server, malformed};
 
 /// Open requests, streams included.
 pub const MAX_REQUESTS: usize = 128;
 const MAX_SESSIONS: usize = 64;
 const MAX_BODY_BYTES: usize = 4 * 1024 * 1024;
+const BODY_TIME: Duration = Duration::from_secs(10);
 /// Many clients do not start anew when their session is gone, so it outlasts a weekend.
 const SESSION_IDLE_TIME: Duration = Duration::from_secs(4 * 24 * 3600);
+
+struct Use {
+    last: Instant,
+    /// Each running call holds a clone.
+    calls: Arc<()>,
+}
 
 pub struct Caller {
     /// Cancels the calls, and ends the sessions and streams.
     pub ended: CancellationToken,
     service: StreamableHttpService<Server, LocalSessionManager>,
     sessions: Arc<LocalSessionManager>,
-    last_used: Mutex<HashMap<SessionId, Instant>>,
+    uses: Mutex<HashMap<SessionId, Use>>,
     requests: Arc<Semaphore>,
+}
+
+async fn whole_body(body: Incoming) -> Result<Body, (StatusCode, String)> {
+    let too_large = |message: String| (StatusCode::PAYLOAD_TOO_LARGE, message);
+    let read = timeout(BODY_TIME, axum::body::to_bytes(Body::new(body), MAX_BODY_BYTES)).await;
+    let read = read.map_err(|_| {
+        (StatusCode::REQUEST_TIMEOUT, format!("send the body within {BODY_TIME:?}"))
+    })?;
+    let bytes = read.map_err(|_| too_large("a body may have at most 4 MiB".into()))?;
+    malformed::require_small(&bytes).map_err(|error| too_large(error.message.into()))?;
+    Ok(bytes.into())
 }
 
 impl Caller {
@@ -50,7 +71,7 @@ impl Caller {
             ended,
             service: StreamableHttpService::new(server, sessions.clone(), config),
             sessions,
-            last_used: Mutex::default(),
+            uses: Mutex::default(),
             requests: Arc::new(Semaphore::new(MAX_REQUESTS)),
         }
     }
@@ -65,12 +86,20 @@ impl Caller {
     }
 
     pub async fn answer(&self, request: Request<Incoming>) -> Response<Body> {
-        if let Some(Ok(session)) = request.headers().get(HEADER_SESSION_ID).map(|id| id.to_str())
-            && let Some(used) = self.last_used.lock().get_mut(session)
+        let (mut head, body) = request.into_parts();
+        let body = match whole_body(body).await {
+            Ok(body) => body,
+            Err((status, message)) => {
+                return (status, [(CONNECTION, "close")], message).into_response();
+            }
+        };
+        if let Some(Ok(session)) = head.headers.get(HEADER_SESSION_ID).map(|id| id.to_str())
+            && let Some(used) = self.uses.lock().get_mut(session)
         {
-            *used = Instant::now();
+            used.last = Instant::now();
+            head.extensions.insert((head.method == Method::POST).then(|| used.calls.clone()));
         }
-        let response = self.service.handle(request).await;
+        let response = self.service.handle(Request::from_parts(head, body)).await;
         if response.headers().contains_key(HEADER_SESSION_ID) {
             while let Some(session) = self.surplus_session().await {
                 drop(self.sessions.close_session(&session).await);
@@ -79,15 +108,17 @@ impl Caller {
         response.map(Body::new)
     }
 
-    /// Clients seldom close a session, so the one unused for longest makes room for a new one.
+    /// Clients seldom close a session, so the idle one unused for longest makes room for a new one.
     async fn surplus_session(&self) -> Option<SessionId> {
         let live = self.sessions.sessions.read().await;
-        let mut last_used = self.last_used.lock();
-        last_used.retain(|session, _| live.contains_key(session));
+        let mut uses = self.uses.lock();
+        uses.retain(|session, _| live.contains_key(session));
         for session in live.keys() {
-            last_used.entry(session.clone()).or_insert_with(Instant::now);
+            uses.entry(session.clone())
+                .or_insert_with(|| Use { last: Instant::now(), calls: Arc::default() });
         }
-        let (stalest, _) = last_used.iter().min_by_key(|(_, used)| **used)?;
+        let idle = uses.iter().filter(|(_, used)| Arc::strong_count(&used.calls) == 1);
+        let (stalest, _) = idle.min_by_key(|(_, used)| used.last)?;
         (live.len() > MAX_SESSIONS).then(|| stalest.clone())
     }
 }

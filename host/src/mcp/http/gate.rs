@@ -69,7 +69,9 @@ impl Gate {
             || request.headers().get("mcp-method").is_some_and(|m| m == "subscriptions/listen");
         request.headers_mut().remove(AUTHORIZATION);
         request.extensions_mut().insert(held.clone());
-        let Some(response) = caller.ended.run_until_cancelled(caller.answer(request)).await else {
+        let response = caller.ended.run_until_cancelled(caller.answer(request)).await;
+        let is_revoked = caller.ended.is_cancelled() && !self.closing.is_cancelled();
+        let Some(response) = response.filter(|_| !is_revoked) else {
             return unauthorized();
         };
         if response.headers().get(CONTENT_TYPE).is_none_or(|kind| kind != "text/event-stream") {

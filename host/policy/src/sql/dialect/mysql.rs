@@ -192,6 +192,10 @@ fn typed(text: &str, of: &ValueType) -> String {
             format!("CAST(NULLIF({text}, '') AS DECIMAL({MOST_DIGITS}, {scale}))")
         }
         (Family::Binary, _) => format!("UNHEX(SUBSTR(NULLIF({text}, ''), 3))"),
+        // MySQL would read the result of `NULLIF` as a number of seconds.
+        _ if of.name.split('(').next() == Some("time") => {
+            format!("CAST(IF({text} = '', NULL, {text}) AS TIME(6))")
+        }
         _ => format!("NULLIF({text}, '')"),
     }
 }

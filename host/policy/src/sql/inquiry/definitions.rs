@@ -14,6 +14,7 @@ use crate::sql::syntax::Span;
 const KEY_OPTIONS: &[&str] = &[
     "on",
     "delete",
+    "insert",
     "update",
     "cascade",
     "restrict",
@@ -47,14 +48,19 @@ pub fn shown_definition(create: &str, table: &Relation, granted: &Granted) -> Re
     {
         let is_protected = granted.protects(&table.full_name(), &tokens[entry.start].unquoted());
         // SQLite needs no comma between two constraints.
+        let mut kept_from = entry.start;
         for at in outermost(&tokens, entry.clone()) {
             if let Some((parent, end)) =
                 reference(&parser, at + 1..entry.end, table).filter(|_| parser.is(at, "references"))
                 && granted.get(&parent).is_none()
             {
                 let start = key_start(&parser, entry.start..at);
-                let is_whole = start == entry.start && end == entry.end;
-                changes.push((bytes(start - usize::from(is_whole)..end), String::new()));
+                kept_from = if start == kept_from { end } else { kept_from };
+                changes.push((bytes(start..end), String::new()));
+                changes.extend(
+                    (kept_from == entry.end)
+                        .then(|| (bytes(entry.start - 1..entry.start), String::new())),
+                );
             } else if is_protected
                 && parser.is(at, "default")
                 && !parser.is(at - 1, "set")

@@ -31,6 +31,7 @@ const FUNCTIONS: &[(&str, usize, &str)] = &[
     ("pg_get_indexdef", 0, "r"),
     ("pg_get_partkeydef", 0, "r"),
     ("pg_get_triggerdef", 0, "g"),
+    ("pg_get_userbyid", 0, "u"),
     ("pg_get_viewdef", 0, "v"),
     ("pg_indexes_size", 0, "r"),
     ("pg_relation_size", 0, "r"),
@@ -40,8 +41,7 @@ const FUNCTIONS: &[(&str, usize, &str)] = &[
     ("pg_type_is_visible", 0, "t"),
 ];
 /// They take no id of a table.
-const PLAIN: &[&str] =
-    &["pg_encoding_to_char", "pg_get_userbyid", "pg_is_in_recovery", "pg_wal_lsn_diff"];
+const PLAIN: &[&str] = &["pg_encoding_to_char", "pg_is_in_recovery", "pg_wal_lsn_diff"];
 const DIAGNOSTIC: &[&str] = &[
     "pg_blocking_pids",
     "pg_current_wal_lsn",

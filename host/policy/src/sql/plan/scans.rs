@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Node, Plan, lex_plan};
 use crate::Result;
+use crate::config::CHEAP_ROWS;
 use crate::sql::catalog::{Name, Relation};
 use crate::sql::lexer::{Kind, Token};
 use crate::sql::reach::Reach;
@@ -85,11 +86,12 @@ impl<'a, 's> Scans<'a, 's> {
         self.read.iter().map(|(root, rows)| rows.min(self.total(root).rows)).sum::<f64>() as u64
     }
 
-    /// The large tables that the last plan reads, each with the ids of its parts and indexes.
-    pub fn large_tables(&self) -> Vec<(&'a Relation, Vec<u32>)> {
-        let limit = self.limit;
+    /// The tables of the last plan that could pass the limit or cost budget, with their partitions.
+    pub fn large_tables(&self) -> Vec<(&'a Relation, Size)> {
+        let has_budget = self.reach.connection().limits.scanned_rows_per_hour.is_some();
+        let least = if has_budget { self.limit.min(CHEAP_ROWS as f64) } else { self.limit };
         let sized = self.read.iter().map(|(root, _)| (*root, self.total(root)));
-        sized.filter(|(_, size)| size.rows > limit).map(|(root, size)| (root, size.ids)).collect()
+        sized.filter(|(_, size)| size.rows > least).collect()
     }
 
     /// With its partitions.
