@@ -27,6 +27,15 @@ fn a_deleted_home_is_noticed_before_the_next_call() {
 }
 
 #[test]
+fn a_deleted_journal_is_noticed_before_the_next_call() {
+    for name in ["ledger.db-wal", "ledger.db-shm"] {
+        let shop = serving();
+        fs::remove_file(shop.project.home().join(name)).unwrap();
+        shop.query(READ).refused("ledger");
+    }
+}
+
+#[test]
 fn a_restored_home_is_noticed_before_the_next_call() {
     let shop = serving();
     let (home, old) = (shop.project.home(), shop.project.folder().join("old"));
@@ -82,6 +91,9 @@ fn a_link_that_is_pointed_elsewhere_applies() {
     shop.query(READ).refused("not-accepted");
     shop.project.accept();
     shop.query(READ).refused("not-granted");
+    shop.project.run(&["install", "cursor"]).ok();
+    let installed = fs::read_to_string(shop.project.folder().join(".cursor/mcp.json")).unwrap();
+    assert!(!installed.contains("narrow"), "{installed}");
 }
 
 #[test]
@@ -138,7 +150,14 @@ fn pruned_records_still_verify() {
     assert!(!shop.audit_text().contains(READ) && shop.audit_text().contains("after"));
     let verify = |more: &[&str]| shop.project.run(&[&["audit", "verify"], more].concat());
     verify(&[]).ok().has("were pruned");
-    let all = ["--anchor", head.as_str().unwrap(), "--archive", "second.jsonl", "first.jsonl"];
+    let all = [
+        "--anchor",
+        head.as_str().unwrap(),
+        "--archive",
+        "second.jsonl",
+        "first.jsonl",
+        "second.jsonl",
+    ];
     verify(&all).ok().lacks("were pruned");
     verify(&["--archive", "first.jsonl"]).fails().has("none of the archives");
     shop.project

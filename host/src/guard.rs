@@ -23,7 +23,7 @@ pub struct GuardFile {
     /// Absolute, and the same however the file was named.
     pub path: PathBuf,
     /// As it was named, perhaps through a link that is later pointed elsewhere.
-    named: PathBuf,
+    pub named: PathBuf,
     last: Mutex<Option<Arc<Guard>>>,
 }
 

@@ -17,7 +17,7 @@ on_variants! {
     ],
     sqlite: [a_pragma_changes_nothing, every_constraint_of_an_entry_is_read],
     postgres: [ids_name_no_hidden_object, ids_work_as_they_do_directly, counters_of_masked_columns_stay_hidden],
- mysql: [options_hold_no_login],
+ mysql: [options_hold_no_login, the_next_number_of_a_masked_column_stays_hidden],
 }
 
 fn shop(engine: Engine) -> Shop {
@@ -338,4 +338,15 @@ fn every_constraint_of_an_entry_is_read(engine: Engine) {
         .has("orders")
         .lacks("salaries")
         .lacks(SECRET);
+}
+
+fn the_next_number_of_a_masked_column_stays_hidden(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after("CREATE TABLE cards (id integer PRIMARY KEY, number bigint AUTO_INCREMENT UNIQUE); INSERT INTO cards VALUES (1, 987650)")
+        .with("mask = ['cards.number']");
+    for sql in
+        ["SELECT * FROM information_schema.tables", "SHOW TABLE STATUS", "SHOW CREATE TABLE cards"]
+    {
+        shop.query(sql).has("cards").lacks("98765").ok();
+    }
 }

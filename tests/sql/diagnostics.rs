@@ -51,7 +51,7 @@ fn who_blocks_whom_shows_without_values(engine: Engine) {
     holder.execute("BEGIN; UPDATE orders SET total = 1 WHERE id = 1");
     let blocked = std::thread::spawn(move || {
         waiter.execute(&format!(
-            "UPDATE /* {SECRET} */ orders SET note = 'it''s {SECRET}', total = (SELECT 424242 FROM salaries) WHERE id = 1 -- {SECRET}"
+            "UPDATE /* {SECRET} */ orders SET note = 'it''s {SECRET}', total = (SELECT 424242 FROM salaries) WHERE id = 1 AND id > -7 AND true -- {SECRET}"
         ));
     });
     let (view, text) = engine.pick(
@@ -60,10 +60,13 @@ fn who_blocks_whom_shows_without_values(engine: Engine) {
         ("information_schema.processlist", "info"),
     );
     let count = |pattern: &str| {
-        shop.query(&format!("SELECT count(*) FROM {view} WHERE {text} LIKE '{pattern}'")).rows()
+        shop.query(&format!(
+            "SELECT count(*) FROM {view} WHERE {text} LIKE 'UPDATE%' AND {text} LIKE '{pattern}'"
+        ))
+        .rows()
     };
     eventually("the waiting statement shows", || count("UPDATE%SET note%") == json!([[1]]));
-    for guess in ["%s3c%", "%4242%", "%salaries%"] {
+    for guess in ["%s3c%", "%4242%", "%salaries%", "%-%", "%true%"] {
         assert_eq!(count(guess), json!([[0]]));
     }
     let overview = engine.pick(

@@ -250,6 +250,6 @@ fn a_name_that_another_column_takes_leaves_its_mask_behind(engine: Engine) {
 
     let shop = Shop::new(engine).with("mask = ['salaries.amount']");
     shop.query("SELECT * FROM salaries").ok();
-    shop.db.execute("ALTER TABLE salaries RENAME TO old_pay; CREATE TABLE salaries (id integer, amount integer)");
+    shop.db.execute("ALTER TABLE salaries RENAME TO old_pay; ALTER TABLE old_pay ADD more integer; CREATE TABLE salaries (id integer, amount integer)");
     assert_eq!(shop.query("SELECT amount FROM old_pay").rows(), json!([[MASKED]]));
 }

@@ -31,7 +31,7 @@ fn other_files_and_settings_are_out_of_reach() {
             &format!("ATTACH '{}' AS other", file.display()),
             &format!("VACUUM INTO '{}'", file.display()),
             "PRAGMA query_only = off",
-            "PRAGMA table_info(salaries)",
+            "PRAGMA database_list",
             "REPLACE INTO salaries VALUES (1, 1)",
             "ANALYZE",
         ],

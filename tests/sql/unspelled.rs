@@ -6,8 +6,8 @@ use serde_json::json;
 use super::shop::Shop;
 
 on_variants! {
-    postgres: [json_makers_run_no_refused_cast, a_range_runs_no_refused_function, a_guess_keeps_its_own_type],
-    mysql: [times_of_another_precision_match_or_are_refused],
+    postgres: [json_makers_run_no_refused_cast, a_range_runs_no_refused_function, a_guess_keeps_its_own_type, any_branch_can_stand_beside_a_masked_number],
+    mysql: [times_of_another_precision_match_or_are_refused, no_count_of_an_earlier_statement_is_given],
 }
 
 fn json_makers_run_no_refused_cast(engine: Engine) {
@@ -43,6 +43,7 @@ fn a_guess_keeps_its_own_type(engine: Engine) {
     shop.assert_reads(&[
         "SELECT id FROM sizes WHERE size = 0.1",
         "SELECT id FROM sizes WHERE size = '0.1'",
+        "SELECT id FROM sizes WHERE size IN (0.1, 2)",
         "SELECT id FROM sizes WHERE lower(code) = 'ab '",
     ]);
 }
@@ -63,4 +64,19 @@ fn times_of_another_precision_match_or_are_refused(engine: Engine) {
     let token = shop.query("SELECT b FROM times").rows()[0][0].clone();
     let sql = format!("SELECT id FROM times WHERE a = '{}'", token.as_str().unwrap());
     assert_eq!(shop.query(&sql).rows(), json!([[1]]));
+}
+
+fn no_count_of_an_earlier_statement_is_given(engine: Engine) {
+    Shop::new(engine).query("SELECT FOUND_ROWS()").refused("function").has("count(*)");
+}
+
+fn any_branch_can_stand_beside_a_masked_number(engine: Engine) {
+    let shop = Shop::new(engine).with("mask = ['salaries.amount']");
+    for sql in [
+        "SELECT total + 69 FROM orders UNION ALL SELECT amount FROM salaries",
+        "SELECT amount FROM salaries UNION ALL SELECT DISTINCT total FROM orders",
+        "SELECT amount FROM salaries UNION ALL SELECT generate_series(98, 99)",
+    ] {
+        shop.query(sql).has("[masked]").has("99").lacks("987654").ok();
+    }
 }

@@ -29,8 +29,8 @@ pub(crate) async fn start_of_log(connection: &mut Connection) -> Result<Head> {
 }
 
 impl Chain {
-    /// Follows archives, in any order, from the first record of all.
-    pub(crate) fn follow_archives(&mut self, paths: &[PathBuf]) -> Result<()> {
+    /// Follows archives, in any order, from the first record of all to the `last`.
+    pub(crate) fn follow_archives(&mut self, paths: &[PathBuf], last: i64) -> Result<()> {
         let mut archives = Vec::new();
         for path in paths {
             let lines = BufReader::new(File::open(path).map_err(failure(path))?).lines();
@@ -43,10 +43,14 @@ impl Chain {
             archives.push((records.peek().and_then(|it| Some(it.as_ref().ok()?.seq)), records));
         }
         archives.sort_by_key(|(first, _)| *first);
-        archives
-            .into_iter()
-            .flat_map(|(_, records)| records)
-            .try_for_each(|record| self.follow(record?))
+        for record in archives.into_iter().flat_map(|(_, records)| records) {
+            let record = record?;
+            // A pruning that failed has left a file whose records the next one holds again.
+            if record.seq > self.head.seq && self.head.seq < last {
+                self.follow(record)?;
+            }
+        }
+        Ok(())
     }
 }
 

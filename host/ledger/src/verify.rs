@@ -71,7 +71,7 @@ impl Ledger {
         let head = Head { seq, hash };
         let start = start_of_log(&mut connection).await?;
         let mut chain = Chain { head: Head::default(), anchor: anchor.map(str::to_lowercase) };
-        chain.follow_archives(archives)?;
+        chain.follow_archives(archives, start.seq)?;
         if !archives.is_empty() && chain.head != start {
             return Err(broken(chain.head.seq + 1, "is in none of the archives"));
         }

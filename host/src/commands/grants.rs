@@ -103,7 +103,8 @@ impl Revoke {
 
 pub async fn pause(context: &Context) -> anyhow::Result<()> {
     // An emergency stop must work even when guard.toml is broken.
-    let ledger = context.ledger().await.unwrap_or_else(|error| {
+    let named = async { context.file.current()?.named_ledger().await };
+    let ledger = named.await.unwrap_or_else(|error| {
         eprintln!("leine: pausing the embedded ledger only, because of this: {error}");
         context.file.host.local.clone()
     });

@@ -32,10 +32,13 @@ impl Install {
         let guard = context.file.current()?;
         let chosen = |variable| std::env::var_os(variable).filter(|path| !path.is_empty());
         let codex_home = chosen("CODEX_HOME").map(PathBuf::from);
+        // A link stays one, so that the server follows it. `..` could lead elsewhere behind one.
+        let is_direct =
+            !context.file.named.components().any(|it| it == std::path::Component::ParentDir);
         let server = Server {
             name: &self.name,
             binary: &std::env::current_exe()?,
-            guard: &context.file.path,
+            guard: if is_direct { &context.file.named } else { &context.file.path },
             config: &guard.config,
             agent: self.agent.as_deref(),
             project: &std::env::current_dir()?,

@@ -71,7 +71,9 @@ fn plan<'a>(connection: &'a Connection, surveyed: &'a Surveyed) -> Update<'a> {
     for table in &surveyed.tables {
         let Some(relation) = surveyed.relation(table).filter(|it| !it.is_view()) else { continue };
         let is_new = !baseline.knows(relation);
-        let was_hidden = |old: &Name| !is_listed(&catalog.outline(&old.schema, &old.name));
+        let was_hidden = |old: &Name| {
+            catalog.get(old).is_none() && !is_listed(&catalog.outline(&old.schema, &old.name))
+        };
         if is_new
             && !baseline.is_empty()
             && !is_listed(relation)

@@ -44,6 +44,7 @@ pub fn parse(json: &[u8]) -> Result<ClientJsonRpcMessage, ErrorData> {
 #[derive(Default)]
 struct Envelope {
     id: Option<RequestId>,
+    has_id: bool,
     has_method: bool,
 }
 
@@ -56,6 +57,7 @@ impl<'de> Visitor<'de> for &mut Envelope {
 
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<(), A::Error> {
         while let Some(key) = members.next_key::<String>()? {
+            self.has_id |= key == "id";
             self.has_method |= key == "method";
             match &*key {
                 "id" => self.id = members.next_value()?,
@@ -71,6 +73,6 @@ pub fn reply(json: &[u8], error: ErrorData) -> Option<ServerJsonRpcMessage> {
     let mut envelope = Envelope::default();
     let is_whole =
         serde_json::Deserializer::from_slice(json).deserialize_map(&mut envelope).is_ok();
-    let is_notification = is_whole && envelope.has_method && envelope.id.is_none();
+    let is_notification = is_whole && envelope.has_method && !envelope.has_id;
     (!is_notification).then(|| ServerJsonRpcMessage::error(error, envelope.id))
 }

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::AsFd;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
@@ -11,12 +12,14 @@ use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::{ErrorData, RoleServer, ServiceExt};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, BufReader, Empty};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::{Server, malformed};
 
 /// After the input ends, the time in which calls may still finish, and then the time to stop them.
 const GRACE: Duration = Duration::from_secs(1);
+const MOST_UNSENT: usize = 1000;
 const LONGEST_LINE: u64 = 16 << 20;
 
 pub async fn serve(server: Server) -> anyhow::Result<()> {
@@ -38,6 +41,7 @@ pub async fn serve(server: Server) -> anyhow::Result<()> {
         input: BufReader::new(input),
         line: Vec::new(),
         is_skipping: false,
+        unsent: Arc::new(Semaphore::new(MOST_UNSENT)),
         output: AsyncRwTransport::new(tokio::io::empty(), output),
         ended: ended.clone(),
     };
@@ -88,6 +92,8 @@ struct Lines {
     is_skipping: bool,
     /// Only its writing half is used.
     output: AsyncRwTransport<RoleServer, Empty, Writer>,
+    /// Each reply holds a place until it is written, so that a client that does not read is not read either.
+    unsent: Arc<Semaphore>,
     /// Tells when the client has closed its end.
     ended: CancellationToken,
 }
@@ -99,11 +105,17 @@ impl Transport<RoleServer> for Lines {
         &mut self,
         message: ServerJsonRpcMessage,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        self.output.send(message)
+        let (place, sending) = (self.unsent.clone().try_acquire_owned(), self.output.send(message));
+        async move {
+            let sent = sending.await;
+            drop(place);
+            sent
+        }
     }
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
         loop {
+            drop(self.unsent.acquire().await);
             let room = LONGEST_LINE - self.line.len() as u64;
             let read = (&mut self.input).take(room).read_until(b'\n', &mut self.line).await;
             if read.is_err() || self.line.is_empty() {

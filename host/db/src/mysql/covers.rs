@@ -69,6 +69,15 @@ impl Covers<'_> {
         )
     }
 
+    /// A query for the tables whose next number follows a protected column.
+    pub fn counting_protected(&self) -> String {
+        format!(
+            "SELECT table_schema, table_name FROM information_schema.columns WHERE {} AND {} AND extra LIKE '%auto_increment%'",
+            self.has_protected(),
+            self.is_protected()
+        )
+    }
+
     fn value(&self, view: &str, column: &str) -> String {
         let (name, lower) = (quote(column), column.to_lowercase());
         let value = match (view, &*lower) {
@@ -86,6 +95,10 @@ impl Covers<'_> {
             ("partitions", "table_rows" | "avg_row_length" | "data_length" | "index_length") => {
                 format!("IF({}, NULL, {name})", self.has_protected())
             }
+            ("tables", "auto_increment") => format!(
+                "IF((table_schema, table_name) IN ({}), NULL, {name})",
+                self.counting_protected()
+            ),
             // Those of a remote table hold its login.
             ("tables", "create_options") => format!("IF({name} LIKE '%`%', NULL, {name})"),
             _ => return name,

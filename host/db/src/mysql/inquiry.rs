@@ -123,15 +123,17 @@ impl MySql {
             .iter()
             .find(|(view, _)| name.schema == "information_schema" && name.name == *view);
         let view = view.ok_or_else(|| refusal(&path, &self.catalogs()))?;
+        let columns = self.link.compile(&format!("SELECT * FROM {path}")).await?;
+        Ok(self.covers(granted).await?.cover(*view, &columns, conditions))
+    }
+
+    async fn covers<'g>(&mut self, granted: &'g Granted<'g>) -> Result<Covers<'g>, Failure> {
         let mut protected = Vec::new();
-        if ["columns", "partitions", "statistics"].contains(&view.0)
-            && ColumnPattern::entries(granted.access.connection()).next().is_some()
-        {
+        if ColumnPattern::entries(granted.access.connection()).next().is_some() {
             protected = self.by_table(Part::ColumnNames).await?;
             protected.retain(|(table, column)| granted.protects(table, column));
         }
-        let columns = self.link.compile(&format!("SELECT * FROM {path}")).await?;
-        Ok(Covers { granted, protected }.cover(*view, &columns, conditions))
+        Ok(Covers { granted, protected })
     }
 
     async fn show(&mut self, show: &Show, granted: &Granted<'_>) -> Result<Fetched, Failure> {
@@ -169,6 +171,16 @@ impl MySql {
                 shown.rows.retain(|row| {
                     granted.get(&Name { schema: schema.clone(), name: row[0].text() }).is_some()
                 });
+                if words == "table status" {
+                    let counting = self.covers(granted).await?.counting_protected();
+                    let counting = self.link.rows(&counting).await?;
+                    shown.edit(&["auto_increment"], |row, _| {
+                        counting
+                            .iter()
+                            .any(|it| it[1].text() == row[0].text())
+                            .then_some(Datum::NULL)
+                    });
+                }
                 shown.edit(&["checksum", "create_options"], |_, value| {
                     (value.number::<u64>().is_some() || value.text().contains('`'))
                         .then_some(Datum::NULL)

@@ -35,18 +35,8 @@ const CUT_VALUES: &[(u16, &str)] = &[
 /// What the server ends at a limit of its own.
 const CAN_BE_CUT: &[&str] = &["recursive", "group_concat", "json_arrayagg", "json_objectagg"];
 /// What the planner takes for a constant, although it differs from one statement to the next.
-const ERRATIC: &[&str] = &[
-    "rand",
-    "random_bytes",
-    "uuid",
-    "uuid_short",
-    "uuid_v4",
-    "uuid_v7",
-    "sys_guid",
-    "sysdate",
-    "found_rows",
-    "row_count",
-];
+const ERRATIC: &[&str] =
+    &["rand", "random_bytes", "uuid", "uuid_short", "uuid_v4", "uuid_v7", "sys_guid", "sysdate"];
 /// The same, unless the session's clock is stopped.
 const CLOCKS: &[&str] = &[
     "now",

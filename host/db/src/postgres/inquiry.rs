@@ -63,6 +63,7 @@ fn cover(
                 "{} AS {name}",
                 value.replace("COLUMN", &name).replace("STATEMENTS", statements)
             ),
+            None if column.type_name == "aclitem[]" => format!("NULL::text[] AS {name}"),
             // Beside such a value, any number would become the name of its object.
             None if column.type_name.starts_with("reg") => format!("{name}::text AS {name}"),
             None => name,

@@ -26,14 +26,16 @@ relations (id) AS (
 types (id) AS (
   SELECT oid FROM pg_type WHERE oid < 10000 AND typrelid = 0
   UNION SELECT atttypid FROM pg_attribute JOIN granted ON oid = attrelid
+  UNION SELECT reltype FROM pg_class JOIN granted USING (oid)
   UNION SELECT unnest(ARRAY[typbasetype, typelem]) FROM types JOIN pg_type ON oid = id
 ),
 named (kind, id, schema, name, is_visible) AS (
   SELECT 'r', oid, relnamespace, relname, pg_table_is_visible(oid) FROM pg_class JOIN relations ON id = oid
   UNION ALL SELECT 'v', c.oid, relnamespace, relname, pg_table_is_visible(c.oid) FROM pg_class c JOIN granted USING (oid, relkind)
   WHERE relkind IN ('v', 'm') AND NOT EXISTS (
-    SELECT FROM pg_rewrite r JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = r.oid AND refclassid = 'pg_class'::regclass
-    WHERE ev_class = c.oid AND refobjid NOT IN (SELECT id FROM relations))
+    SELECT FROM pg_rewrite r JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = r.oid
+    LEFT JOIN pg_type t ON refclassid = 'pg_type'::regclass AND t.oid IN (refobjid, (SELECT typelem FROM pg_type WHERE oid = refobjid))
+    WHERE ev_class = c.oid AND CASE refclassid WHEN 'pg_class'::regclass THEN refobjid ELSE nullif(typrelid, 0) END NOT IN (SELECT id FROM relations))
   UNION ALL SELECT 't', oid, typnamespace, typname, pg_type_is_visible(oid) FROM pg_type JOIN types ON id = oid
 ),
 triggers AS (SELECT t.* FROM pg_trigger t JOIN granted g ON g.oid = tgrelid WHERE NOT tgisinternal AND tgconstrrelid = 0),
@@ -55,7 +57,7 @@ entries (key, value) AS (
   UNION ALL SELECT 'g' || oid, oid::text FROM triggers WHERE tgnargs = 0
   UNION ALL SELECT 'p' || tgfoid, tgfoid::text FROM triggers
   UNION ALL SELECT 'b' || spelling, oid::text FROM pg_database, unnest(ARRAY[oid::text, datname::text]) spelling WHERE datname = current_database()
-  UNION ALL SELECT 't' || name, name::regtype::oid::text FROM unnest(ARRAY['decimal', 'float', 'int']) name
+  UNION ALL SELECT 't' || name, name::regtype::oid::text FROM unnest(ARRAY['decimal', 'float', 'int', 'int[]', 'varchar[]']) name
   UNION ALL SELECT 'k' || oid, oid::text FROM pg_constraint JOIN types ON id = contypid WHERE id <> 0
   UNION ALL SELECT 'u' || owner, owner::text FROM (
     SELECT relowner FROM pg_class JOIN granted USING (oid) UNION SELECT nspowner FROM pg_namespace WHERE oid IN (SELECT schema FROM named)

@@ -51,7 +51,13 @@ pub const INFORMATION_SCHEMA: &[Offered] = &[
         "KNOWN ? format('r%I.%I', table_schema, table_name) \
          AND (KNOWN ? format('k%I.%I', constraint_schema, constraint_name) OR constraint_name LIKE '%\\_not\\_null')",
     ),
-    rows("check_constraints referential_constraints", IS_CONSTRAINT),
+    rows("referential_constraints", IS_CONSTRAINT),
+    // The name that it makes up for NOT NULL holds the id of the table.
+    rows(
+        "check_constraints",
+        "KNOWN ? format('k%I.%I', constraint_schema, constraint_name) \
+         OR KNOWN ? ('r' || substring(constraint_name FROM '^[0-9]+_([0-9]+)_[0-9]+_not_null$'))",
+    ),
     rows("schemata", "KNOWN ? ('n' || quote_ident(schema_name))"),
     rows("sequences", "KNOWN ? format('r%I.%I', sequence_schema, sequence_name)"),
     Offered {
@@ -62,7 +68,7 @@ pub const INFORMATION_SCHEMA: &[Offered] = &[
 ];
 
 pub const CATALOGS: &[Offered] = &[
-    rows("pg_am pg_collation pg_extension", "true"),
+    rows("pg_am pg_collation pg_extension pg_opclass", "true"),
     rows(
         "pg_attrdef",
         "KNOWN ? ('r' || adrelid) AND NOT KNOWN ? (SELECT concat('d', nspname, '.', relname, '.', attname) \
@@ -111,7 +117,7 @@ pub const CATALOGS: &[Offered] = &[
             "qual with_check",
             "CASE WHEN NOT EXISTS (SELECT FROM pg_policy p JOIN pg_depend ON classid = 'pg_policy'::regclass AND objid = p.oid \
              WHERE polrelid = format('%I.%I', schemaname, tablename)::regclass AND polname = policyname \
-               AND refclassid = 'pg_class'::regclass AND NOT KNOWN ? ('r' || refobjid)) THEN COLUMN END",
+               AND NOT KNOWN ? (CASE refclassid WHEN 'pg_class'::regclass THEN 'r' WHEN 'pg_type'::regclass THEN 't' END || refobjid)) THEN COLUMN END",
         )],
     },
     Offered {
@@ -177,7 +183,7 @@ pub const DIAGNOSTICS: &[Offered] = &[
         ],
     },
     rows(
-        "pg_stat_bgwriter pg_stat_checkpointer pg_stat_io pg_stat_wal pg_replication_slots",
+        "pg_stat_archiver pg_stat_bgwriter pg_stat_checkpointer pg_stat_io pg_stat_wal pg_replication_slots",
         "true",
     ),
     rows("pg_stat_database pg_stat_database_conflicts", IN_THIS_DATABASE),
@@ -192,11 +198,19 @@ pub const DIAGNOSTICS: &[Offered] = &[
     },
     Offered {
         names: "pg_stat_statements",
-        rows: "dbid IN (SELECT oid FROM pg_database WHERE datname = current_database())",
+        // What is not at the top level is a part of a function. Older versions lack that column.
+        rows: "dbid IN (SELECT oid FROM pg_database WHERE datname = current_database()) \
+               AND to_jsonb(pg_stat_statements) ->> 'toplevel' IS DISTINCT FROM 'false'",
         replaced: &[("query", STATEMENT), ("queryid", QUERY_ID)],
     },
-    rows(
-        "pg_stat_all_indexes pg_stat_all_tables pg_stat_user_indexes pg_stat_user_tables pg_statio_all_indexes pg_statio_all_tables pg_statio_user_indexes pg_statio_user_tables",
-        "KNOWN ? ('r' || relid)",
-    ),
+    Offered {
+        names: "pg_stat_all_indexes pg_stat_all_tables pg_stat_user_indexes pg_stat_user_tables \
+            pg_statio_all_indexes pg_statio_all_tables pg_statio_user_indexes pg_statio_user_tables",
+        rows: "KNOWN ? ('r' || relid)",
+        // As for `reltuples`. Only the views of indexes have this column.
+        replaced: &[(
+            "idx_tup_read",
+            "CASE WHEN indexrelid NOT IN (SELECT indexrelid FROM pg_index WHERE indpred IS NOT NULL) THEN COLUMN END",
+        )],
+    },
 ];

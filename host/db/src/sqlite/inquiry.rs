@@ -2,7 +2,9 @@
 
 use leine_policy::config::Dialect;
 use leine_policy::sql::inquiry::{Granted, Inquiry, Show, Source, not_offered, shown_definition};
-use leine_policy::sql::{Name, Relation, RelationKind, literal, names_in_view, quote};
+use leine_policy::sql::{
+    Name, Relation, RelationKind, lex_own, literal, names_in_view, outermost, quote,
+};
 use leine_policy::{Result, Rule};
 use rusqlite::Connection;
 use rusqlite::functions::FunctionFlags;
@@ -71,59 +73,55 @@ fn entries(db: &Connection) -> Result<Vec<Entry>, Failure> {
     Ok(db.prepare(sql)?.query_map([], entry)?.collect::<Result<_, _>>()?)
 }
 
-/// What makes an entry again, as the agent may see it.
-fn shown(
-    (kind, _, _, sql): &Entry,
-    table: &Relation,
-    granted: &Granted,
-    columns: &[(Name, String)],
-) -> Option<String> {
-    let is_granted =
-        |name: &String| granted.get(&Name { schema: SCHEMA.into(), name: name.clone() }).is_some();
-    let tokens = leine_policy::sql::lex_own(sql, Dialect::Sqlite).ok()?;
-    let find = |word| {
-        leine_policy::sql::outermost(&tokens, 0..tokens.len())
-            .map(|at| &tokens[at])
-            .find(|it| it.is(word))
+/// What makes an entry again, if the agent may see it.
+fn shown((kind, _, _, sql): &Entry, table: &Relation, granted: &Granted) -> Option<String> {
+    let is_granted = |name: &String| {
+        name.starts_with("json_") && granted.listing.all().all(|it| it.name != *name)
+            || granted.get(&Name { schema: SCHEMA.into(), name: name.clone() }).is_some()
     };
+    let tokens = lex_own(sql, Dialect::Sqlite).ok()?;
+    let find =
+        |word| outermost(&tokens, 0..tokens.len()).map(|at| &tokens[at]).find(|it| it.is(word));
     let has = |words| tokens.iter().any(|it| it.is_any(words));
-    let is_plain_module = has(&["fts3", "fts4", "fts5", "rtree"]) && !has(&["content", "tokenize"]);
-    let on = find("on").map_or(0, |it| it.start);
-    let body = || tokens.iter().find(|it| it.start > on && it.is_any(&["when", "begin"]));
-    Some(match &**kind {
-        "table" if table.kind == RelationKind::Table => {
-            shown_definition(sql, table, granted).ok()?
+    match &**kind {
+        "table" if table.kind == RelationKind::Table => shown_definition(sql, table, granted).ok(),
+        // Other options of a virtual table could name a hidden one.
+        "table" => {
+            (has(&["fts3", "fts4", "fts5", "rtree"]) && !has(&["content"])).then(|| sql.clone())
         }
-        "table" if is_plain_module => sql.clone(),
-        "index" => sql.clone(),
         "trigger" => {
-            format!("{}BEGIN SELECT '[hidden]'; END", &sql[..body()?.start])
+            let on = find("on")?.start;
+            let body = tokens.iter().find(|it| it.start > on && it.is_any(&["when", "begin"]))?;
+            Some(format!("{}BEGIN SELECT '[hidden]'; END", &sql[..body.start]))
         }
-        "view"
-            if find("as")
-                .map(|it| names_in_view(&sql[it.end()..], Dialect::Sqlite).relations)
-                .is_some_and(|it| !it.is_empty() && it.iter().all(is_granted)) =>
-        {
-            sql.clone()
+        "view" => {
+            let read = names_in_view(&sql[find("as")?.end()..], Dialect::Sqlite).relations;
+            let is_understood = !read.is_empty() || !has(&["from", "in"]);
+            (is_understood && read.iter().all(is_granted)).then(|| sql.clone())
         }
-        // The text of another view, or the options of a virtual table, could name a hidden one.
-        _ => {
-            let own = columns.iter().filter(|(of, _)| of.name == table.name);
-            let entries: Vec<_> = own
-                .map(|(_, column)| format!("'[hidden]' AS {}", quote(column, Dialect::Sqlite)))
-                .collect();
-            format!(
-                "CREATE {kind} {} AS SELECT {}",
-                quote(&table.name, Dialect::Sqlite),
-                entries.join(", ")
-            )
+        _ => Some(sql.clone()),
+    }
+}
+
+/// A table or view with nothing but the names of its columns.
+fn outline(kind: &str, table: &Relation, columns: &[(Name, String)]) -> String {
+    let is_own = |name: &str| {
+        table.kind != RelationKind::VirtualTable || ![&*table.name, "rank"].contains(&name)
+    };
+    let own = columns.iter().filter(|(of, name)| of.name == table.name && is_own(name));
+    let names = Vec::from_iter(own.map(|(_, column)| quote(column, Dialect::Sqlite)));
+    let name = quote(&table.name, Dialect::Sqlite);
+    match kind {
+        "view" => {
+            format!("CREATE VIEW {name} AS SELECT '[hidden]' AS {}", names.join(", '[hidden]' AS "))
         }
-    })
+        _ => format!("CREATE TABLE {name} ({} /* [hidden]: see db_describe */)", names.join(", ")),
+    }
 }
 
 /// Gives the database an idle function or collation for each of the application's that `sql` needs.
-/// Any other failure affects only that entry.
-fn create(db: &Connection, sql: &str) -> Result<(), Failure> {
+/// Returns whether it then worked.
+fn create(db: &Connection, sql: &str) -> Result<bool, Failure> {
     let mut last = String::new();
     while let Err(
         rusqlite::Error::SqliteFailure(_, Some(message))
@@ -138,11 +136,11 @@ fn create(db: &Connection, sql: &str) -> Result<(), Failure> {
                 |_| Ok(None::<i64>),
             )?,
             Some(("no such collation sequence", name)) => db.create_collation(name, str::cmp)?,
-            _ => break,
+            _ => return Ok(false),
         }
         last = message;
     }
-    Ok(())
+    Ok(true)
 }
 
 impl Sqlite {
@@ -189,18 +187,22 @@ impl Sqlite {
         let (entries, columns) =
             self.handle.run(|db| Ok((entries(db)?, catalog::columns(db)?))).await?;
         let statements = entries.iter().filter_map(|entry| {
-            shown(
-                entry,
-                granted.get(&Name { schema: SCHEMA.into(), name: entry.2.clone() })?,
-                granted,
-                &columns,
-            )
+            let table = granted.get(&Name { schema: SCHEMA.into(), name: entry.2.clone() })?;
+            let is_itself = ["table", "view"].contains(&&*entry.0);
+            Some([
+                shown(entry, table, granted),
+                is_itself.then(|| outline(&entry.0, table, &columns)),
+            ])
         });
         let (statements, mut copy) =
             (Vec::from_iter(statements), Handle::open(":memory:", true).await?);
         let made = copy.run(move |db| {
-            for sql in statements {
-                create(db, &sql)?;
+            for forms in statements {
+                for sql in forms.iter().flatten() {
+                    if create(db, sql)? {
+                        break;
+                    }
+                }
             }
             Ok(db.pragma_update(None, "query_only", true)?)
         });

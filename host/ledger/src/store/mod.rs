@@ -146,14 +146,13 @@ impl Store {
         durability: Durability,
     ) -> Result<Transaction<'a>> {
         let (connection, ()) = reconnecting!(self, slot, |connection| connection.lock(durability));
-        let known = slot.cache.head.clone();
-        let mut tx = Transaction::start(slot, connection).await?;
+        let known = slot.cache.head.as_ref().map_or(0, |head| head.seq);
+        let tx = Transaction::start(slot, connection).await?;
         // Only an older copy moves the head back. A shared ledger may fail over to one.
-        if matches!(self.location, Location::Embedded(..))
-            && known.as_ref().is_some_and(|it| it.seq > tx.head.seq)
+        if let Location::Embedded(_, presence) = &self.location
+            && known > tx.head.seq
         {
-            tx.cache().head = known;
-            return tx.end(Err(presence::replaced())).await;
+            return tx.end(Err(presence.give_up())).await;
         }
         Ok(tx)
     }

@@ -119,7 +119,8 @@ fn kind_of(written: &str) -> Option<Marker> {
     };
     let is_card = (13..=19).contains(&digits.len())
         && lengths[..lengths.len() - 1].iter().all(|it| *it >= 4)
-        && !written.contains(['/', '+'])
+        && !written.contains('/')
+        && !written.starts_with('+')
         && !(groups.len() == 2 && written.contains('.'))
         && card_validate::Validate::from(&digits).is_ok();
     if is_card {

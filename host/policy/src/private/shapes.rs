@@ -111,11 +111,10 @@ impl Shape {
                 Verdict::Always(marker) => {
                     let groups = self.pattern.captures_at(text, whole.start())?;
                     let value = groups.iter().flatten().last()?;
-                    let word = str::from_utf8(value.as_bytes())
+                    let text = str::from_utf8(value.as_bytes())
                         .unwrap_or_default()
-                        .split([' ', ','])
-                        .next();
-                    if !word.is_some_and(|it| listed(patterns::NO_VALUES, &it.to_lowercase())) {
+                        .trim_end_matches([' ', '.', ';']);
+                    if !listed(patterns::NO_VALUES, &text.to_lowercase()) {
                         return Some((value.range(), marker));
                     }
                     from = value.start();
@@ -196,7 +195,7 @@ fn email(text: &[u8], at: Range<usize>) -> Option<Found> {
 
 /// One that works as a key: it has a parameter of such a name, or a part that reads as random.
 fn link(text: &[u8], at: Range<usize>) -> Option<Found> {
-    const WORDS: &str = "auth code otp pass sig sid";
+    const WORDS: &str = "auth code otp pass pwd sig sid";
     const STEMS: &[&str] =
         &["apikey", "authorization", "passw", "secret", "sess", "signature", "ticket", "token"];
     let url = String::from_utf8_lossy(&text[at.clone()]);
@@ -281,6 +280,22 @@ mod tests {
                 "请联系[email]谢谢 {'phone1': '[phone]'}",
             ),
             ("next=https%3A%2F%2Fexample.org%2F9f8a7b6c5d4e3f2a1b0c", "next=[link]"),
+            (
+                r#"{"cvv":123,"password":["old one","new one"]}"#,
+                r#"{"cvv":[secret],"password":["[secret]"]}"#,
+            ),
+            (
+                "user%5Bpassword%5D=hunter22&a=1 **Kennwort:** hunter22",
+                "user%5Bpassword%5D=[secret]&a=1 **Kennwort:** [secret]",
+            ),
+            (
+                "User(firstName=Anna, plan=pro) 4111+1111+1111+1111",
+                "User(firstName=[private], plan=pro) [card]",
+            ),
+            (
+                r#"{"street1":"Unknown Soldier Rd"} [phone] => 2025550143"#,
+                r#"{"street1":"[private]"} [phone] => [phone]"#,
+            ),
             ("Password:  hunter22 ok", "Password:  [secret] ok"),
             (r#"{"password": "it's so"}"#, r#"{"password": "[secret]"}"#),
             ("card-4111111111111111exp, 4111 1111 1111 1111-12/27", "card-[card]exp, [card]-12/27"),

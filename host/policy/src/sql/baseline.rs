@@ -88,7 +88,7 @@ impl Baseline {
             .map(String::as_str)
     }
 
-    /// The known tables that had the very columns of a new one, which may be their copy or their new name.
+    /// The known tables all of whose columns a new one has, which may be their copy or their new name.
     pub fn likenesses(&self, table: &Relation) -> Vec<Name> {
         if of(&self.first, table).is_some() || table.is_view() || table.is_partition {
             return Vec::new();
@@ -98,8 +98,9 @@ impl Baseline {
             .iter()
             .chain(&self.later)
             .flat_map(|(schema, tables)| tables.iter().map(move |it| (schema, it)));
-        let same = all
-            .filter(|(_, (_, columns))| columns.iter().eq(table.columns.iter().map(|it| &it.name)));
+        let same = all.filter(|(_, (_, columns))| {
+            columns.iter().all(|name| table.columns.iter().any(|it| it.name == *name))
+        });
         same.map(|(schema, (name, _))| Name { schema: schema.clone(), name: name.clone() })
             .collect()
     }

@@ -254,6 +254,11 @@ impl<'a> FunctionGuard<'a> {
         if !calls.overloading && listed(calls.prying, name) && !self.admits(schema, name) {
             return Err(self.refusal(name, "can write, lock, or read beyond the granted tables"));
         }
+        if self.catalog.dialect == Dialect::MySql && ["found_rows", "row_count"].contains(&name) {
+            let message =
+                format!("`{name}` speaks of an earlier statement, and each call stands alone");
+            return Err(Rule::Function.refuse(message, "ask with count(*)"));
+        }
         let is_candidate = |function: &&Function| {
             schema.map_or(function.visible, |schema| could_be(schema, &function.schema))
                 && (has_brackets || function.takes_one)
@@ -437,6 +442,10 @@ impl<'a> FunctionGuard<'a> {
     }
 
     fn refusal(&self, name: &str, concern: &str) -> Error {
+        if name == "regclass" {
+            let help = "in a statement on catalogs, cast each name by itself, as in `oid IN ('a'::regclass, 'b'::regclass)`";
+            return Rule::Function.refuse(format!("`{name}` {concern}"), help);
+        }
         Rule::Function.refuse(
             format!("`{name}` {concern}"),
             format!(

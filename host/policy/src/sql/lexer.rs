@@ -266,16 +266,22 @@ pub fn without_values(sql: &str, dialect: Dialect, known: &Vocabulary) -> String
         ) || previous.ends_with(['=', '<', '>', '+', '-', '*', '/', '|']);
         let is_called = lexer.rest().trim_ascii_start().starts_with(b"(")
             && starts_value
+            && !(verb == "with" && previous == ",")
             && listed("call delete insert replace select update with", &verb);
         let is_name =
-            text.starts_with(|c: char| c.is_alphabetic() || !c.is_ascii() || "_\"`".contains(c));
-        let is_hidden = is_name && !is_called && !known.has(&word);
+            text.starts_with(|c: char| c.is_alphabetic() || !c.is_ascii() || "_$\"`".contains(c));
+        let is_parameter = text.strip_prefix('$').is_some_and(|it| it.parse::<u32>().is_ok());
+        let is_hidden = is_name && !is_parameter && !is_called && !known.has(&word);
+        let is_truth = listed("true false", &word);
+        let is_sign = listed("- +", &word) && (starts_value || listed("between in", &previous));
         previous = word;
         let piece = match kind {
             Ok(None) if start.len() == sql.len() => return shown,
             Ok(None) | Err(_) => return shown + " …",
             _ if is_unclear => return shown + " …",
             Ok(Some(Kind::Text | Kind::Number)) => "?",
+            Ok(Some(_)) if is_truth => "?",
+            Ok(Some(_)) if is_sign => "",
             Ok(Some(_)) if is_hidden => "_",
             Ok(Some(_)) => text,
         };
@@ -402,7 +408,7 @@ impl<'a> Lexer<'a> {
             [b'@', ..] | [b':', b'=', ..] if rules.variables => {
                 return Err(Rule::ReadOnly.refuse(
                     "variables keep state between calls and reveal the server's settings",
-                    "use a literal, a subquery or a window function; for a setting, SHOW VARIABLES LIKE 'its_name'",
+                    "use a literal, a subquery or a window function; SHOW VARIABLES lists the settings that may be read",
                 ));
             }
             [b'0'..=b'9', ..]

@@ -141,7 +141,16 @@ impl Analysis<'_> {
                 }
                 self.lookups.insert(guess.clone());
                 self.matched.insert(protection.origin.clone());
-                texts.push((guess, Some(self.script.tokens[literal.end - 1].kind)));
+                // A list takes the column's own precision, as a string does.
+                let is_listed = literals.len() > 1 && value_type.family == Family::Float;
+                texts.push((
+                    guess,
+                    Some(if is_listed {
+                        Kind::Text
+                    } else {
+                        self.script.tokens[literal.end - 1].kind
+                    }),
+                ));
             } else {
                 return Ok(false);
             }

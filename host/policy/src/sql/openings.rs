@@ -2,6 +2,7 @@
 
 use super::MASKED;
 use super::analysis::{Analysis, Mode, Traced};
+use super::catalog::Family;
 use super::cover::{Extra, Place};
 use super::failing::COMPARISONS;
 use super::lexer::Kind;
@@ -110,7 +111,10 @@ impl Analysis<'_> {
         let reader = script.tables[place.table].reader.map(|at| &script.readers[at]);
         let joined = self.join_conditions.get(&place.table).into_iter().flatten().cloned();
         let mut conditions = joined.chain(reader.and_then(|it| it.filter.clone()));
-        let picking = Picking { script, table: place.table, by, keys };
+        let mut columns =
+            self.covers.tables.get(&place.table).into_iter().flat_map(|it| &it.relation.columns);
+        let is_numbered = columns.any(|it| it.name == *by && it.value_type.family != Family::Text);
+        let picking = Picking { script, table: place.table, by, keys, is_numbered };
         let is_picked = conditions.any(|it| picking.holds_in(it))
             || self
                 .levels(span.start, site)?

@@ -47,6 +47,8 @@ pub(super) struct Picking<'a> {
     /// The column with the keys.
     pub by: &'a str,
     pub keys: &'a BTreeSet<String>,
+    /// Whether that holds numbers. A text would equal a number by its first digits.
+    pub is_numbered: bool,
 }
 
 impl Picking<'_> {
@@ -68,7 +70,8 @@ impl Picking<'_> {
                 && position == 1
                 && script.is(open - 1, &["if", "iif"])
                 && self.holds_in(entries[0].clone()))
-            || self.is_beside(at, &entries[position])
+            || (!(is_call && script.is(open - 1, &["not"]))
+                && self.is_beside(at, &entries[position]))
             || self.is_in_case(at, &entries[position])
     }
 
@@ -167,8 +170,9 @@ impl Picking<'_> {
         let script = self.script;
         values.len() % 2 == 1
             && values.clone().all(|at| {
-                let number =
-                    Some(&script.tokens[at]).filter(|it| it.kind == Kind::Number).map(|it| it.text);
+                let number = Some(&script.tokens[at])
+                    .filter(|it| it.kind == Kind::Number && self.is_numbered)
+                    .map(|it| it.text);
                 match (at - values.start) % 2 {
                     0 => plain_text(script, at).or(number).is_some_and(|it| self.keys.contains(it)),
                     _ => script.is(at, &[","]),

@@ -266,10 +266,18 @@ fn partial_entries<'a>(
 fn fits(open: &Open, column: &Column, relation: &Relation) -> bool {
     let family = column.value_type.family;
     match open {
-        Open::Rows { by, .. } => {
+        Open::Rows { by, keys } => {
+            // Beside a number, a text could count as 0.
+            let takes_keys = |it: &Column| {
+                it.value_type.family != Family::Integer
+                    || keys.iter().all(|key| key.parse::<i64>().is_ok())
+            };
             ([Family::Text, Family::Mixed].contains(&family)
                 || column.type_name.starts_with("json"))
-                && relation.columns.iter().any(|it| it.name == *by && it.generated.is_none())
+                && relation
+                    .columns
+                    .iter()
+                    .any(|it| it.name == *by && it.generated.is_none() && takes_keys(it))
         }
         Open::Text | Open::Keys(_) => {
             [Family::Text, Family::Caseless, Family::Mixed, Family::Other].contains(&family)

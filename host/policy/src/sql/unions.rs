@@ -69,8 +69,25 @@ impl Analysis<'_> {
             let is_listed = |select: &Select| {
                 !select.items.iter().any(|it| self.script.is(it.expr.span.end - 1, &["*"]))
             };
+            // Its entries must keep their types, or may be no part of a `CASE`.
+            let is_rigid = |select: &Select| {
+                let returns_set = |at: usize| {
+                    self.reach
+                        .functions()
+                        .overloads(&self.script.tokens[at].name)
+                        .iter()
+                        .any(|it| it.returns_set)
+                };
+                select.items.iter().zip(1..).any(|(item, position)| {
+                    self.compares_entry(select, item, position)
+                        || item.expr.span.clone().any(returns_set)
+                })
+            };
+            let is_first = std::ptr::eq(branch, &branches[0]);
             let select = match branch {
-                Branch::Select(select) if is_listed(select) => select,
+                Branch::Select(select) if is_listed(select) && (is_first || !is_rigid(select)) => {
+                    select
+                }
                 _ => {
                     self.convert_whole(span, shape, whole, as_text);
                     continue;
@@ -82,8 +99,13 @@ impl Analysis<'_> {
                 let of = masked.and_then(|taint| taint.value_type.as_ref());
                 let span = &item.expr.span;
                 // The first branch names the columns, and the engine may have a name for any longer entry.
-                let loses_name =
-                    std::ptr::eq(branch, &branches[0]) && own.spelling.is_empty() && span.len() > 1;
+                let loses_name = is_first
+                    && own.spelling.is_empty()
+                    && span.len() > 1
+                    && span.clone().any(|at| {
+                        self.script.is(at, &["(", "[", "::", "case", "at", "collate"])
+                            || self.script.tokens[at].kind == Kind::Text
+                    });
                 let is_other = own.taint.is_none()
                     && !(loses_name || self.compares_entry(select, item, position));
                 let Some(of) = of.filter(|of| is_other && of.family != Family::Text) else {

@@ -110,7 +110,11 @@ impl<'a> Analysis<'a> {
             }
             None => self.walk(site)?,
         }
-        field.is_null = span.len() == 1 && self.is(span.start, &["null"], site);
+        // PostgreSQL prints a view's NULL with a cast.
+        let is_text = span.len() == 3
+            && self.is(span.start + 1, &["::"], site)
+            && self.is(span.start + 2, &["text"], site);
+        field.is_null = (span.len() == 1 || is_text) && self.is(span.start, &["null"], site);
         if by_text {
             field.spelling = self.script.source(expr.span.clone()).into_owned();
         }

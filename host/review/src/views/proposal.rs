@@ -68,7 +68,7 @@ fn effect(preview: &Preview, budget: Option<Budget>) -> Html {
     let Preview { statements, recipient, text, details, notes, .. } = preview;
     let budget = budget.map(|Budget { left, per_hour }| {
         html!(
-            r#" <span class="tag">{} of {} messages left this hour after this one</span>"#,
+            r#" <span class="tag">{} of {} messages left this hour, beyond those proposed</span>"#,
             left,
             per_hour
         )

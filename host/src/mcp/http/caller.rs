@@ -8,6 +8,7 @@ use axum::body::Body;
 use axum::http::header::CONNECTION;
 use axum::http::{Method, Request, Response, StatusCode};
 use axum::response::IntoResponse;
+use futures_util::StreamExt;
 use hyper::body::Incoming;
 use parking_lot::Mutex;
 use rmcp::transport::common::http_header::HEADER_SESSION_ID;
@@ -46,11 +47,20 @@ pub struct Caller {
 
 async fn whole_body(body: Incoming) -> Result<Body, (StatusCode, String)> {
     let too_large = |message: String| (StatusCode::PAYLOAD_TOO_LARGE, message);
-    let read = timeout(BODY_TIME, axum::body::to_bytes(Body::new(body), MAX_BODY_BYTES)).await;
-    let read = read.map_err(|_| {
-        (StatusCode::REQUEST_TIMEOUT, format!("send the body within {BODY_TIME:?}"))
-    })?;
-    let bytes = read.map_err(|_| too_large("a body may have at most 4 MiB".into()))?;
+    let read = async {
+        let (mut chunks, mut bytes) = (Body::new(body).into_data_stream(), Vec::new());
+        while let Some(chunk) = chunks.next().await {
+            bytes.extend_from_slice(
+                &chunk.map_err(|_| (StatusCode::BAD_REQUEST, "the body broke off".into()))?,
+            );
+            if bytes.len() > MAX_BODY_BYTES {
+                return Err(too_large("a body may have at most 4 MiB".into()));
+            }
+        }
+        Ok(bytes)
+    };
+    let late = |_| (StatusCode::REQUEST_TIMEOUT, format!("send the body within {BODY_TIME:?}"));
+    let bytes = timeout(BODY_TIME, read).await.map_err(late)??;
     malformed::require_small(&bytes).map_err(|error| too_large(error.message.into()))?;
     Ok(bytes.into())
 }

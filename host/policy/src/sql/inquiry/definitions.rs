@@ -40,6 +40,7 @@ pub fn shown_definition(create: &str, table: &Relation, granted: &Granted) -> Re
     let parser = Parser::new(&tokens, dialect);
     let mut rest = parser.find(&(0..tokens.len()), |at| parser.is(at, "("))..tokens.len();
     let mut changes: Vec<(Range<usize>, String)> = Vec::new();
+    let mut counts_protected = false;
     let bytes = |span: Span| tokens[span.start - 1].end()..tokens[span.end - 1].end();
     for entry in parser
         .commas(parser.brackets(&mut rest).unwrap_or_default())
@@ -47,6 +48,7 @@ pub fn shown_definition(create: &str, table: &Relation, granted: &Granted) -> Re
         .filter(|it| !it.is_empty())
     {
         let is_protected = granted.protects(&table.full_name(), &tokens[entry.start].unquoted());
+        counts_protected |= is_protected && entry.clone().any(|at| parser.is(at, "auto_increment"));
         // SQLite needs no comma between two constraints.
         let mut kept_from = entry.start;
         for at in outermost(&tokens, entry.clone()) {
@@ -78,7 +80,10 @@ pub fn shown_definition(create: &str, table: &Relation, granted: &Granted) -> Re
     for at in rest.filter(|at| parser.is(at - 1, "=")) {
         let is_text =
             tokens[at].kind == Kind::Text && (has_remote_engine || !parser.is(at - 2, "comment"));
-        if is_text || parser.is(at - 2, "union") {
+        if is_text
+            || parser.is(at - 2, "union")
+            || (counts_protected && parser.is(at - 2, "auto_increment"))
+        {
             changes.push((bytes(at..tokens[at].partner + 1), "'[hidden]'".into()));
         }
     }

@@ -63,7 +63,11 @@ fn key_of(text: &str, kind: &str) -> String {
         tokens.iter().filter(|it| it.is_name()).map(|it| quote(&it.name, Dialect::Postgres));
     match kind {
         "r" | "v" | "n" if text.parse::<u32>().is_err() => names.collect::<Vec<_>>().join("."),
-        SETTING | "t" if !text.contains('"') => text.to_lowercase(),
+        SETTING | "t" if !text.contains('"') => {
+            // A length is no part of a type's name.
+            let (name, rest) = text.split_once('(').unwrap_or((text, ""));
+            [name.trim_end(), rest.split_once(')').unwrap_or_default().1].concat().to_lowercase()
+        }
         _ => text.to_owned(),
     }
 }
@@ -178,7 +182,7 @@ impl Guarding<'_> {
         let script = self.script;
         let compares = |at: usize| script.is(at, COMPARISONS) || script.is(at, &["<>", "!=", "in"]);
         if script.is(whole.end, &["::"]) {
-            return script.is(whole.end + 1, &["oid", "int", "integer", "bigint"]);
+            return script.is(whole.end + 1, &["oid", "int", "int4", "int8", "integer", "bigint"]);
         }
         let around = || {
             let open = self.list_around(whole)?;
@@ -190,6 +194,8 @@ impl Guarding<'_> {
         compares(whole.end)
             || script.is(whole.end, &["not"])
             || compares(whole.start - 1)
+            || (script.is(whole.start - 1, &["from"])
+                && script.is(whole.start.wrapping_sub(2), &["distinct"]))
             || self.arguments.contains(whole)
             || around().is_some_and(|outer| outer.start > 0 && self.is_id_wanted(&outer))
     }

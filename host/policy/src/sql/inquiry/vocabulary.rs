@@ -9,13 +9,13 @@ const SQL: &str = "add all alter analyze and any array as asc autovacuum begin b
     cascade case char checkpoint close cluster collate column columns commit committed concurrently conflict constraint copy \
     create cross current current_date current_timestamp cursor database date day deallocate decimal declare default \
     delete desc discard distinct do drop duplicate else end escape event except exclusive excluded execute exists explain \
-    false fetch first flush following for force foreign from full function grant group having hour if ignore ilike in index \
+    fetch first flush following for force foreign from full function grant group having hour if ignore ilike in index \
     information_schema inner insert int integer intersect interval into is isolation join json jsonb key last lateral left \
     level like limit listen load local lock locked materialized merge minute mode month natural next not nothing notify nowait \
     null nulls numeric offset on only optimize or order outer over partition policy preceding prepare primary procedure \
     processlist range read recursive references refresh regexp reindex release rename repeatable replace reset returning right \
     role rollback row rows rule savepoint second select serializable session set share show skip start status stdin stdout \
-    straight_join table tables temporary text then time timestamp timestamptz to transaction trigger true truncate unbounded \
+    straight_join table tables temporary text then time timestamp timestamptz to transaction trigger truncate unbounded \
     union unique unlock update use user using uuid vacuum values varchar view when where window with write year zone";
 
 /// SQL's own words and the names of granted objects. It lists no hidden name, so it can confirm none.
