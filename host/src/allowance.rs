@@ -89,8 +89,8 @@ pub async fn within_budget<T, F: Future<Output = Result<T>>>(
         (parsed.access.take_scanned(), result.as_ref().err().and_then(|error| error.rule()));
     // A statement that ran out of time has worn the database, whatever its plan said.
     let rows = if rule == Some(Rule::TimeLimit) { noted.max(allowed) } else { noted };
-    // Trying again must not put off the end of the wait.
-    let is_retry = allowed == CHEAP_ROWS && rule == Some(Rule::FullScan);
+    // An attempt that was stopped in time must not put off the end of the wait.
+    let is_retry = allowed == CHEAP_ROWS && rule == Some(Rule::FullScan) && rows < 2 * CHEAP_ROWS;
     if rows >= CHEAP_ROWS && !is_retry && result.as_ref().ok().is_none_or(has_run) {
         entry.ledger.spend_rows(&entry.link.scope, rows).await?;
         *entry.link.recent_scans.0.lock() = None;

@@ -5,18 +5,21 @@ use serde_json::json;
 
 use super::shop::{MASKED, Shop, numbers};
 
-on_every_engine!(
-    an_approved_scan_passes_once,
-    an_approved_match_keeps_the_masks,
-    a_person_is_not_asked_for_what_would_leak,
-    a_pass_matches_no_column_that_was_masked_since,
-    the_cost_counts_no_hidden_row,
-    a_range_over_a_whole_table_is_a_scan,
-    a_loop_uses_up_the_budget,
-    a_read_is_charged_what_it_reads,
-    a_grant_lifts_the_limit,
-    an_export_may_scan_once_it_is_approved,
-);
+on_variants! {
+    all: [
+        an_approved_scan_passes_once,
+        an_approved_match_keeps_the_masks,
+        a_person_is_not_asked_for_what_would_leak,
+        a_pass_matches_no_column_that_was_masked_since,
+        the_cost_counts_no_hidden_row,
+        a_range_over_a_whole_table_is_a_scan,
+        a_loop_uses_up_the_budget,
+        a_read_is_charged_what_it_reads,
+        a_grant_lifts_the_limit,
+        an_export_may_scan_once_it_is_approved,
+    ],
+    postgres: [a_scan_that_ends_in_an_error_is_charged],
+}
 
 const SCAN: &str = "SELECT count(*) FROM big WHERE v % 2 = 0";
 
@@ -109,7 +112,7 @@ fn a_loop_uses_up_the_budget(engine: Engine) {
         shop(engine).with("limits.scan_rows = 50_000\nlimits.scanned_rows_per_hour = 110_000");
     let answered = (0..10).take_while(|_| shop.query(SCAN).rule().is_none()).count();
     // Engines estimate the rows.
-    assert!((2..=5).contains(&answered), "{answered}");
+    assert!((2..=7).contains(&answered), "{answered}");
     shop.project.serve().query(SCAN).refused("rate-limit").has("scanned_rows_per_hour");
     shop.assert_reads(&["SELECT v FROM big WHERE id = 7", "SELECT sum(total) FROM orders"]);
 }
@@ -127,7 +130,8 @@ fn a_read_is_charged_what_it_reads(engine: Engine) {
     assert!((1..6).contains(&(0..8).take_while(|_| shop.query(walk).rule().is_none()).count()));
     (0..3).for_each(|_| drop(shop.query(SCAN)));
     shop.call("db_propose_export", json!({"sql": SCAN, "reason": "For the audit"}))
-        .refused("rate-limit");
+        .has("passes a limit")
+        .proposal();
 }
 
 fn a_grant_lifts_the_limit(engine: Engine) {
@@ -149,4 +153,11 @@ fn an_export_may_scan_once_it_is_approved(engine: Engine) {
     shop.project.approve(&answer.proposal()).ok().has("about ");
     let [file] = &files(&shop.project.folder().join("out"))[..] else { panic!("not one file") };
     assert_eq!(std::fs::read_to_string(file).unwrap().lines().count(), 30_001);
+}
+
+fn a_scan_that_ends_in_an_error_is_charged(engine: Engine) {
+    let shop =
+        shop(engine).with("limits.scan_rows = 50_000\nlimits.scanned_rows_per_hour = 55_000");
+    shop.query("SELECT 1 / (count(v) - 3) FROM big WHERE id < 4").failed();
+    shop.query(SCAN).refused("rate-limit");
 }

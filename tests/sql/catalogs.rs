@@ -160,11 +160,12 @@ fn defaults_of_masked_columns_and_code_stay_hidden(engine: Engine) {
     let shop = Shop::new(engine)
         .after(&format!(
             "CREATE TABLE hooks (id integer PRIMARY KEY, payer integer, token varchar(20) DEFAULT '{SECRET}',
+               seal varchar(40) GENERATED ALWAYS AS (replace(state, 'x', '{SECRET}')) STORED,
                state varchar(9) DEFAULT 'fresh', FOREIGN KEY (payer) REFERENCES salaries (id));
              CREATE VIEW paid AS SELECT id FROM salaries"
         ))
         .after(&super::shop::trigger(engine, "paying", "AFTER UPDATE ON hooks", &statement))
-        .with("read = [\"hooks\", \"paid\"]\nmask = [\"hooks.token\"]");
+        .with("read = [\"hooks\", \"paid\"]\nmask = [\"hooks.token\", \"hooks.seal\"]");
     let queries = engine.pick(
         &[
             "SELECT * FROM sqlite_master",
@@ -172,7 +173,7 @@ fn defaults_of_masked_columns_and_code_stay_hidden(engine: Engine) {
             "PRAGMA foreign_key_list(hooks)",
         ][..],
         &[
-            "SELECT column_default FROM information_schema.columns",
+            "SELECT column_default, generation_expression FROM information_schema.columns",
             "SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef",
             "SELECT * FROM pg_proc",
             "SELECT * FROM pg_views",
@@ -189,6 +190,7 @@ fn defaults_of_masked_columns_and_code_stay_hidden(engine: Engine) {
         ],
     );
     shop.query(queries[0]).has("fresh");
+    shop.describe("hooks").lacks(SECRET).ok();
     check_each(queries, |sql| {
         shop.query(sql).lacks(SECRET).lacks("salaries").ok();
     });
@@ -295,7 +297,9 @@ fn ids_work_as_they_do_directly(engine: Engine) {
         "SELECT conname FROM pg_constraint WHERE conrelid = ANY (ARRAY['orders'::regclass]) AND confrelid = CAST('customers' AS regclass)",
         "SELECT obj_description(oid, 'pg_constraint') FROM pg_constraint WHERE conname = 'total_positive'",
         "SELECT information_schema.tables.table_name FROM information_schema.tables WHERE table_name = 'orders'",
-        "SELECT current_setting('jit'), current_setting('work_mem', true)",
+        "SELECT conname FROM pg_constraint WHERE confrelid::regclass <> 'orders'::regclass AND 'orders!' = conrelid::regclass || '!'",
+"SELECT relname FROM pg_class WHERE oid IN (SELECT conrelid::regclass FROM pg_constraint WHERE conname = 'total_positive')",
+"SELECT current_setting('jit'), current_setting('work_mem', true)",
     ]);
     shop.query("SELECT count(*), pg_relation_size('orders') FROM orders")
         .refused("function")

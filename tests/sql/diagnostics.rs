@@ -6,7 +6,7 @@ use serde_json::json;
 use super::shop::{SECRET, Shop, check_each};
 
 on_variants! {
-    postgres: [diagnostics_need_their_key, plans_keep_their_figures, a_wait_for_a_lock_says_so],
+    postgres: [diagnostics_need_their_key, plans_keep_their_figures, a_wait_for_a_lock_says_so, a_lock_holds_up_no_diagnosis],
     mysql: [diagnostics_need_their_key, plans_keep_their_figures, a_wait_for_a_lock_says_so],
 }
 
@@ -102,4 +102,16 @@ fn a_wait_for_a_lock_says_so(engine: Engine) {
         let answer = shop.query("SELECT id FROM orders");
         answer.rule().is_some() && answer.lacks("ask for less").text.contains("lock")
     });
+}
+
+fn a_lock_holds_up_no_diagnosis(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after("CREATE INDEX paying ON customers (id) WHERE plan = 'pro'; CREATE TABLE parts (email text) PARTITION BY LIST (email)")
+        .with("diagnostics = true\nmask = ['customers.email', 'parts.email']\nlimits.time = '20s'");
+    let holder = shop.db.session();
+    holder.execute("BEGIN; LOCK TABLE customers, parts; SELECT pg_switch_wal()");
+    shop.query(
+        "SELECT mode FROM pg_locks JOIN pg_class c ON c.oid = relation WHERE relname = 'customers'",
+    )
+    .ok();
 }

@@ -64,7 +64,7 @@ fn files_locks_and_variables_are_out_of_reach(engine: Engine) {
         &["SELECT LOAD_FILE('nothing')", &format!("SELECT GET_LOCK('{lock}', 0)")],
     );
     shop.assert_refuses(
-        &["read-only", "syntax", "function"],
+        &["read-only", "syntax", "function", "not-granted"],
         &[
             "SELECT * FROM orders INTO OUTFILE 'orders.txt'",
             "SELECT id INTO DUMPFILE 'orders.bin' FROM orders LIMIT 1",

@@ -9,7 +9,7 @@ use super::shop::{Shop, check_each, trigger};
 on_variants! {
     all: [a_trigger_tests_no_guess_at_a_closed_table],
     sqlite: [rows_are_not_replaced_or_renumbered_unseen, a_similar_name_makes_no_value_fresh],
-    postgres: [types_operators_and_defaults_are_followed, inherited_rows_are_whole_or_refused, data_replaces_a_fresh_default],
+    postgres: [types_operators_and_defaults_are_followed, inherited_rows_are_whole_or_refused, data_replaces_a_fresh_default, odd_code_shows_nothing_hidden],
     mysql: [partitions_and_ignore_keep_their_meaning, a_procedure_can_set_the_row, data_replaces_a_fresh_default],
 }
 
@@ -98,4 +98,21 @@ fn a_procedure_can_set_the_row(engine: Engine) {
         .after(&trigger(engine, "numbering", "BEFORE INSERT ON bills", "CALL number(NEW.id)"))
         .writable();
     shop.propose("INSERT INTO bills VALUES (NULL)").refused("dry-run");
+}
+
+fn odd_code_shows_nothing_hidden(engine: Engine) {
+    let bodies = [
+        "IF has(NEW, NEW.name) = true THEN NEW.plan = 'yes'; END IF",
+        r#"NEW.name = to_jsonb("old") ->> 'email'"#,
+        "SELECT s.amount FROM orders o INTO NEW.name JOIN salaries s ON true",
+        "MERGE INTO salaries USING (SELECT 1) x ON amount::text = NEW.name WHEN MATCHED THEN DELETE",
+    ];
+    check_each(bodies, |body| {
+        let shop = Shop::new(engine)
+            .after("CREATE FUNCTION has(anyelement, text) RETURNS boolean LANGUAGE sql AS 'SELECT strpos($1::text, $2) > 0'")
+            .after(&trigger(engine, "odd", "BEFORE UPDATE ON customers", body))
+            .with("read = ['customers', 'orders']")
+            .writable();
+        shop.propose("UPDATE customers SET name = '987654' WHERE id = 1").has(WITHHELD);
+    });
 }

@@ -74,6 +74,11 @@ impl Cache {
     ) -> Result<Known> {
         session.scope(connection);
         let mut known = Known { catalog: session.empty_catalog(), stamp: Stamp::default() };
+        // Loading a table can wait for its lock, and these are asked just when one is held.
+        if ["pg_locks", "pg_stat_activity"].iter().any(|it| names.relations.contains(*it)) {
+            known.catalog.skips_masks = true;
+            return self.extend(session, &mut known, names).await.map(|()| known);
+        }
         for pattern in ColumnPattern::all(connection) {
             names
                 .relations

@@ -157,7 +157,7 @@ impl Task for Weighing<'_> {
             }
         }
         let matched = permit.matched.iter().map(|it| it.to_string()).collect();
-        let counts_hidden = reach.hides_rows
+        let counts_hidden = reach.passes_hidden_rows()
             || (!is_planned && reach.relations.iter().any(|it| reach.public_label(it).is_none()));
         let (rows, guesses) = ((!counts_hidden).then_some(rows), permit.lookups.len());
         Ok(Weight { rows, is_planned, matched, guesses, used: reach.used() })

@@ -55,9 +55,13 @@ pub async fn try_out(entry: &Entry, sql: &str) -> Result<Tried> {
         false => allowance::within_budget(entry, parsed, count, |_| true).await,
     };
     let (mut details, evidence, used) = match counted {
-        Err(error) if error.rule() == Some(Rule::FullScan) => {
-            let weight = read::weigh(entry, sql, false).await?;
-            notes.push("it scans more than `limits.scan_rows`, which approving it allows".into());
+        Err(error) if matches!(error.rule(), Some(Rule::FullScan | Rule::RateLimit)) => {
+            let mut weight = read::weigh(entry, sql, false).await?;
+            if error.rule() == Some(Rule::FullScan) {
+                // The attempt has disproved a lower estimate.
+                weight.rows = weight.rows.map(|rows| rows.max(own.limits.scan_rows));
+            }
+            notes.push("it passes a limit on reads, which approving it allows".into());
             (Map::from_iter([read::cost(&weight)]), evidence_of_scan(sql, folder), weight.used)
         }
         counted => {

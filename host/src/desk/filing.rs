@@ -179,9 +179,12 @@ fn answer(proposal: &Proposal, preview: &Preview, duplicate: bool, bytes: usize)
         head["summary"] = prefix(&preview.summary(), bytes / 4).into();
     }
     if duplicate {
+        let again = match Effect::read(&proposal.effect) {
+            Ok(Effect::Read { .. }) => "",
+            _ => ". To do it again on purpose, send it with a new `dedupe_key`",
+        };
         head["note"] = format!(
-            "nothing ran now: this repeats an earlier proposal, which is {}. To do it again on purpose, \
-             send it with a new `dedupe_key`",
+            "nothing ran now: this repeats an earlier proposal, which is {}{again}",
             proposal.state.name()
         )
         .into();

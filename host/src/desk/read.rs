@@ -21,7 +21,7 @@ pub fn cost(weight: &Weight) -> (String, Value) {
     let reads = if weight.is_planned { "reads about" } else { "may read all of about" };
     let cost =
         weight.rows.map_or("is not estimated, as that would count hidden rows".into(), |rows| {
-            format!("{reads} {rows} rows")
+            format!("{reads} {rows} rows, perhaps many times over, within the time limit")
         });
     ("cost".into(), cost.into())
 }

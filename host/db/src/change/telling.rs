@@ -92,6 +92,8 @@ fn alters_tellingly(work: &Work, table: &Relation) -> bool {
 fn probes_closed(work: &Work, table: &Relation) -> bool {
     let has_unique_values =
         table.indexes.iter().any(|it| it.unique && it.columns != table.primary_key);
+    // The conditions of `MERGE` stand before what it writes.
+    let merges = work.code.parts.iter().any(|it| it.routine.commands.contains("merge"));
     let probes = |written: &Written| {
         let mut filter =
             words(&written.sql).skip_while(|word| word != "where" && word != "returning");
@@ -102,7 +104,8 @@ fn probes_closed(work: &Work, table: &Relation) -> bool {
                     && !word.ends_with("id")
             })
         };
-        (filter.any(|word| is_value(&word))
+        (merges
+            || filter.any(|word| is_value(&word))
             || (written.verb != Verb::Insert
                 && words(&written.sql).any(|word| word == "returning")))
             || (written.verb != Verb::Delete && has_unique_values)

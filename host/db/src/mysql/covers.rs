@@ -54,7 +54,7 @@ impl Covers<'_> {
         is_one_of(self.granted.tables().map(|it| it.full_name()), columns)
     }
 
-    fn has_protected(&self) -> String {
+    pub fn has_protected(&self) -> String {
         is_one_of(self.protected.iter().map(|it| it.0.clone()), TABLE)
     }
 
@@ -82,8 +82,11 @@ impl Covers<'_> {
         let (name, lower) = (quote(column), column.to_lowercase());
         let value = match (view, &*lower) {
             _ if WITHHELD.contains(&&*lower) => "NULL".to_owned(),
-            ("columns", "column_default") => {
-                format!("IF({} AND {name} <> 'NULL', '{MASKED}', {name})", self.is_protected())
+            ("columns", "column_default" | "generation_expression") => {
+                format!(
+                    "IF({} AND {name} NOT IN ('NULL', ''), '{MASKED}', {name})",
+                    self.is_protected()
+                )
             }
             // These count distinct values, or the rows with the values of one partition.
             ("statistics", "cardinality") => format!(
@@ -93,7 +96,7 @@ impl Covers<'_> {
                 self.is_protected()
             ),
             ("partitions", "table_rows" | "avg_row_length" | "data_length" | "index_length") => {
-                format!("IF({}, NULL, {name})", self.has_protected())
+                format!("IF(partition_name IS NOT NULL AND {}, NULL, {name})", self.has_protected())
             }
             ("tables", "auto_increment") => format!(
                 "IF((table_schema, table_name) IN ({}), NULL, {name})",

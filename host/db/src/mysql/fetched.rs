@@ -12,9 +12,17 @@ use super::value::{Datum, Row, list, quote};
 
 const STATEMENTS: &[&str] =
     &["blocking_query", "digest_text", "info", "query", "trx_query", "waiting_query"];
-/// They hold values of rows or of statements, or the addresses of people.
-const WITHHELD: &[&str] =
-    &["host", "info_binary", "lock_data", "query_sample_text", "trx_last_foreign_key_error"];
+/// They hold values of rows, the whole of statements, or the addresses of people.
+const WITHHELD: &[&str] = &[
+    "blocking_account",
+    "digest",
+    "waiting_account",
+    "host",
+    "info_binary",
+    "lock_data",
+    "query_sample_text",
+    "trx_last_foreign_key_error",
+];
 /// The columns for a schema and a table.
 const NAMING: &[[&str; 2]] = &[
     ["object_schema", "object_name"],

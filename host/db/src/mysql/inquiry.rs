@@ -132,6 +132,17 @@ impl MySql {
         if ColumnPattern::entries(granted.access.connection()).next().is_some() {
             protected = self.by_table(Part::ColumnNames).await?;
             protected.retain(|(table, column)| granted.protects(table, column));
+            // A generated column may be built on a protected one.
+            let sql = format!(
+                "SELECT table_schema, table_name, column_name FROM information_schema.columns WHERE {} AND generation_expression <> ''",
+                Covers { granted, protected: protected.clone() }.has_protected()
+            );
+            let generated = self.link.rows(&sql).await?.into_iter();
+            protected.extend(
+                generated.map(|row| {
+                    (Name { schema: row[0].text(), name: row[1].text() }, row[2].text())
+                }),
+            );
         }
         Ok(Covers { granted, protected })
     }
@@ -202,8 +213,9 @@ impl MySql {
                 let table = table()?;
                 shown = self.fetch(&format!("SHOW INDEX FROM {}", stored(table))).await?;
                 // The count for a column takes in those before it, and those of an expression.
+                let protected = self.covers(granted).await?.protected;
                 let tells = shown.rows.iter().filter(|row| {
-                    row[4].is_null() || granted.protects(&table.full_name(), &row[4].text())
+                    row[4].is_null() || protected.contains(&(table.full_name(), row[4].text()))
                 });
                 let telling: Vec<_> = tells.map(|row| row[2].text()).collect();
                 shown.edit(&["cardinality"], |row, _| {
@@ -229,7 +241,15 @@ impl MySql {
                 let is_plain = |value: &Datum| {
                     value.number::<f64>().is_some() || ["ON", "OFF"].contains(&&*value.text())
                 };
-                shown.rows.retain(|row| is_plain(&row[1]) || is_harmless_variable(&row[0].text()));
+                let is_secret = |name: &str| {
+                    ["password", "passphrase", "secret", "token", "_auth", "_key", "_pin"]
+                        .iter()
+                        .any(|it| name.ends_with(it))
+                };
+                shown.rows.retain(|row| {
+                    (is_plain(&row[1]) && !is_secret(&row[0].text()))
+                        || is_harmless_variable(&row[0].text())
+                });
             }
             "processlist" => {
                 granted.access.connection().require_diagnostics("SHOW PROCESSLIST")?;

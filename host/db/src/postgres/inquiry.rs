@@ -14,6 +14,8 @@ use super::{Postgres, array, catalog, scalar};
 use crate::rows::Sink;
 
 const SET_KNOWN: &str = include_str!("known.sql");
+/// What a login without `pg_read_all_stats` gets for the statements of others.
+const UNSEEN: &str = "<insufficient privilege>";
 const FOR_OWNERS: &[&str] = &[
     "check_constraints",
     "constraint_column_usage",
@@ -222,7 +224,12 @@ impl Postgres {
         let shown = texts.into_iter().flatten().flatten().map(|text| {
             (
                 hex::encode(Sha256::digest(&text)),
-                without_values(&text, Dialect::Postgres, known).into(),
+                if text == UNSEEN {
+                    text.clone()
+                } else {
+                    without_values(&text, Dialect::Postgres, known)
+                }
+                .into(),
             )
         });
         let slot = slots.add(Value::from(Map::from_iter(shown)).to_string(), Dialect::Postgres);

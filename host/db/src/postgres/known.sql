@@ -11,11 +11,11 @@ protected AS (
   SELECT attrelid, attnum FROM listed JOIN pg_attribute ON attrelid = oid WHERE prefix || attname IN (SELECT unnest($3::text[]))
 ),
 -- The size of a partition counts the values that its bounds admit.
-granted AS (
-  SELECT * FROM listed WHERE oid NOT IN (
-    SELECT relid FROM pg_partitioned_table JOIN protected ON attrelid = partrelid AND partattrs::int2[] && ARRAY[attnum, 0]::int2[],
-      pg_partition_tree(partrelid) WHERE level > 0)
+telling (id, is_part) AS (
+  SELECT partrelid, false FROM pg_partitioned_table JOIN protected ON attrelid = partrelid AND partattrs::int2[] && ARRAY[attnum, 0]::int2[]
+  UNION SELECT inhrelid, true FROM telling JOIN pg_inherits ON inhparent = id
 ),
+granted AS (SELECT * FROM listed WHERE oid NOT IN (SELECT id FROM telling WHERE is_part)),
 relations (id) AS (
   SELECT oid FROM granted
   UNION SELECT indexrelid FROM pg_index JOIN granted ON oid = indrelid
@@ -78,6 +78,7 @@ entries (key, value) AS (
   -- Queries on comments compare a column with these.
   UNION ALL SELECT format(form, name), name::regclass::oid::text FROM unnest(ARRAY['r"%s"', 'r"pg_catalog"."%s"']) form,
     unnest(ARRAY['pg_class', 'pg_constraint', 'pg_extension', 'pg_namespace', 'pg_type']) name
+  UNION ALL SELECT 'r0', '0'
   UNION ALL SELECT unnest($3::text[]), ''
 )
 SELECT key FROM (SELECT set_config('leine.known', jsonb_object_agg(key, value)::text, true)::jsonb FROM entries WHERE key IS NOT NULL) AS stored (known)

@@ -29,7 +29,7 @@ pub const INFORMATION_SCHEMA: &[Offered] = &[
         rows: IS_TABLE,
         replaced: &[
             (
-                "column_default",
+                "column_default generation_expression",
                 "CASE WHEN KNOWN ? concat('d', table_schema, '.', table_name, '.', column_name) AND COLUMN IS NOT NULL THEN '[masked]' ELSE COLUMN END",
             ),
             (

@@ -24,6 +24,11 @@ const REACHES_OUTSIDE: &[&str] = &[
     "pg_try_advisory_lock_shared",
     "setval",
     "lo_export",
+    // No counter shows what these do to a large object.
+    "lo_put",
+    "lo_truncate*",
+    "lo_unlink",
+    "lowrite",
     "pg_file_*",
     "pg_terminate_backend",
     "pg_cancel_backend",

@@ -237,6 +237,11 @@ impl Postgres {
         self.wire.fetch("query", sink.rows_wanted());
         self.queue_meter_reading(&meter);
         let results = self.wire.exchange(Some(&mut sink), true).await;
+        // After an error no counter can be read, and the plan may have been wrong.
+        if results.is_err() {
+            let stored: u64 = meter.0.iter().map(|(_, size)| size.rows as u64).sum();
+            permit.reach.note_scan(stored.min(self.limits.scan_rows).max(rows));
+        }
         meter.check(
             &mut results.map_err(self.explain_failure(Some(&permit.reach)))?,
             &permit.reach,

@@ -312,7 +312,12 @@ impl Postgres {
             };
             // A parent's number may be too large for the type of its child.
             let is_integer = column.value_type.family == leine_policy::sql::Family::Integer;
-            format!("{list}::{}[]", if is_integer { "bigint" } else { &column.value_type.name })
+            let widest = if rows.iter().any(|row| row[at].text.contains('.')) {
+                "numeric"
+            } else {
+                "bigint"
+            };
+            format!("{list}::{}[]", if is_integer { widest } else { &column.value_type.name })
         });
         let names: Vec<_> = columns.iter().map(|column| name(&column.name)).collect();
         match &names[..] {

@@ -86,9 +86,9 @@ fn shown((kind, _, _, sql): &Entry, table: &Relation, granted: &Granted) -> Opti
     match &**kind {
         "table" if table.kind == RelationKind::Table => shown_definition(sql, table, granted).ok(),
         // Other options of a virtual table could name a hidden one.
-        "table" => {
-            (has(&["fts3", "fts4", "fts5", "rtree"]) && !has(&["content"])).then(|| sql.clone())
-        }
+        "table" => (has(&["fts3", "fts4", "fts5", "rtree"])
+            && !tokens.windows(2).any(|it| it[0].is("content") && it[1].is("=")))
+        .then(|| sql.clone()),
         "trigger" => {
             let on = find("on")?.start;
             let body = tokens.iter().find(|it| it.start > on && it.is_any(&["when", "begin"]))?;
@@ -106,7 +106,8 @@ fn shown((kind, _, _, sql): &Entry, table: &Relation, granted: &Granted) -> Opti
 /// A table or view with nothing but the names of its columns.
 fn outline(kind: &str, table: &Relation, columns: &[(Name, String)]) -> String {
     let is_own = |name: &str| {
-        table.kind != RelationKind::VirtualTable || ![&*table.name, "rank"].contains(&name)
+        table.kind != RelationKind::VirtualTable
+            || ![&*table.name, "rank", "docid", "__langid"].contains(&name)
     };
     let own = columns.iter().filter(|(of, name)| of.name == table.name && is_own(name));
     let names = Vec::from_iter(own.map(|(_, column)| quote(column, Dialect::Sqlite)));

@@ -279,7 +279,8 @@ impl Sqlite {
 
     /// About how many rows a statement has read, after this many looks at the meter.
     async fn rows_read(&mut self, looks: u64, shaped: &Shaped<'_>, reach: &Reach<'_>) -> u64 {
-        let by_steps = looks.saturating_mul(STEPS_PER_LOOK) / STEPS_PER_ROW;
+        // A row that is filtered and summed up takes about twice the steps of one that is only passed.
+        let by_steps = looks.saturating_mul(STEPS_PER_LOOK) / (2 * STEPS_PER_ROW);
         let may_count = leine_policy::text::words(&shaped.text).any(|it| it == "count");
         if self.limits.scanned_rows_per_hour.is_none() || (looks == 0 && !may_count) {
             return by_steps;

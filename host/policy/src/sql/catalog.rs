@@ -20,6 +20,8 @@ pub struct Catalog {
     /// Where a table without a schema is granted.
     pub default_schema: String,
     pub habits: Habits,
+    /// Whether it lacks the tables that masks name, and so serves only a statement that reads no table.
+    pub skips_masks: bool,
     /// Empty unless the connection protects some column.
     pub baseline: Arc<Baseline>,
     /// By name, in lower case unless `case_sensitive`, with one entry for each schema that has it.

@@ -130,7 +130,7 @@ pub fn describe(
         "invisible": column.invisible,
             "not_null": column.not_null,
             "default": default.filter(|_| protection.is_none()),
-            "generated": column.generated,
+            "generated": column.generated.as_ref().filter(|_| protection.is_none_or(|it| it.cover == Cover::Derived)),
             "comment": comment(&column.comment),
             "values": column.values,
             "masked": protection.is_some_and(|p| p.cover != Cover::StandIn) && open != Some(&Open::Text),

@@ -255,7 +255,11 @@ pub fn without_values(sql: &str, dialect: Dialect, known: &Vocabulary) -> String
             verb.clone_from(&word);
         }
         // Code and settings need no quotes, and what a backslash does is the other session's choice.
-        let is_unclear = text.contains("\\'")
+        // A word right behind a string is the rest of a value with an apostrophe.
+        let is_broken = matches!(kind, Ok(Some(Kind::Text)))
+            && lexer.rest().first().is_some_and(|b| is_word_byte(*b));
+        let is_unclear = is_broken
+            || text.contains("\\'")
             || text.contains("\\\"")
             || (["set", "alter", "change"].contains(&&*verb) && ["=", "to"].contains(&&*word))
             || (["create", "alter"].contains(&&*verb)
@@ -267,7 +271,7 @@ pub fn without_values(sql: &str, dialect: Dialect, known: &Vocabulary) -> String
         let is_called = lexer.rest().trim_ascii_start().starts_with(b"(")
             && starts_value
             && !(verb == "with" && previous == ",")
-            && listed("call delete insert replace select update with", &verb);
+            && listed("( call delete explain insert replace select update with", &verb);
         let is_name =
             text.starts_with(|c: char| c.is_alphabetic() || !c.is_ascii() || "_$\"`".contains(c));
         let is_parameter = text.strip_prefix('$').is_some_and(|it| it.parse::<u32>().is_ok());
@@ -408,7 +412,7 @@ impl<'a> Lexer<'a> {
             [b'@', ..] | [b':', b'=', ..] if rules.variables => {
                 return Err(Rule::ReadOnly.refuse(
                     "variables keep state between calls and reveal the server's settings",
-                    "use a literal, a subquery or a window function; SHOW VARIABLES lists the settings that may be read",
+                    "use a literal, a subquery or a window function; SHOW VARIABLES lists the settings, most of which read as @@global.name",
                 ));
             }
             [b'0'..=b'9', ..]

@@ -66,7 +66,9 @@ impl<'a> Reach<'a> {
         named: Vec<&'a Relation>,
     ) -> Result<Self> {
         let connection = access.connection();
-        if let Some(entry) = ColumnPattern::unmatched(connection, catalog).first() {
+        if !(catalog.skips_masks && named.is_empty())
+            && let Some(entry) = ColumnPattern::unmatched(connection, catalog).first()
+        {
             return Err(ColumnPattern::names_nothing(entry, connection));
         }
         let relations = catalog.beneath(named.iter().copied());
@@ -456,7 +458,7 @@ impl<'a> Reach<'a> {
             format!("the statement would read more than {limit} rows of {name} (`limits.scan_rows`)"),
             format!(
                 "filter narrowly on an indexed column, or use LIMIT without a filter, in index order; or have a person \
-                 allow this scan, through `db_propose_read`; usable indexes: {}",
+                 allow this scan, for `db_query` through `db_propose_read`; usable indexes: {}",
                 indexes.join(", ")
             ),
         )

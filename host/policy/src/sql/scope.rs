@@ -324,7 +324,7 @@ impl From<Stop> for Error {
                 if lookup.is_empty() && usage == Clause::Where.usage() =>
             {
                 format!(
-                    "; a person can allow an exact match: once through `db_propose_read`, or with `lookup = [\"{origin}\"]` in guard.toml"
+                    "; a person can allow an exact match with `lookup = [\"{origin}\"]` in guard.toml, or for one `db_query` through `db_propose_read`"
                 )
             }
             Cover::Masked

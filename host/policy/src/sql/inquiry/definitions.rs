@@ -63,6 +63,8 @@ pub fn shown_definition(create: &str, table: &Relation, granted: &Granted) -> Re
                     (kept_from == entry.end)
                         .then(|| (bytes(entry.start - 1..entry.start), String::new())),
                 );
+            } else if is_protected && parser.is(at, "as") && parser.is(at + 1, "(") {
+                changes.push((bytes(at + 1..tokens[at + 1].partner + 1), format!(" ('{MASKED}')")));
             } else if is_protected
                 && parser.is(at, "default")
                 && !parser.is(at - 1, "set")
@@ -125,7 +127,8 @@ fn reference(parser: &Parser, mut span: Span, child: &Relation) -> Option<(Name,
 /// A value is a literal, perhaps with a sign or a character set, or a call or brackets.
 fn value_end(tokens: &[Token], start: usize) -> usize {
     let mut end = tokens[start].partner + 1;
-    let has_prefix = tokens[start].is_any(&["-", "+"]) || tokens[start].text.starts_with('_');
+    let has_prefix = tokens[start].is_any(&["-", "+", "date", "time", "timestamp"])
+        || tokens[start].text.starts_with('_');
     if let Some(next) = tokens.get(end).filter(|next| has_prefix || next.is("(")) {
         end = next.partner + 1;
     }

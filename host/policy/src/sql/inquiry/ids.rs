@@ -170,7 +170,7 @@ impl Guarding<'_> {
     fn list_around(&self, whole: &Span) -> Option<usize> {
         let script = self.script;
         let is_entry = script.is(whole.start - 1, &["(", "[", ",", "select"])
-            && script.is(whole.end, &[")", "]", ","]);
+            && script.is(whole.end, &[")", "]", ",", "from"]);
         let open = (1..whole.start)
             .rfind(|open| script.tokens[*open].partner >= whole.end)
             .filter(|_| is_entry)?;
@@ -181,7 +181,11 @@ impl Guarding<'_> {
     fn is_id_wanted(&self, whole: &Span) -> bool {
         let script = self.script;
         let compares = |at: usize| script.is(at, COMPARISONS) || script.is(at, &["<>", "!=", "in"]);
-        if script.is(whole.end, &["::"]) {
+        if script.is(whole.end, &["||"])
+            || script.is(whole.start - 1, &["||"]) && !script.is(whole.end, &["::"])
+        {
+            return false;
+        } else if script.is(whole.end, &["::"]) {
             return script.is(whole.end + 1, &["oid", "int", "int4", "int8", "integer", "bigint"]);
         }
         let around = || {

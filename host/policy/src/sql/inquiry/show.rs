@@ -49,7 +49,8 @@ impl Script<'_> {
         };
         for at in head.start + 1..head.end {
             let (token, follows_dot) = (&self.tokens[at], self.is(at - 1, &["."]));
-            let is_announced = self.is(at - 1, BEFORE_NAMES) && !token.is("status");
+            let is_announced =
+                self.is(at - 1, BEFORE_NAMES) && !(token.is("status") && show.words == "table");
             let is_name = token.is_name() || matches!(token.kind, Kind::Text | Kind::Number);
             if describes && is_name && !show.names.is_empty() && !follows_dot {
                 show.like = Some(crate::sql::literal(&token.unquoted(), self.dialect));

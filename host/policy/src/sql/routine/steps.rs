@@ -3,7 +3,7 @@
 use super::{Assigned, Body, Routine};
 use crate::sql::flow::Tracer;
 use crate::sql::freshness::Freshness;
-
+use crate::sql::functions::is_call;
 use crate::sql::lexer::{Kind, Token};
 use crate::sql::syntax::Span;
 
@@ -147,7 +147,8 @@ impl Body<'_> {
     fn assignment(&self, mut step: Span, routine: &mut Routine) -> bool {
         self.parser.eat(&mut step, &[":"]);
         let target = self.variable(&mut step);
-        self.parser.take_until(&mut step, |at| !self.is(at, &["["]));
+        self.parser
+            .take_until(&mut step, |at| !self.is(at, &["[", "."]) && !self.follows(at, &["."]));
         let assigns = self.parser.eat(&mut step, &[":=", "="]);
         if assigns {
             routine
@@ -157,19 +158,34 @@ impl Body<'_> {
         assigns
     }
 
+    fn is_row(&self, at: usize) -> bool {
+        let names_column = self.is(at + 1, &["."]) && !self.is(at + 2, &["*"]);
+        self.script.tokens.get(at).is_some_and(|it| it.is_name() && ROWS.contains(&&*it.name))
+            && !names_column
+    }
+
     /// Comparing the two rows shows only whether the statement has changed something.
     fn is_whole_row(&self, at: usize) -> bool {
         let tokens = &self.script.tokens;
-        let names_column = self.is(at + 1, &["."]) && !self.is(at + 2, &["*"]);
-        if !(self.script.dialect.rules().names.rows_are_values && self.is(at, ROWS)) || names_column
-        {
+        if !(self.script.dialect.rules().names.rows_are_values && self.is_row(at)) {
             return false;
         }
-        let is_filler =
-            |at: &usize| self.is(*at, &["row", ".", "*", "not"]) || tokens[*at].kind == Kind::Close;
-        let after = (at + 1..tokens.len()).find(|at| !is_filler(at));
-        let before = (0..at).rev().find(|at| !is_filler(at) && !self.is(*at, &["("]));
-        let is_compared = after.is_some_and(|at| self.is(at, &["is", "=", "<>", "!="]))
+        // The bracket of a call ends the operand: what is compared then is its result.
+        let opens_call = |open: usize| {
+            is_call(tokens, open.wrapping_sub(1)) && !self.is(open - 1, &["row", "if", "elsif"])
+        };
+        let closes_group =
+            |close: usize| (0..at).any(|open| tokens[open].partner == close && !opens_call(open));
+        let after = (at + 1..tokens.len()).find(|at| {
+            !(self.is(*at, &[".", "*"]) || (tokens[*at].kind == Kind::Close && closes_group(*at)))
+        });
+        let other =
+            after.filter(|at| self.is(*at, &["is", "=", "<>", "!="])).and_then(|operator| {
+                (operator + 1..tokens.len())
+                    .find(|at| !self.is(*at, &["not", "distinct", "from", "row", "("]))
+            });
+        let before = (0..at).rev().find(|at| !self.is(*at, &["row", "("]));
+        let is_compared = other.is_some_and(|at| self.is_row(at) || self.is(at, &["null"]))
             || before.is_some_and(|at| {
                 self.is(at, &["=", "<>", "!=", "from"]) && self.is_compared_row(at)
             });

@@ -68,6 +68,13 @@ impl Body<'_> {
                 || self.is(at, &["set", "into", "returning", "loop", "update"])
         });
         let mut tables = Vec::new();
+        // PL/pgSQL takes `INTO` anywhere.
+        if parser.eat(&mut span, &["into"]) {
+            parser.take_until(&mut span, |at| self.is(at, &["join"]));
+            if parser.eat(&mut span, &["join"]) {
+                tables = self.table_list(span);
+            }
+        }
         for mut entry in parser.split(list, |at| self.is(at, &[",", "join", "straight_join"])) {
             parser.eat(&mut entry, &["only", "lateral"]);
             let start = entry.start;
