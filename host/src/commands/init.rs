@@ -105,7 +105,7 @@ impl Init {
         let draft =
             Draft { left_out: &surveyed.refused(&first.connections[&name]).await?, ..draft };
         let text = init::guard_toml(&draft);
-        host.local.meet(&first.connections[&name].scope(), &surveyed.columns).await?;
+        host.local.meet(&first.connections[&name].scope(), &surveyed.baseline(&verdicts)).await?;
         file::create(path, &text)?;
         describe(context, &draft, &database)?;
         if has_person {

@@ -23,7 +23,7 @@ pub struct Surveyed {
     /// Those that the login can read, with their samples.
     pub tables: Vec<Table>,
     /// The columns as they are now.
-    pub columns: Baseline,
+    columns: Baseline,
 }
 
 /// Runs `work` under a connection that no file has, and so nobody must accept.
@@ -95,7 +95,6 @@ pub async fn survey(
             .collect();
         readable.sort_by_key(|it| (!it.in_default_schema, &it.schema, &it.name));
         let tables = sample(&backend, access, &survey, &readable).await?;
-        survey.columns.written = judge(&tables).iter().map(Verdict::entry).collect();
         survey.catalog.baseline = host.local.baseline(&connection.scope()).await?.into();
         Ok(Surveyed { catalog: survey.catalog, tables, columns: survey.columns })
     })
@@ -112,6 +111,13 @@ impl Surveyed {
         let mut verdicts = judge(&self.tables);
         verdicts.retain(|verdict| !self.follows_others(verdict));
         verdicts
+    }
+
+    /// What to remember once `verdicts` are in the file.
+    pub fn baseline(&self, verdicts: &[Verdict]) -> Baseline {
+        let mut baseline = self.columns.clone();
+        baseline.written = verdicts.iter().map(Verdict::entry).collect();
+        baseline
     }
 
     /// The columns that are protected for being new, although their values look harmless.

@@ -21,13 +21,14 @@ pub async fn run(context: &Context) -> anyhow::Result<()> {
         Entry::for_person(old.clone(), old.link(name)?, "init").await?.access()?;
         let password = secrets::resolve(connection.secret.as_ref(), &old.place.folder).await?;
         let surveyed = survey(&old.host, connection, database, password).await?;
-        let update = plan(connection, &surveyed);
+        let verdicts = surveyed.verdicts();
+        let update = plan(connection, &surveyed, &verdicts);
         update.apply(&context.file.path)?;
         let refused = surveyed.refused(&context.file.current()?.link(name)?.connection).await?;
         let unusable =
             update.new_tables.into_iter().filter(|it| refused.contains_key(it)).collect();
         Update { connection: name, unusable, ..Update::default() }.apply(&context.file.path)?;
-        old.host.local.meet(&connection.scope(), &surveyed.columns).await?;
+        old.host.local.meet(&connection.scope(), &surveyed.baseline(&verdicts)).await?;
     }
     let new = context.file.current()?;
     if new.text == old.text {
@@ -45,7 +46,11 @@ pub async fn run(context: &Context) -> anyhow::Result<()> {
 }
 
 /// It keeps to what `init` has not seen before, so that what a person has taken out stays out.
-fn plan<'a>(connection: &'a Connection, surveyed: &'a Surveyed) -> Update<'a> {
+fn plan<'a>(
+    connection: &'a Connection,
+    surveyed: &'a Surveyed,
+    verdicts: &[Verdict<'a>],
+) -> Update<'a> {
     let (catalog, baseline) = (&surveyed.catalog, &surveyed.catalog.baseline);
     let is_listed = |table: &Relation| {
         connection.read.iter().chain(&connection.ask).any(|it| catalog.is_named_by(it, table))
@@ -66,8 +71,7 @@ fn plan<'a>(connection: &'a Connection, surveyed: &'a Surveyed) -> Update<'a> {
         lost: lost.iter().map(|it| (*it).into()).collect(),
         ..Update::default()
     };
-    let verdicts = surveyed.verdicts();
-    let harmless = surveyed.harmless_newcomers(&verdicts);
+    let harmless = surveyed.harmless_newcomers(verdicts);
     for table in &surveyed.tables {
         let Some(relation) = surveyed.relation(table).filter(|it| !it.is_view()) else { continue };
         let is_new = !baseline.knows(relation);

@@ -176,10 +176,10 @@ url     = {url}
 # They were picked by their names, types and some rows, so add what is missing.
 mask = {mask}
 {lookup}
-# In these, addresses, phone and card numbers and credentials read as markers such as \"[email]\".
+# In these, addresses, phone and card numbers and credentials read as markers like \"[email]\".
 scrub = {scrub}
 {clear}
-# It may see running statements without their values, locks, and how tables and indexes are used.
+# It may see running statements without their values, locks, and the use of tables and indexes.
 diagnostics = true
 
 # It may read a table of about a million rows whole, and so many rows in an hour in all.

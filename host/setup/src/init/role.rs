@@ -113,7 +113,7 @@ mod tests {
         assert!(postgres.contains(r#"GRANT USAGE ON SCHEMA "hr" TO "leine";"#));
         let mysql = sql("mysql://admin@localhost/shop").unwrap();
         assert!(mysql.contains("ON `shop`.`a\"; DROP ``b` TO `leine`@`%`;"));
-        assert_eq!(mysql.matches("GRANT").count(), 2);
+        assert_eq!(mysql.matches("SHOW VIEW").count(), 2);
         assert_eq!(sql("sqlite:shop.db"), None);
     }
 }
