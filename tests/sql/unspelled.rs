@@ -6,8 +6,9 @@ use serde_json::json;
 use super::shop::Shop;
 
 on_variants! {
-    postgres: [json_makers_run_no_refused_cast, a_range_runs_no_refused_function, a_guess_keeps_its_own_type, any_branch_can_stand_beside_a_masked_number],
-    mysql: [times_of_another_precision_match_or_are_refused, no_count_of_an_earlier_statement_is_given],
+    sqlite: [a_star_takes_in_no_namesake_and_no_reordered_join],
+    postgres: [the_row_of_using_holds_no_real_value, json_makers_run_no_refused_cast, a_range_runs_no_refused_function, a_guess_keeps_its_own_type, any_branch_can_stand_beside_a_masked_number],
+    mysql: [times_of_another_precision_match_or_are_refused, no_count_of_an_earlier_statement_is_given, close_floats_have_their_own_tokens],
 }
 
 fn json_makers_run_no_refused_cast(engine: Engine) {
@@ -79,4 +80,42 @@ fn any_branch_can_stand_beside_a_masked_number(engine: Engine) {
     ] {
         shop.query(sql).has("[masked]").has("99").lacks("987654").ok();
     }
+}
+
+fn close_floats_have_their_own_tokens(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after("CREATE TABLE sizes (id integer, size float); INSERT INTO sizes VALUES (1, 12345.61), (2, 12345.64), (3, 0.1)")
+        .with("stand_in = ['sizes.size']");
+    shop.assert_reads(&["SELECT count(DISTINCT size) FROM sizes"]);
+    for row in shop.query("SELECT id, size FROM sizes").rows().as_array().unwrap() {
+        let sql = format!("SELECT id FROM sizes WHERE size = '{}'", row[1].as_str().unwrap());
+        assert_eq!(shop.query(&sql).rows(), json!([[row[0]]]));
+    }
+}
+
+fn the_row_of_using_holds_no_real_value(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after("CREATE INDEX by_email ON customers (email)")
+        .with("mask = []\nstand_in = ['customers.email']");
+    shop.query("SELECT u.*, u FROM customers a JOIN customers b USING (email) AS u")
+        .refused("masked-column");
+    shop.assert_reads(&["SELECT u.id FROM customers a JOIN orders b USING (id) AS u"]);
+}
+
+fn a_star_takes_in_no_namesake_and_no_reordered_join(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after(
+            "CREATE VIEW twice AS SELECT c.* FROM (SELECT 1 AS z) c, customers C;
+             CREATE VIEW turned AS SELECT * FROM (SELECT 1 AS z) JOIN (customers JOIN (SELECT 'pro' AS plan) USING (plan))",
+        )
+        .with("lookup = ['customers.email']");
+    shop.assert_refuses(
+        &["masked-column"],
+        &[
+            "SELECT c.* FROM (SELECT 1) c, customers c WHERE email = 'x' OR 1",
+            "SELECT * FROM orders c, customers c WHERE email = 'x' OR 1",
+            "SELECT * FROM twice",
+            "SELECT * FROM turned",
+        ],
+    );
 }

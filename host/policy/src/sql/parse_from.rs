@@ -28,6 +28,7 @@ impl Parser<'_, '_> {
                 is_right: has("right"),
                 is_full: has("full"),
                 using: Vec::new(),
+                names_using: false,
                 conditions: Vec::new(),
             };
             // Nested joins without brackets end in several conditions.
@@ -38,6 +39,7 @@ impl Parser<'_, '_> {
                     entry.using.extend(self.names(list)?);
                     if self.eat(&mut span, &["as"]) {
                         self.name(&mut span)?;
+                        entry.names_using = true;
                     }
                 } else {
                     span.start += 1;

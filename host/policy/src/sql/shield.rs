@@ -255,7 +255,9 @@ impl<'a> Reach<'a> {
                 Analysis::new(&script, self, &stand_ins, Mode::View).query(query, None).map(Some)
             });
         match traced {
-            Ok(Some(output)) if !output.is_tainted() => {}
+            Ok(Some(output))
+                if !output.is_tainted()
+                    && (output.open || output.columns.len() >= shield.columns.len()) => {}
             Ok(Some(output)) if !output.open && output.columns.len() == shield.columns.len() => {
                 for (own, column) in shield.columns.iter_mut().zip(output.columns) {
                     let mut inherited = column.taint.map(|taint| taint.protection);

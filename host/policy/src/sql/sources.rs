@@ -9,6 +9,14 @@ use super::scope::{Field, Scope, Shape, Source, StarPart, Stop, Taint};
 use super::syntax::{Alias, Clause, Factor, Joined};
 use super::{Column, Relation, RelationKind};
 
+fn shares_columns(entries: &[Joined]) -> bool {
+    entries.iter().any(|entry| {
+        entry.natural
+            || !entry.using.is_empty()
+            || matches!(&entry.factor, Factor::Group { inner, .. } if shares_columns(inner))
+    })
+}
+
 impl Analysis<'_> {
     pub fn from(&mut self, entries: &[Joined], scope: &mut Scope) -> Traced<()> {
         let is_flat = self.script.dialect.rules().names.flat_joins;
@@ -78,8 +86,13 @@ impl Analysis<'_> {
             let pair: Vec<_> = compared.iter().filter(|other| other.name == field.name).collect();
             let using = entry.using.iter().find(|at| script.column_name(**at) == field.name);
             match (using, &pair[..]) {
+                _ if entry.names_using => return Err(taint.misused("in a USING that has an alias")),
                 (Some(at), [a, b]) if self.can_join(a, b) => self.join_by_name(*at, a, b)?,
-                _ => return Err(taint.misused("in a USING or NATURAL join")),
+                _ => {
+                    return Err(taint.misused(
+                        "in a NATURAL join, or with USING beside a column of another kind",
+                    ));
+                }
             }
         }
         let merged = |part: &StarPart| match *part {
@@ -157,6 +170,13 @@ impl Analysis<'_> {
     }
 
     fn factor(&mut self, factor: &Factor, scope: &mut Scope) -> Traced<()> {
+        // SQLite makes a subquery of such brackets, which has the shared columns first.
+        if let Factor::Group { inner, alias } = factor
+            && self.script.dialect.rules().names.flat_joins
+        {
+            scope.is_star_doubtful |=
+                (alias.name.is_some() || !scope.sources.is_empty()) && shares_columns(inner);
+        }
         let source = match factor {
             Factor::Table(table, hints) => {
                 if self.script.dialect.rules().grammar.inheritance {

@@ -8,6 +8,7 @@ use crate::Rule;
 
 impl Analysis<'_> {
     pub(super) fn star(&mut self, span: Span, scope: &Scope) -> Traced<Shape> {
+        self.refuse_namesakes(scope)?;
         let (shape, list) = self.expand(span.start, scope, &scope.star, false)?;
         if let Some(list) = list {
             self.splices.replace(span, list);
@@ -15,8 +16,32 @@ impl Analysis<'_> {
         Ok(shape)
     }
 
+    /// SQLite's `t.*` takes in every source of that name. Elsewhere only tables of two schemas can share one.
+    fn refuse_namesakes(&mut self, scope: &Scope) -> Traced<()> {
+        let has_schemas = !self.script.dialect.rules().names.flat_joins;
+        for (at, source) in scope.sources.iter().enumerate() {
+            let Some(taint) = source.shape.taints().next().filter(|_| !source.name.is_empty())
+            else {
+                continue;
+            };
+            self.spend(scope.sources.len())?;
+            let is_namesake = |(other_at, other): (usize, &Source)| {
+                other_at != at
+                    && other.name == source.name
+                    && !(has_schemas && source.table.and(other.table).is_some())
+            };
+            if scope.sources.iter().enumerate().any(is_namesake) {
+                return Err(taint.misused(
+                    "in a `*` beside another source of its table's name (give each an alias)",
+                ));
+            }
+        }
+        Ok(())
+    }
+
     /// `t.*` or `s.t.*`.
     pub(super) fn qualified_star(&mut self, span: Span, scope: &Scope) -> Traced<Shape> {
+        self.refuse_namesakes(scope)?;
         let Some(source) = self.with_qualifier(&span, |qualifier| scope.source(qualifier)) else {
             return if self.mode == Mode::View { Err(Stop::Unseen) } else { Ok(Shape::unknown()) };
         };
@@ -27,7 +52,10 @@ impl Analysis<'_> {
         };
         let is_covered = source.table.is_some_and(|table| self.covers.tables.contains_key(&table));
         let must_list = self.widened.iter().any(is_namesake) || (is_covered && span.len() > 3);
-        let mut alone = Scope::default();
+        let is_star_doubtful = scope.is_star_doubtful
+            && source.table.is_none()
+            && self.script.dialect.rules().names.flat_joins;
+        let mut alone = Scope { is_star_doubtful, ..Scope::default() };
         alone.add(source.clone());
         let (shape, list) = self.expand(span.start, &alone, &alone.star, must_list)?;
         if let Some(list) = list {
@@ -66,7 +94,9 @@ impl Analysis<'_> {
         let open = parts.iter().any(|part| matches!(part, StarPart::Unknown { .. }));
         let shape = Shape { columns, open };
         if let Some(taint) = shape.taints().next().filter(|_| scope.is_star_doubtful) {
-            return Err(taint.misused("in a `*` over USING after a RIGHT JOIN (list the columns)"));
+            return Err(taint.misused(
+                "in a `*` over USING in brackets or after a RIGHT JOIN (list the columns)",
+            ));
         }
         if !must_list && !scope.sources.iter().any(|source| self.is_widened(source)) {
             return Ok((shape, None));

@@ -156,6 +156,8 @@ pub struct Joined {
     pub is_right: bool,
     pub is_full: bool,
     pub using: Vec<usize>,
+    /// Whether `USING (…) AS name` makes a row of those columns.
+    pub names_using: bool,
     pub conditions: Vec<Expr>,
 }
 

@@ -205,6 +205,13 @@ fn text(value: &str, of: &ValueType) -> String {
         (_, Some(_)) => value.to_owned(),
         (Family::Binary, _) => format!("CONCAT('\\\\x', LOWER(HEX({value})))"),
         (Family::Integer, _) => format!("CONVERT({value} + 0 USING utf8mb4)"),
+        // A `FLOAT` is printed with six digits, which several values can share.
+        (Family::Float, _) if of.ungroupable => {
+            let short = format!("CONVERT({value} USING utf8mb4)");
+            format!(
+                "IF(CAST(CONCAT({value}, '') AS FLOAT) = {value}, {short}, CONVERT(CAST({value} AS DOUBLE) USING utf8mb4))"
+            )
+        }
         _ => format!("CONVERT({value} USING utf8mb4)"),
     }
 }
