@@ -98,7 +98,7 @@ impl ProtectedNames {
 }
 
 pub fn protects_any(connection: &Connection) -> bool {
-    connection.database.is_some() && ColumnPattern::entries(connection).next().is_some()
+    connection.database.is_some() && connection.protects_columns()
 }
 
 /// Replaces values by keyed hashes, and remembers them to find them in other texts too.

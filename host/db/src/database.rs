@@ -77,9 +77,7 @@ impl Database {
         connection: &Connection,
     ) -> Result<Known> {
         let mut known = cache.assemble(session, names.clone(), connection).await?;
-        if let Some(memory) =
-            self.memory.as_ref().filter(|_| ColumnPattern::entries(connection).next().is_some())
-        {
+        if let Some(memory) = self.memory.as_ref().filter(|_| connection.protects_columns()) {
             if memory.baseline().await?.is_empty() {
                 memory.keep(Baseline::new(session.columns().await?)).await?;
             }

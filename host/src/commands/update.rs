@@ -56,10 +56,7 @@ fn plan<'a>(
         connection.read.iter().chain(&connection.ask).any(|it| catalog.is_named_by(it, table))
     };
     let is_named = |table: &Relation, column: &str| {
-        let names = |it: ColumnPattern| {
-            it.names_table(&table.schema, &table.name) && it.names_column(column)
-        };
-        ColumnPattern::all(connection).any(names)
+        ColumnPattern::is_named(connection, &table.schema, &table.name, column)
             || ColumnPattern::is_clear(connection, table, column)
     };
     let entries = ColumnPattern::entries(connection);

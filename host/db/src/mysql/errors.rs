@@ -1,7 +1,7 @@
 //! The server's errors, with only the parts that the agent may read.
 
 use leine_policy::refusal::time_limit;
-use leine_policy::sql::{ColumnPattern, Reach};
+use leine_policy::sql::Reach;
 use leine_policy::text::prefix;
 use leine_policy::{Error, Rule};
 use sqlx::mysql::MySqlDatabaseError;
@@ -84,7 +84,7 @@ impl Failure {
             Self::Server(error) => error,
             Self::Other(error) => return error,
         };
-        let has_masks = ColumnPattern::entries(reach.connection()).next().is_some();
+        let has_masks = reach.connection().protects_columns();
         let withheld = || {
             let number = error.number;
             Error::failed(format!(

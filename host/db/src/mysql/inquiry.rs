@@ -3,7 +3,7 @@
 use leine_policy::sql::inquiry::{
     Granted, Inquiry, Show, Source, is_harmless_variable, not_offered, shown_definition,
 };
-use leine_policy::sql::{ColumnPattern, MASKED, Name, Relation, RelationKind, Slots};
+use leine_policy::sql::{MASKED, Name, Relation, RelationKind, Slots};
 use leine_policy::{Error, Rule};
 
 use super::MySql;
@@ -129,7 +129,7 @@ impl MySql {
 
     async fn covers<'g>(&mut self, granted: &'g Granted<'g>) -> Result<Covers<'g>, Failure> {
         let mut protected = Vec::new();
-        if ColumnPattern::entries(granted.access.connection()).next().is_some() {
+        if granted.access.connection().protects_columns() {
             protected = self.by_table(Part::ColumnNames).await?;
             protected.retain(|(table, column)| granted.protects(table, column));
             // A generated column may be built on a protected one.

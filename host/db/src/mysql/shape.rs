@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 
 use leine_policy::config::Dialect;
 use leine_policy::sql::{
-    ColumnPattern, Cover, Index, Kind, Placed, Placement, Reach, Relation, Script, lex_own,
-    mentions, outermost,
+    Cover, Index, Kind, Placed, Placement, Reach, Relation, Script, lex_own, mentions, outermost,
 };
 use leine_policy::{Result, Rule};
 
@@ -57,7 +56,7 @@ impl<'a> Shaper<'a> {
     }
 
     pub fn has_masks(&self) -> bool {
-        ColumnPattern::entries(self.reach.connection()).next().is_some()
+        self.reach.connection().protects_columns()
     }
 
     pub fn shape(&mut self, text: &str) -> Result<String> {

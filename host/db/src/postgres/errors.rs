@@ -2,7 +2,7 @@
 
 use leine_policy::config::Limits;
 use leine_policy::refusal::time_limit;
-use leine_policy::sql::{ABSENT, ColumnPattern, Reach};
+use leine_policy::sql::{ABSENT, Reach};
 use leine_policy::text::prefix;
 use leine_policy::{Error, Rule};
 
@@ -63,8 +63,7 @@ impl Failure {
         };
         let withheld =
             |why: &str| Error::failed(format!("the database reported error {} {why}", error.code));
-        let has_masks =
-            reach.is_some_and(|reach| ColumnPattern::entries(reach.connection()).next().is_some());
+        let has_masks = reach.is_some_and(|reach| reach.connection().protects_columns());
         let names_hidden_table = reach.zip(error.table.as_ref()).is_some_and(|(reach, table)| {
             !reach.may_know(error.schema.as_deref().unwrap_or_default(), table)
         });

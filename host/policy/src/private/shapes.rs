@@ -220,7 +220,6 @@ fn link(text: &[u8], at: Range<usize>) -> Option<Found> {
         let is_mixed = capitals * 4 > part.len() && count(u8::is_ascii_lowercase) > 1;
         (part.len() >= 16 && (1..part.len()).contains(&digits)) || (part.len() >= 10 && is_mixed)
     };
-    let is_uuid = |part: &str| part.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
     let from_host = kept
         .split_once(':')
         .filter(|_| !kept.starts_with("www."))
@@ -230,6 +229,10 @@ fn link(text: &[u8], at: Range<usize>) -> Option<Found> {
         || path.split(|c: char| !c.is_ascii_alphanumeric()).any(is_random)
         || path.split(['/', '=', '?', '&', '\\', '.', '#']).any(is_uuid);
     is_private.then(|| (at.start..at.end - (url.len() - length), Marker::Link))
+}
+
+pub fn is_uuid(value: &str) -> bool {
+    value.split('-').map(str::len).eq([8, 4, 4, 4, 12])
 }
 
 #[cfg(test)]

@@ -146,8 +146,7 @@ pub fn may_be_renamed(
     connection: &Connection,
 ) -> bool {
     let is_protected = |table: &Name, column: &str| {
-        ColumnPattern::all(connection)
-            .any(|it| it.names_table(&table.schema, &table.name) && it.names_column(column))
+        ColumnPattern::is_named(connection, &table.schema, &table.name, column)
     };
     let displaced = catalog.baseline.displaced(table, column).filter(|_| !table.is_view());
     displaced.is_some_and(|old| is_protected(&table.full_name(), old))
@@ -166,11 +165,10 @@ pub(super) fn by_default(
         |table: &Relation| table.parents.iter().filter_map(|it| catalog.get(it)).any(has_it);
     let mut holders = family.iter().filter(|table| has_it(table) && !is_inherited(table));
     let protection = holders.find_map(|table| {
-        let protection = catalog.baseline.protection(table, column);
-        if !may_be_renamed(table, &column.name, catalog, connection) {
-            return protection;
+        if may_be_renamed(table, &column.name, catalog, connection) {
+            return Some(for_being_new(table, column, None));
         }
-        Some(for_being_new(table, column, None))
+        catalog.baseline.protection(table, column)
     })?;
     let is_clear =
         family.iter().any(|table| ColumnPattern::is_clear(connection, table, &column.name));

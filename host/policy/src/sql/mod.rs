@@ -33,6 +33,8 @@ mod mentions;
 mod openings;
 mod parse;
 mod parse_from;
+mod parse_query;
+mod parse_statement;
 mod parse_write;
 mod partial;
 mod picking;

@@ -46,6 +46,12 @@ pub struct ColumnPattern<'a> {
     pub column: &'a str,
 }
 
+impl Connection {
+    pub fn protects_columns(&self) -> bool {
+        ColumnPattern::entries(self).next().is_some()
+    }
+}
+
 impl<'a> ColumnPattern<'a> {
     pub fn new(entry: &'a str) -> Self {
         let mut parts = entry.rsplitn(3, '.');
@@ -98,9 +104,13 @@ impl<'a> ColumnPattern<'a> {
         !ColumnPattern::readings(entry).iter().any(|it| catalog.all().any(|table| names(it, table)))
     }
 
+    pub fn is_named(connection: &Connection, schema: &str, table: &str, column: &str) -> bool {
+        ColumnPattern::all(connection).any(|it| it.names(schema, table, column))
+    }
+
     pub fn is_clear(connection: &Connection, table: &Relation, column: &str) -> bool {
         let mut patterns = connection.clear.iter().flat_map(|entry| ColumnPattern::readings(entry));
-        patterns.any(|it| it.names_table(&table.schema, &table.name) && it.names_column(column))
+        patterns.any(|it| it.names(&table.schema, &table.name, column))
     }
 
     /// Case never matters here: masking one column too many is the safe mistake.
@@ -116,10 +126,14 @@ impl<'a> ColumnPattern<'a> {
         matches(self.column, column)
     }
 
+    pub fn names(&self, schema: &str, table: &str, column: &str) -> bool {
+        self.names_table(schema, table) && self.names_column(column)
+    }
+
     /// Whether the entry names a column, given by its label, which has no schema if that is the default.
     pub fn covers(&self, column: ColumnPattern) -> bool {
         let schema = if column.schema == "*" { self.schema } else { column.schema };
-        self.names_table(schema, column.table) && self.names_column(column.column)
+        self.names(schema, column.table, column.column)
     }
 
     /// Whether the catalog has a column that the entry names.

@@ -86,7 +86,7 @@ impl<'a> Reach<'a> {
             absent_types: BTreeSet::new(),
             shields: BTreeMap::new(),
         };
-        if ColumnPattern::entries(connection).next().is_some() {
+        if connection.protects_columns() {
             let inherited = reach.inherited_from_views();
             for relation in reach.relations.clone() {
                 reach.add_shield(relation, &inherited, 0);

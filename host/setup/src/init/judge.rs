@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use leine_policy::private::{
     Hint, Marker, find, hint, holds_credentials, is_about_people, is_free_text, is_login,
-    is_person_role, is_written,
+    is_person_role, is_uuid, is_written,
 };
 
 use super::values::{
     Known, ends_in, hides_more, is_enumeration, is_persons_name, is_prose, is_random, is_reference,
-    is_serialized, is_street, is_switch, is_uuid, may_unlock, share,
+    is_serialized, is_street, is_switch, may_unlock, share,
 };
 use super::{Column, Content, Table};
 

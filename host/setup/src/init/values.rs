@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use leine_policy::private::{is_person_role, listed, name_words};
+use leine_policy::private::{is_person_role, is_uuid, listed, name_words};
 
 /// A name that ends like this is that of a reference, which is random but opens nothing.
 const REFERENCES: &str = "id ids uid uuid guid sku upc ean gtin isbn barcode slug number sha md commit revision version \
@@ -44,10 +44,6 @@ pub fn is_plain(value: &str) -> bool {
         || is_uuid(value)
         || (value.parse::<f64>().is_ok() && digits < 7)
         || (digits == 0 && !value.contains(' '))
-}
-
-pub fn is_uuid(value: &str) -> bool {
-    value.split('-').map(str::len).eq([8, 4, 4, 4, 12])
 }
 
 /// Whether it reads like a key: one long word that keeps changing between kinds of characters.

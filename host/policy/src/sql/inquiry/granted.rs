@@ -34,20 +34,15 @@ impl<'a> Granted<'a> {
     /// Whether a column of a granted table may be protected. Its default and its statistics then stay hidden.
     pub fn protects(&self, name: &Name, column: &str) -> bool {
         let (connection, baseline) = (self.access.connection(), &self.listing.baseline);
-        let Some(table) =
-            self.get(name).filter(|_| ColumnPattern::entries(connection).next().is_some())
-        else {
+        let Some(table) = self.get(name).filter(|_| connection.protects_columns()) else {
             return false;
         };
         let is_protected = |table: &&Relation| {
-            let is_named = |it: ColumnPattern| {
-                it.names_table(&table.schema, &table.name) && it.names_column(column)
-            };
             let is_new = baseline.is_late(table, column)
                 || baseline
                     .protection(table, &Column { name: column.into(), ..Column::default() })
                     .is_some();
-            ColumnPattern::all(connection).any(is_named)
+            ColumnPattern::is_named(connection, &table.schema, &table.name, column)
                 || (is_new && !ColumnPattern::is_clear(connection, table, column))
         };
         // A view may show such a column under any name.
