@@ -16,8 +16,8 @@ on_variants! {
         one_call_finds_the_way,
     ],
     sqlite: [a_pragma_changes_nothing, every_constraint_of_an_entry_is_read],
-    postgres: [ids_name_no_hidden_object, ids_work_as_they_do_directly, counters_of_masked_columns_stay_hidden],
- mysql: [options_hold_no_login, the_next_number_of_a_masked_column_stays_hidden],
+    postgres: [ids_name_no_hidden_object, ids_work_as_they_do_directly, counters_of_masked_columns_stay_hidden, other_roles_stay_hidden],
+    mysql: [options_hold_no_login, the_next_number_of_a_masked_column_stays_hidden],
 }
 
 fn shop(engine: Engine) -> Shop {
@@ -45,8 +45,8 @@ fn questions(engine: Engine) -> &'static [(&'static str, &'static str)] {
             ("SELECT constraint_name FROM information_schema.table_constraints WHERE constraint_type = 'FOREIGN KEY'", "orders_"),
             ("SELECT table_name, column_name FROM information_schema.key_column_usage ORDER BY 1, 2", "customer_id"),
             ("SELECT table_name FROM information_schema.constraint_column_usage JOIN information_schema.referential_constraints USING (constraint_name)", "customers"),
-("SELECT check_clause FROM information_schema.check_constraints", "total >= 0"),
-("SELECT count(*) FROM pg_tables", "[[2]]"),
+            ("SELECT check_clause FROM information_schema.check_constraints", "total >= 0"),
+            ("SELECT count(*) FROM pg_tables", "[[2]]"),
             ("SELECT indexdef FROM pg_catalog.pg_indexes ORDER BY 1", "orders_by_customer"),
             ("SELECT relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace ORDER BY 1", "orders_pkey"),
             ("SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = 'orders'::regclass AND attnum > 0", "varying(200)"),
@@ -67,8 +67,8 @@ fn questions(engine: Engine) -> &'static [(&'static str, &'static str)] {
             ("SELECT referenced_table_name FROM information_schema.KEY_COLUMN_USAGE ORDER BY 1", "customers"),
             ("SELECT constraint_type FROM information_schema.table_constraints ORDER BY 1", "FOREIGN KEY"),
             ("SELECT constraint_name FROM information_schema.check_constraints", "total_positive"),
-("DESCRIBE information_schema.tables", "TABLE_ROWS"),
-("SHOW VARIABLES LIKE 'max_connections'", "max_connections"),
+            ("DESCRIBE information_schema.tables", "TABLE_ROWS"),
+            ("SHOW VARIABLES LIKE 'max_connections'", "max_connections"),
             ("SELECT @@version IS NULL", "[[0]]"),
         ],
     )
@@ -298,8 +298,8 @@ fn ids_work_as_they_do_directly(engine: Engine) {
         "SELECT obj_description(oid, 'pg_constraint') FROM pg_constraint WHERE conname = 'total_positive'",
         "SELECT information_schema.tables.table_name FROM information_schema.tables WHERE table_name = 'orders'",
         "SELECT conname FROM pg_constraint WHERE confrelid::regclass <> 'orders'::regclass AND 'orders!' = conrelid::regclass || '!'",
-"SELECT relname FROM pg_class WHERE oid IN (SELECT conrelid::regclass FROM pg_constraint WHERE conname = 'total_positive')",
-"SELECT current_setting('jit'), current_setting('work_mem', true)",
+        "SELECT relname FROM pg_class WHERE oid IN (SELECT conrelid::regclass FROM pg_constraint WHERE conname = 'total_positive')",
+        "SELECT current_setting('jit'), current_setting('work_mem', true)",
     ]);
     shop.query("SELECT count(*), pg_relation_size('orders') FROM orders")
         .refused("function")
@@ -353,4 +353,11 @@ fn the_next_number_of_a_masked_column_stays_hidden(engine: Engine) {
     {
         shop.query(sql).has("cards").lacks("98765").ok();
     }
+}
+
+fn other_roles_stay_hidden(engine: Engine) {
+    let shop = shop(engine).after("GRANT SELECT ON orders TO pg_monitor");
+    shop.query("SELECT * FROM pg_class WHERE relname = 'orders'").has("orders").lacks("pg_monitor");
+    let id = shop.db.value("SELECT 'pg_monitor'::regrole::oid::int");
+    shop.query(&format!("SELECT pg_get_userbyid({id}) FROM pg_am")).lacks("pg_monitor").ok();
 }

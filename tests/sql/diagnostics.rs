@@ -6,7 +6,7 @@ use serde_json::json;
 use super::shop::{SECRET, Shop, check_each};
 
 on_variants! {
-    postgres: [diagnostics_need_their_key, plans_keep_their_figures, a_wait_for_a_lock_says_so, a_lock_holds_up_no_diagnosis],
+    postgres: [diagnostics_need_their_key, plans_keep_their_figures, a_wait_for_a_lock_says_so, a_lock_holds_up_no_diagnosis, a_partial_index_counts_no_masked_value, a_plan_with_tokens_shows_no_pages],
     mysql: [diagnostics_need_their_key, plans_keep_their_figures, a_wait_for_a_lock_says_so],
 }
 
@@ -114,4 +114,21 @@ fn a_lock_holds_up_no_diagnosis(engine: Engine) {
         "SELECT mode FROM pg_locks JOIN pg_class c ON c.oid = relation WHERE relname = 'customers'",
     )
     .ok();
+}
+
+fn a_partial_index_counts_no_masked_value(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after("CREATE INDEX late ON customers (id) WHERE email > 'n'")
+        .with("diagnostics = true");
+    let sql = "SELECT idx_tup_read IS NULL FROM pg_stat_user_indexes WHERE relname = 'customers' AND indexrelname";
+    assert_eq!(shop.query(&format!("{sql} = 'late'")).rows(), json!([[true]]));
+    assert_eq!(shop.query(&format!("{sql} = 'customers_pkey'")).rows(), json!([[false]]));
+}
+
+fn a_plan_with_tokens_shows_no_pages(engine: Engine) {
+    let mut shop = Shop::new(engine).with("diagnostics = true");
+    let sql = "EXPLAIN (ANALYZE, BUFFERS) SELECT id FROM customers";
+    shop.query(sql).has("hit=");
+    shop.set("mask = []\nstand_in = ['customers.email']");
+    shop.query(sql).lacks("hit=").ok();
 }

@@ -17,6 +17,7 @@ on_every_engine!(
     a_dropped_column_closes_nothing_unless_it_could_be_a_rename,
     a_table_that_is_added_later_is_judged_by_its_names,
     rows_of_json_are_opened_by_a_numbered_key,
+    a_word_opens_no_numbered_row,
     open_parts_compare_as_they_do_directly,
     a_name_that_another_column_takes_leaves_its_mask_behind,
 );
@@ -214,13 +215,20 @@ fn rows_of_json_are_opened_by_a_numbered_key(engine: Engine) {
     shop.assert_reads(&["SELECT concat(value, '') FROM fields WHERE kind = 1"]);
 }
 
+fn a_word_opens_no_numbered_row(engine: Engine) {
+    let shop = Shop::new(engine)
+        .after("CREATE TABLE fields (kind integer, value text); INSERT INTO fields VALUES (0, 's3cr3t')")
+        .with("open_keys = { 'fields.value by kind' = ['colour'] }");
+    assert_eq!(shop.query("SELECT value FROM fields").rows(), json!([[MASKED]]));
+}
+
 fn open_parts_compare_as_they_do_directly(engine: Engine) {
     let shop = shop(engine);
     shop.assert_reads(&[
         "SELECT id FROM facts WHERE ('total' = name OR name = 'total') AND value = '30'",
         "SELECT max(CASE name WHEN 'total' THEN value END) FROM facts",
-"SELECT max(CASE WHEN name = 'total' AND value <> '' THEN CASE WHEN id > 0 THEN value END END) FROM facts",
-"SELECT id FROM facts WHERE name = 'total' AND value = '30' AND CASE WHEN id > 0 OR id < 0 THEN 1 END = 1",
+        "SELECT max(CASE WHEN name = 'total' AND value <> '' THEN CASE WHEN id > 0 THEN value END END) FROM facts",
+        "SELECT id FROM facts WHERE name = 'total' AND value = '30' AND CASE WHEN id > 0 OR id < 0 THEN 1 END = 1",
     ]);
     shop.assert_reads(engine.pick(
         &[
@@ -234,10 +242,11 @@ fn open_parts_compare_as_they_do_directly(engine: Engine) {
         ],
     ));
     shop.assert_refuses(&["masked-column"], &[
-"SELECT CASE WHEN name = 'total' THEN max(value) OVER () END FROM facts",
-"SELECT CASE false WHEN name = 'total' THEN value END FROM facts",
-"SELECT id FROM facts WHERE EXISTS (SELECT 1 FROM facts x WHERE name = 'total' AND x.value < facts.value)",
-]);
+        "SELECT CASE WHEN name = 'total' THEN max(value) OVER () END FROM facts",
+        "SELECT CASE false WHEN name = 'total' THEN value END FROM facts",
+        "SELECT id FROM facts WHERE NOT (name = 'total' AND value = '30')",
+        "SELECT id FROM facts WHERE EXISTS (SELECT 1 FROM facts x WHERE name = 'total' AND x.value < facts.value)",
+    ]);
 }
 
 fn a_name_that_another_column_takes_leaves_its_mask_behind(engine: Engine) {

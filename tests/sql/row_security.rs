@@ -39,3 +39,12 @@ fn a_masked_column_is_followed_into_the_functions_of_a_policy_that_decides() {
     ));
     shop.assert_reads(&["SELECT id FROM orders"]);
 }
+
+#[test]
+fn the_cost_of_a_read_counts_no_filtered_row() {
+    let shop = shop("CREATE POLICY first ON orders USING (id = 1)");
+    shop.project.set_passphrase();
+    shop.call("db_propose_read", json!({"sql": "SELECT * FROM orders", "reason": "For the audit"}))
+        .has("not estimated")
+        .proposal();
+}

@@ -112,6 +112,17 @@ fn the_slowest_statements_show_without_values(_: Engine) {
     shop.query(sql).has("total FROM orders").lacks(SECRET).ok();
     let guess = "SELECT count(*) FROM pg_stat_statements WHERE query LIKE '%s3c%'";
     assert_eq!(shop.query(guess).rows(), json!([[0]]));
+
+    shop.db.read_server().execute("SET pg_stat_statements.track = 'all'; DO $$ BEGIN PERFORM plan FROM customers WHERE id > 1; END $$");
+    let inner = "SELECT count(*) FROM pg_stat_statements WHERE query LIKE 'SELECT plan FROM%'";
+    assert_eq!(shop.query(inner).rows(), json!([[0]]));
+    let has_id = |pattern: &str| {
+        shop.query(&format!("SELECT bool_or(queryid IS NOT NULL) FROM pg_stat_statements WHERE query LIKE '{pattern}'")).rows()
+    };
+    assert_eq!(
+        [has_id("SELECT total FROM orders"), has_id("DO %")],
+        [json!([[true]]), json!([[false]])]
+    );
 }
 
 fn a_log_of_every_statement_holds_no_secret(_: Engine) {
